@@ -5,7 +5,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
-import { PLATFORM_NAMES, type PlatformName } from '../src/model/provider-fields.ts';
+import { PLATFORM_NAMES, type PlatformName } from '../src/schema/provider-fields.ts';
 import { BEDS } from './bench/beds/index.ts';
 import { openProxmox } from './bench/beds/proxmox.ts';
 import { measureClones } from './bench/clones.ts';

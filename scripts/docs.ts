@@ -2,9 +2,9 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { PLATFORM_NAMES } from '../src/model/provider-fields.ts';
 import { loadPlatform } from '../src/platforms/registry.ts';
 import { createProvider } from '../src/resources/provider.ts';
+import { PLATFORM_NAMES } from '../src/schema/provider-fields.ts';
 import { platformPage } from './docs/platform-table.ts';
 import { referencePage } from './docs/reference.ts';
 

@@ -1,6 +1,6 @@
 // A fleet of like VMs, made directly on a platform, and the state in which Steady manages them.
 import { isDeepStrictEqual } from 'node:util';
-import type { VmRef } from '../../src/model/observation.ts';
+import type { VmRef } from '../../src/guests/observation.ts';
 import type { Call, Instance, ObjectValue, Resource } from '../../src/plugin/api.ts';
 import { decodeJson } from '../../src/plugin/decode.ts';
 import { createProvider } from '../../src/resources/provider.ts';

@@ -1,5 +1,5 @@
 // The measures of a no-op plan.
-import type { VmRef } from '../../src/model/observation.ts';
+import type { VmRef } from '../../src/guests/observation.ts';
 import { type Bed, Fleet } from './fleet.ts';
 import { type Cost, Project, type Setup } from './project.ts';
 import { report, seconds } from './report.ts';

@@ -5,7 +5,7 @@ import { mkdtemp, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { PROVIDER_SOURCE } from '../../src/cli/package.ts';
-import { STATE_VERSION } from '../../src/resources/vm/state.ts';
+import { STATE_VERSION } from '../../src/resources/guest/state.ts';
 import type { Bed, Fleet } from './fleet.ts';
 import { meterNode, sum } from './usage.ts';
 

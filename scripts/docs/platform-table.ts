@@ -1,6 +1,6 @@
 // What each platform does with each field, from the rules that a plan runs.
-import { deviceRulesOf, type ImpactRule, type Rule, type Rules, ruleAt } from '../../src/model/rules.ts';
-import { FAMILIES, type Family, fieldsAt, type Part } from '../../src/model/spec.ts';
+import { deviceRulesOf, type ImpactRule, type Rule, type Rules, ruleAt } from '../../src/guests/rules.ts';
+import { FAMILIES, type Family, fieldsAt, type Part } from '../../src/guests/vm/spec.ts';
 import { generatedPage, table } from './reference.ts';
 
 const TITLES = { proxmox: 'Proxmox VE', libvirt: 'libvirt', vsphere: 'vSphere' };

@@ -1,11 +1,12 @@
 // How a command reaches a platform: by the provider's own variables, and by flags named after its settings.
-import { fieldsOf } from '../model/field.ts';
-import { type Findings, type Inputs, readSettings } from '../model/inputs.ts';
-import { listInWords, Refusal } from '../model/problem.ts';
-import { PLATFORM_NAMES, type PlatformName, platformBlocks } from '../model/provider-fields.ts';
+
 import type { Driver, Task } from '../platforms/driver.ts';
+import type { Operation } from '../platforms/objects.ts';
 import { loadPlatform, platformsInEnvironment } from '../platforms/registry.ts';
-import type { Operation } from '../platforms/services.ts';
+import { fieldsOf } from '../schema/field.ts';
+import { type Findings, type Inputs, readSettings } from '../schema/inputs.ts';
+import { listInWords, Refusal } from '../schema/problem.ts';
+import { PLATFORM_NAMES, type PlatformName, platformBlocks } from '../schema/provider-fields.ts';
 import { UsageError } from './command.ts';
 
 /** Secrets get no flags, since other users can read a command line. */

@@ -1,4 +1,4 @@
-import { BadValue } from '../model/field.ts';
+import { BadValue } from '../schema/field.ts';
 
 export type Algorithm = 'md5' | 'sha1' | 'sha256' | 'sha512';
 

@@ -1,5 +1,5 @@
 import { inflateRawSync } from 'node:zlib';
-import { roundUp } from '../model/units.ts';
+import { roundUp } from '../schema/units.ts';
 import { zstdDecoder } from './decompress.ts';
 import type { ImageFile, ScratchFile } from './files.ts';
 import { GRAIN, type Grain, padTo, rememberLast, SECTOR, unpacked, type VirtualDisk } from './virtual-disk.ts';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { roundUp } from '../model/units.ts';
+import { roundUp } from '../schema/units.ts';
 import { type ImageFile, isZero } from './files.ts';
 
 /** A disk as its guest sees it, whatever the format. */

@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import { deflate, inflateSync } from 'node:zlib';
-import { roundUp } from '../model/units.ts';
+import { roundUp } from '../schema/units.ts';
 import type { ImageFile, ScratchFile } from './files.ts';
 import { GRAIN, type Grain, padTo, rememberLast, SECTOR, unpacked, type VirtualDisk } from './virtual-disk.ts';
 

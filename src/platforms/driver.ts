@@ -4,14 +4,14 @@
 // core observes it, and one `update` brings it to the configuration. So each field has a single way of being written.
 // The core also orders shutdown, update and start, waits for the guest, reads back to verify, and tracks ownership.
 
-import type { Change, Difference } from '../model/change.ts';
-import type { GuestAddresses, Observation, VmRef } from '../model/observation.ts';
-import type { Policy } from '../model/policy-fields.ts';
-import type { Path, Problem } from '../model/problem.ts';
-import type { ConnectionSettings, PlatformName } from '../model/provider-fields.ts';
-import type { Rules } from '../model/rules.ts';
-import type { Spec } from '../model/spec.ts';
-import type { Services } from './services.ts';
+import type { Change, Difference } from '../guests/change.ts';
+import type { GuestAddresses, Observation, VmRef } from '../guests/observation.ts';
+import type { Policy } from '../guests/policy-fields.ts';
+import type { Rules } from '../guests/rules.ts';
+import type { Spec } from '../guests/vm/spec.ts';
+import type { Path, Problem } from '../schema/problem.ts';
+import type { ConnectionSettings, PlatformName } from '../schema/provider-fields.ts';
+import type { Services } from './objects.ts';
 
 /** What `src/platforms/<name>/index.ts` exports as `platform`. */
 export interface Platform<Name extends PlatformName = PlatformName> {

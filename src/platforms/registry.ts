@@ -1,4 +1,4 @@
-import type { PlatformName } from '../model/provider-fields.ts';
+import type { PlatformName } from '../schema/provider-fields.ts';
 import type { DriverHost, Platform } from './driver.ts';
 
 // Only the driver in use is loaded, so that the provider starts fast.

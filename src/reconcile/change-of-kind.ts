@@ -1,11 +1,11 @@
 // A clone that becomes a `steady_vm` must not take for drift what it has so far left alone.
 
-import { readApplied } from '../model/configuration.ts';
-import { mapFields } from '../model/field.ts';
-import { cloneFields } from '../model/policy-fields.ts';
-import { buildSpec, declarationOf, placesIn, VM, valuesAt } from '../model/spec.ts';
+import { readApplied } from '../guests/configuration.ts';
+import { cloneFields } from '../guests/policy-fields.ts';
+import { buildSpec, declarationOf, placesIn, VM, valuesAt } from '../guests/vm/spec.ts';
+import { mapFields } from '../schema/field.ts';
 import { withImplied } from './implied.ts';
-import { type KnownVm, labelOf } from './known-vm.ts';
+import { type KnownVm, labelOf } from './known-guest.ts';
 
 /** Undeclared settings and devices join the baseline as they are now. Declared ones keep theirs, as does ownership. */
 export function asDeclaredVm(vm: KnownVm): KnownVm {

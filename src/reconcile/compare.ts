@@ -1,9 +1,8 @@
 // desired = baseline + configuration, and differences = desired − stored.
 
-import type { Difference } from '../model/change.ts';
-import { type Configuration, readApplied } from '../model/configuration.ts';
-import { mapFields, type Values } from '../model/field.ts';
-import { deviceRulesOf, settingRulesAt } from '../model/rules.ts';
+import type { Difference } from '../guests/change.ts';
+import { type Configuration, readApplied } from '../guests/configuration.ts';
+import { deviceRulesOf, settingRulesAt } from '../guests/rules.ts';
 import {
   buildSpec,
   declarationOf,
@@ -15,11 +14,12 @@ import {
   type Spec,
   VM,
   valuesAt,
-} from '../model/spec.ts';
-import { type Fate, fateOf } from './fate.ts';
+} from '../guests/vm/spec.ts';
+import { mapFields, type Values } from '../schema/field.ts';
+import { type Fate, fateOf } from './device-actions.ts';
+import { initialValues, unsatisfiedKeys } from './equivalence.ts';
 import { withImplied } from './implied.ts';
-import { type KnownVm, labelOf } from './known-vm.ts';
-import { initialValues, unsatisfiedKeys } from './meaning.ts';
+import { type KnownVm, labelOf } from './known-guest.ts';
 
 export interface Comparison {
   /** What the configuration says or implies. */

@@ -1,13 +1,13 @@
 // Inputs that count only when a VM or disk is made. Editing one changes nothing, unless `replace_on` lists it.
 
-import { type Configuration, isUncertain, readApplied } from '../model/configuration.ts';
-import { type Children, equal, fieldsOf, type Values } from '../model/field.ts';
-import { allPolicyFields } from '../model/policy-fields.ts';
-import type { Path } from '../model/problem.ts';
-import { twinPath } from '../model/secrets.ts';
-import { declarationOf, fieldsAt, pathOf, VM, valuesAt } from '../model/spec.ts';
-import { vmFields } from '../model/vm-fields.ts';
-import type { KnownVm } from './known-vm.ts';
+import { type Configuration, isUncertain, readApplied } from '../guests/configuration.ts';
+import { allPolicyFields } from '../guests/policy-fields.ts';
+import { twinPath } from '../guests/secrets.ts';
+import { vmFields } from '../guests/vm/fields.ts';
+import { declarationOf, fieldsAt, pathOf, VM, valuesAt } from '../guests/vm/spec.ts';
+import { type Children, equal, fieldsOf, type Values } from '../schema/field.ts';
+import type { Path } from '../schema/problem.ts';
+import type { KnownVm } from './known-guest.ts';
 
 export interface CreationEdit {
   readonly path: Path;

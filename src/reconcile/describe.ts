@@ -1,10 +1,10 @@
 // From meanings back to inputs.
 
-import { attempt, type Inputs, withInput } from '../model/inputs.ts';
-import { isStandIn } from '../model/secrets.ts';
-import { buildSpec, fieldsAt, isNativeKey, type Place, pathOf, placesIn, VM, valuesAt } from '../model/spec.ts';
-import { type KnownVm, labelOf } from './known-vm.ts';
-import { heldKeys, initialValues, satisfies } from './meaning.ts';
+import { isStandIn } from '../guests/secrets.ts';
+import { buildSpec, fieldsAt, isNativeKey, type Place, pathOf, placesIn, VM, valuesAt } from '../guests/vm/spec.ts';
+import { attempt, type Inputs, withInput } from '../schema/inputs.ts';
+import { heldKeys, initialValues, satisfies } from './equivalence.ts';
+import { type KnownVm, labelOf } from './known-guest.ts';
 
 /** `inputs` with one setting as the VM has it. */
 export function withStoredSetting(inputs: Inputs, vm: KnownVm, place: Place, key: string): Inputs {

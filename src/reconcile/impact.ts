@@ -1,11 +1,11 @@
 // What each difference asks of the guest, judged against what it runs with.
 
-import type { Change, Difference, Impact } from '../model/change.ts';
-import { pathText } from '../model/problem.ts';
-import { deviceRulesOf, type ImpactRule, settingRuleAt } from '../model/rules.ts';
-import { type Spec, valuesAt } from '../model/spec.ts';
-import type { KnownVm } from './known-vm.ts';
-import { satisfies, unsatisfiedKeys } from './meaning.ts';
+import type { Change, Difference, Impact } from '../guests/change.ts';
+import { deviceRulesOf, type ImpactRule, settingRuleAt } from '../guests/rules.ts';
+import { type Spec, valuesAt } from '../guests/vm/spec.ts';
+import { pathText } from '../schema/problem.ts';
+import { satisfies, unsatisfiedKeys } from './equivalence.ts';
+import type { KnownVm } from './known-guest.ts';
 
 export function isPower({ part, path }: Difference): boolean {
   return part === 'vm' && path[0] === 'power';

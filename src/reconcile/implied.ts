@@ -1,11 +1,11 @@
 // What a configuration declares without saying so.
 
-import { IP_FAMILIES } from '../model/addresses.ts';
-import type { Configuration } from '../model/configuration.ts';
-import { inputAt } from '../model/inputs.ts';
-import type { PartialSpec } from '../model/spec.ts';
-import { IMPLIED_BY_GROUP } from '../model/vm-fields.ts';
-import type { KnownVm } from './known-vm.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import { IMPLIED_BY_GROUP } from '../guests/vm/fields.ts';
+import type { PartialSpec } from '../guests/vm/spec.ts';
+import { IP_FAMILIES } from '../schema/addresses.ts';
+import { inputAt } from '../schema/inputs.ts';
+import type { KnownVm } from './known-guest.ts';
 
 export function withImplied(configuration: Configuration, vm: KnownVm): PartialSpec {
   const { declared, inputs } = configuration;

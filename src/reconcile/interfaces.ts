@@ -1,5 +1,9 @@
 // The addresses that state shows, and whether they are the ones that `wait_for` asks for.
 
+import type { GuestAddresses } from '../guests/observation.ts';
+import type { Interface, Planned } from '../guests/outputs.ts';
+import type { Policy } from '../guests/policy-fields.ts';
+import type { BySlot, Nic } from '../guests/vm/spec.ts';
 import {
   canonicalIp,
   familyOf,
@@ -8,14 +12,10 @@ import {
   inCidr,
   isUsable,
   staticAddress,
-} from '../model/addresses.ts';
-import { isUnknown, type Maybe, UNKNOWN } from '../model/inputs.ts';
-import type { GuestAddresses } from '../model/observation.ts';
-import type { Interface, Planned } from '../model/outputs.ts';
-import type { Policy } from '../model/policy-fields.ts';
-import { compareSlots } from '../model/slots.ts';
-import type { BySlot, Nic } from '../model/spec.ts';
-import type { KnownVm } from './known-vm.ts';
+} from '../schema/addresses.ts';
+import { isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import { compareSlots } from '../schema/slots.ts';
+import type { KnownVm } from './known-guest.ts';
 
 function reported(guest: GuestAddresses | undefined, nic: Nic, family: IpFamily): string[] {
   const usable = (guest?.get(nic.mac) ?? []).filter((address) => familyOf(address) === family && isUsable(address));

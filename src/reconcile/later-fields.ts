@@ -1,9 +1,9 @@
 // A VM's baseline cannot hold what Steady did not read when the VM was made. So a field or a family of devices that a
 // later release comes to manage joins the baseline as it is first found, and is no drift.
 
-import type { Values } from '../model/field.ts';
-import { buildSpec, placesIn, type Spec, valuesAt } from '../model/spec.ts';
-import { type KnownVm, labelOf } from './known-vm.ts';
+import { buildSpec, placesIn, type Spec, valuesAt } from '../guests/vm/spec.ts';
+import type { Values } from '../schema/field.ts';
+import { type KnownVm, labelOf } from './known-guest.ts';
 
 export function withLaterFields(vm: KnownVm, stored: Spec): KnownVm {
   const { unread } = vm;

@@ -1,15 +1,15 @@
 // The course of an update: which changes, and whether the VM stops, starts or restarts for them.
 
-import type { Change } from '../model/change.ts';
-import { type Configuration, isUncertain } from '../model/configuration.ts';
-import { type Maybe, UNKNOWN } from '../model/inputs.ts';
-import type { LastChange, PlannedFields } from '../model/outputs.ts';
-import { listInWords, type Problem, pathText } from '../model/problem.ts';
+import type { Change } from '../guests/change.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import type { LastChange, PlannedFields } from '../guests/outputs.ts';
+import { type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import { listInWords, type Problem, pathText } from '../schema/problem.ts';
 import { type Comparison, compare } from './compare.ts';
-import { certainProblems, isCertain, mayDeleteDisks, mayDisrupt } from './doubt.ts';
 import { isDisruptive, withImpacts } from './impact.ts';
-import type { KnownVm } from './known-vm.ts';
+import type { KnownVm } from './known-guest.ts';
 import { conflicts, unsupportedInputs } from './refusals.ts';
+import { certainProblems, isCertain, mayDeleteDisks, mayDisrupt } from './unknown-inputs.ts';
 
 export interface Plan extends Comparison {
   /** Those that unknown inputs cannot undo. */

@@ -1,17 +1,17 @@
 // An output is unknown in a plan only if the change can alter it.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { IpFamily } from '../model/addresses.ts';
-import { type Configuration, isUncertain } from '../model/configuration.ts';
-import { inputAt, isUnknown, type Maybe, UNKNOWN } from '../model/inputs.ts';
-import type { Interface, Outputs, Planned, PlannedFields } from '../model/outputs.ts';
-import { overlaps, type Path } from '../model/problem.ts';
-import type { BySlot, Nic } from '../model/spec.ts';
-import { dropsUnknownDevices } from './doubt.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import type { Interface, Outputs, Planned, PlannedFields } from '../guests/outputs.ts';
+import type { BySlot, Nic } from '../guests/vm/spec.ts';
+import type { IpFamily } from '../schema/addresses.ts';
+import { inputAt, isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import { overlaps, type Path } from '../schema/problem.ts';
 import { firstAddress, fixedAddresses } from './interfaces.ts';
-import type { KnownVm } from './known-vm.ts';
+import type { KnownVm } from './known-guest.ts';
 import { labelsOf, type Plan } from './plan.ts';
 import { keptVolumes } from './record.ts';
+import { dropsUnknownDevices } from './unknown-inputs.ts';
 
 /** Settings of a NIC after whose change the guest may lease another address. */
 const READDRESSING = ['network', 'vlan', 'mac', 'connected'];

@@ -1,12 +1,12 @@
 // What state says of a VM's inputs: what was applied, and where the VM has since come to differ.
 
-import { type Configuration, readApplied } from '../model/configuration.ts';
-import { type Inputs, isObject, withInput } from '../model/inputs.ts';
-import { SECRET_KEYS, twinPath } from '../model/secrets.ts';
+import { type Configuration, readApplied } from '../guests/configuration.ts';
+import { SECRET_KEYS, twinPath } from '../guests/secrets.ts';
+import { type Inputs, isObject, withInput } from '../schema/inputs.ts';
 import { compare } from './compare.ts';
 import { withStored, withStoredSetting } from './describe.ts';
-import { type KnownVm, labelOf } from './known-vm.ts';
-import { namesVolume } from './meaning.ts';
+import { namesVolume } from './equivalence.ts';
+import { type KnownVm, labelOf } from './known-guest.ts';
 import { labelsOf, type Plan } from './plan.ts';
 
 /** The user's own spelling wherever it still holds. */

@@ -1,16 +1,16 @@
 // Why a configuration cannot be applied to a VM.
 
-import type { Difference } from '../model/change.ts';
-import { type Configuration, isUncertain } from '../model/configuration.ts';
-import { equal, type Meaning } from '../model/field.ts';
-import { listInWords, type Problem } from '../model/problem.ts';
-import { deviceRulesOf, ruleAt, type SettingRule, settingRuleAt } from '../model/rules.ts';
-import { isStandIn, twinPath } from '../model/secrets.ts';
-import { fieldsAt, isNativeKey, type Place, pathOf, placesIn, type Spec, VM, valuesAt } from '../model/spec.ts';
-import { formatSize } from '../model/units.ts';
+import type { Difference } from '../guests/change.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import { deviceRulesOf, ruleAt, type SettingRule, settingRuleAt } from '../guests/rules.ts';
+import { isStandIn, twinPath } from '../guests/secrets.ts';
+import { fieldsAt, isNativeKey, type Place, pathOf, placesIn, type Spec, VM, valuesAt } from '../guests/vm/spec.ts';
+import { equal, type Meaning } from '../schema/field.ts';
+import { listInWords, type Problem } from '../schema/problem.ts';
+import { formatSize } from '../schema/units.ts';
 import type { Comparison } from './compare.ts';
-import { hasUnknownNeighbours } from './doubt.ts';
-import type { KnownVm } from './known-vm.ts';
+import type { KnownVm } from './known-guest.ts';
+import { hasUnknownNeighbours } from './unknown-inputs.ts';
 
 /** Values and slots that the platform cannot take, whatever else the VM has. */
 export function unsupportedInputs(vm: KnownVm, configuration: Configuration, comparison: Comparison): Problem[] {

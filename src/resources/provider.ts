@@ -1,21 +1,21 @@
-import { type Findings, hasUnknown, readSettings } from '../model/inputs.ts';
-import { listInWords, type Problem, Refusal } from '../model/problem.ts';
-import { PLATFORM_NAMES, type PlatformName, platformBlocks, providerFields } from '../model/provider-fields.ts';
+import { reportProblems } from '../lifecycle/diagnostics.ts';
+import { Session } from '../lifecycle/session.ts';
 import { loadPlatform, platformsInEnvironment } from '../platforms/registry.ts';
 import type { Block, Call, ObjectValue, Provider } from '../plugin/api.ts';
 import { log } from '../plugin/log.ts';
+import { type Findings, hasUnknown, readSettings } from '../schema/inputs.ts';
+import { listInWords, type Problem, Refusal } from '../schema/problem.ts';
+import { PLATFORM_NAMES, type PlatformName, platformBlocks, providerFields } from '../schema/provider-fields.ts';
 import { hostsDataSource, vmsDataSource } from './data/listings.ts';
 import { vmDataSource } from './data/vm.ts';
-import { reportProblems } from './diagnostics.ts';
+import { vmActions } from './guest/actions.ts';
+import { vmResource } from './guest/resource.ts';
 import { network } from './objects/network.ts';
 import { ObjectResource } from './objects/resource.ts';
 import { snapshot } from './objects/snapshot.ts';
 import { storage } from './objects/storage.ts';
 import { disk, image } from './objects/volumes.ts';
 import { inputAttributes } from './schema.ts';
-import { Session } from './session.ts';
-import { vmActions } from './vm/actions.ts';
-import { vmResource } from './vm/resource.ts';
 
 const schema: Block = {
   description: 'Virtual machines on Proxmox VE, libvirt and vSphere. Give one platform block; use aliases for more.',

@@ -1,7 +1,7 @@
 // From field declarations to the schema that the CLI sees.
 
-import { type Children, equal, type Field } from '../model/field.ts';
 import type { Attribute, Attributes, Type } from '../plugin/api.ts';
+import { type Children, equal, type Field } from '../schema/field.ts';
 
 function describe(field: Field): string {
   const choices = field.choices ? ` Choices: ${field.choices.map((each) => `\`${each}\``).join(', ')}.` : '';

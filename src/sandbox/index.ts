@@ -1,6 +1,6 @@
 import { Cluster } from './cluster.ts';
 import { controlsOf, SANDBOX_USER } from './controls.ts';
-import { DEFAULT_STORAGES, furnish } from './furnish.ts';
+import { DEFAULT_STORAGES, furnish } from './default-cluster.ts';
 import { exchange } from './http/exchange.ts';
 import { listen } from './http/server.ts';
 import type { Credentials, LoggedRequest, Sandbox, SandboxOptions } from './types.ts';

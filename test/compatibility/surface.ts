@@ -1,10 +1,10 @@
 // All that configurations and states rely on, as one fact a line. A later release may add lines, and drop none.
 
-import { PLATFORM_NAMES } from '../../src/model/provider-fields.ts';
-import { deviceRulesOf, type Rules, settingRuleAt } from '../../src/model/rules.ts';
-import { FAMILIES, fieldsAt } from '../../src/model/spec.ts';
+import { deviceRulesOf, type Rules, settingRuleAt } from '../../src/guests/rules.ts';
+import { FAMILIES, fieldsAt } from '../../src/guests/vm/spec.ts';
 import { loadPlatform } from '../../src/platforms/registry.ts';
 import { createProvider } from '../../src/resources/provider.ts';
+import { PLATFORM_NAMES } from '../../src/schema/provider-fields.ts';
 import type { Json } from '../support/cli-output.ts';
 
 function typeLines(path: string, type: Json): string[] {

@@ -1,8 +1,8 @@
 // Changes every field on a running VM, and holds the plan's word against what the platform did.
 // The driver's rules only say which fields exist there. Whether the VM restarted is the platform's to say.
 import { expect, test } from 'vitest';
-import { deviceRulesOf, ruleAt } from '../../src/model/rules.ts';
-import { FAMILIES, fieldsAt, type Part } from '../../src/model/spec.ts';
+import { deviceRulesOf, ruleAt } from '../../src/guests/rules.ts';
+import { FAMILIES, fieldsAt, type Part } from '../../src/guests/vm/spec.ts';
 import { loadPlatform } from '../../src/platforms/registry.ts';
 import { lan, type OwnSamples, over, portableSamples, type Sample } from './field-samples.ts';
 import { platform } from './platform.ts';

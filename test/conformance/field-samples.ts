@@ -1,5 +1,5 @@
 // A change of each field, for the generated test of what the plan says about restarts.
-import { type Inputs, withInput } from '../../src/model/inputs.ts';
+import { type Inputs, withInput } from '../../src/schema/inputs.ts';
 import { platform } from './platform.ts';
 
 export interface Sample {

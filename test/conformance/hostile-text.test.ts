@@ -6,7 +6,7 @@ import { mkdir, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { UNKNOWN, withInput } from '../../src/model/inputs.ts';
+import { UNKNOWN, withInput } from '../../src/schema/inputs.ts';
 import type { Json } from '../support/cli-output.ts';
 import { DirectResource } from '../support/direct.ts';
 import { scratchFolder } from '../support/process.ts';

@@ -2,8 +2,8 @@
 import { afterAll, expect, test } from 'vitest';
 import { BEDS } from '../../scripts/bench/beds/index.ts';
 import { Fleet } from '../../scripts/bench/fleet.ts';
-import type { VmRef } from '../../src/model/observation.ts';
-import type { PlatformName } from '../../src/model/provider-fields.ts';
+import type { VmRef } from '../../src/guests/observation.ts';
+import type { PlatformName } from '../../src/schema/provider-fields.ts';
 
 const { open, requestsPerVm } = BEDS[process.env.STEADY_PLATFORM as PlatformName];
 /** Other tests share the libvirt daemon, and each pool that one makes meanwhile takes requests to describe. */

@@ -1,5 +1,5 @@
 // libvirt keeps no list of pending changes. This makes one, from where the stored and the live definition disagree.
-import { child, children, serializeXml, text, type XmlElement } from '../../src/platforms/xml.ts';
+import { child, children, serializeXml, text, type XmlElement } from '../../src/platforms/shared/xml.ts';
 
 function attribute(node: XmlElement | undefined, path: string) {
   const [elements = '', name] = path.split('@');

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { copyFile, readFile, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { GUEST } from '../../scripts/lib/paths.ts';
-import { child, children, parseXml, text, type XmlElement } from '../../src/platforms/xml.ts';
+import { child, children, parseXml, text, type XmlElement } from '../../src/platforms/shared/xml.ts';
 import type { TemplateRequest, TestPlatform, VmView } from '../conformance/platform.ts';
 import { pendingBetween } from './pending.ts';
 import {

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { children, parseXml, text, type XmlElement } from '../../src/platforms/xml.ts';
+import { children, parseXml, text, type XmlElement } from '../../src/platforms/shared/xml.ts';
 import { readSeed } from '../../src/sandbox/storage/seed-iso.ts';
 import type { Json } from '../support/cli-output.ts';
 import { storedXml, virsh } from './virsh.ts';

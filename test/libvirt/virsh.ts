@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { open, rm, writeFile } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import { parseXml } from '../../src/platforms/xml.ts';
+import { parseXml } from '../../src/platforms/shared/xml.ts';
 
 export const IMAGES = '/var/lib/libvirt/images';
 export const SECOND_POOL = { name: 'second', path: '/var/lib/libvirt/second' };

@@ -3,12 +3,12 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
-import { hasUnknown, isObject } from '../../src/model/inputs.ts';
-import { withWriteOnly } from '../../src/model/secrets.ts';
+import { withWriteOnly } from '../../src/guests/secrets.ts';
 import { type Block, type Call, type Diagnostic, type Instance, type Provider, UNKNOWN } from '../../src/plugin/api.ts';
 import { decode } from '../../src/plugin/decode.ts';
 import { encode } from '../../src/plugin/encode.ts';
 import { createProvider } from '../../src/resources/provider.ts';
+import { hasUnknown, isObject } from '../../src/schema/inputs.ts';
 import type { Json } from './cli-output.ts';
 
 export interface DirectPlan {

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { readConfiguration } from '../../src/model/configuration.ts';
-import type { Rules } from '../../src/model/rules.ts';
-import { absorb } from '../../src/reconcile/absorb.ts';
+import { readConfiguration } from '../../src/guests/configuration.ts';
+import type { Rules } from '../../src/guests/rules.ts';
+import { newVm } from '../../src/reconcile/baseline.ts';
 import { compare } from '../../src/reconcile/compare.ts';
-import { newVm } from '../../src/reconcile/origin.ts';
-import { fromPrivateState, toPrivateState } from '../../src/resources/vm/private-state.ts';
+import { absorb } from '../../src/reconcile/merge-observation.ts';
+import { fromPrivateState, toPrivateState } from '../../src/resources/guest/private-state.ts';
 import {
   digestsOnDisk,
   isRecording,

@@ -1,19 +1,19 @@
 // What no configuration can bring about on demand: races with other clients, lost replies, and a guest that refuses.
 import { afterAll, expect, test } from 'vitest';
-import type { Change } from '../../src/model/change.ts';
-import { withInitials } from '../../src/model/field.ts';
-import type { VmRef } from '../../src/model/observation.ts';
-import { allPolicyFields } from '../../src/model/policy-fields.ts';
-import { type Spec, VM } from '../../src/model/spec.ts';
+import type { Change } from '../../src/guests/change.ts';
+import type { VmRef } from '../../src/guests/observation.ts';
+import { allPolicyFields } from '../../src/guests/policy-fields.ts';
+import { type Spec, VM } from '../../src/guests/vm/spec.ts';
 import { EditConflict, LiveChangeRefused } from '../../src/platforms/driver.ts';
-import { HttpsError, type HttpsRequest } from '../../src/platforms/https.ts';
+import { HttpsError, type HttpsRequest } from '../../src/platforms/shared/https.ts';
 import { createDriver } from '../../src/platforms/vsphere/driver.ts';
-import { rules } from '../../src/platforms/vsphere/rules.ts';
+import { rules } from '../../src/platforms/vsphere/vm/rules.ts';
 import { Client } from '../../src/platforms/vsphere/wire/client.ts';
 import { Fault } from '../../src/platforms/vsphere/wire/fault.ts';
 import { resolveSettings } from '../../src/platforms/vsphere/wire/settings.ts';
-import { initialValues } from '../../src/reconcile/meaning.ts';
-import { blankVm, importedVm } from '../../src/reconcile/origin.ts';
+import { blankVm, importedVm } from '../../src/reconcile/baseline.ts';
+import { initialValues } from '../../src/reconcile/equivalence.ts';
+import { withInitials } from '../../src/schema/field.ts';
 import { DirectResource } from '../support/direct.ts';
 import { Admin } from './admin.ts';
 import { GOLDEN } from './lab.ts';

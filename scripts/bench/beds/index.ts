@@ -1,4 +1,4 @@
-import type { PlatformName } from '../../../src/model/provider-fields.ts';
+import type { PlatformName } from '../../../src/schema/provider-fields.ts';
 import type { Bed } from '../fleet.ts';
 import { openLibvirt } from './libvirt.ts';
 import { openProxmox } from './proxmox.ts';

@@ -1,8 +1,9 @@
 // The text that `steady adopt` writes.
-import { type Inputs, inputAt, withInput } from '../../model/inputs.ts';
-import type { Observation } from '../../model/observation.ts';
-import type { Rules } from '../../model/rules.ts';
-import { importedVm } from '../../reconcile/origin.ts';
+
+import type { Observation } from '../../guests/observation.ts';
+import type { Rules } from '../../guests/rules.ts';
+import { importedVm } from '../../reconcile/baseline.ts';
+import { type Inputs, inputAt, withInput } from '../../schema/inputs.ts';
 import type { Target } from '../connection.ts';
 import { PROVIDER_SOURCE } from '../package.ts';
 import type { Folder } from './folder.ts';

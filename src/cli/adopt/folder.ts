@@ -1,7 +1,7 @@
 // What the folder that receives the new file already declares, so that nothing is declared twice.
 import { join } from 'node:path';
-import { inputAt } from '../../model/inputs.ts';
-import { INCUMBENT_TYPES } from '../../resources/vm/incumbents.ts';
+import { INCUMBENT_TYPES } from '../../resources/guest/other-providers.ts';
+import { inputAt } from '../../schema/inputs.ts';
 import { HclParser } from '../check/parse-hcl.ts';
 import { Sources } from '../check/sources.ts';
 import { attributeOf, type Declaration, type Expression } from '../check/syntax.ts';

@@ -1,5 +1,5 @@
 // Writes HCL as `fmt` would leave it.
-import { type Inputs, isObject } from '../../model/inputs.ts';
+import { type Inputs, isObject } from '../../schema/inputs.ts';
 
 /** An expression to write as it is, such as an address. */
 export class Reference {

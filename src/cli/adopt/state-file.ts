@@ -1,9 +1,9 @@
 // The VMs in a state file.
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
-import { inputAt, isObject } from '../../model/inputs.ts';
-import { messageOf } from '../../resources/diagnostics.ts';
-import { type Handover, handoverOf, INCUMBENT_TYPES } from '../../resources/vm/incumbents.ts';
+import { messageOf } from '../../lifecycle/diagnostics.ts';
+import { type Handover, handoverOf, INCUMBENT_TYPES } from '../../resources/guest/other-providers.ts';
+import { inputAt, isObject } from '../../schema/inputs.ts';
 import { quote } from './hcl.ts';
 
 export interface StateInstance {

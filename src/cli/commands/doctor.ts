@@ -1,7 +1,7 @@
 import { parseArgs } from 'node:util';
-import { Refusal } from '../../model/problem.ts';
+import { messageOf } from '../../lifecycle/diagnostics.ts';
 import type { Checkup, Driver } from '../../platforms/driver.ts';
-import { messageOf } from '../../resources/diagnostics.ts';
+import { Refusal } from '../../schema/problem.ts';
 import { type Command, EXIT } from '../command.ts';
 import { boundedTask, CONNECTION_HELP, CONNECTION_OPTIONS, connect, type Target, targetOf } from '../connection.ts';
 

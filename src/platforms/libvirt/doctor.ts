@@ -1,9 +1,9 @@
 // What `steady doctor` checks on libvirt. A connection that opens at all is a read-write one.
 
-import { listInWords } from '../../model/problem.ts';
+import { listInWords } from '../../schema/problem.ts';
 import type { Checkup } from '../driver.ts';
 import { ARCHITECTURE, type Host } from './host.ts';
-import { listActivePools } from './volumes.ts';
+import { listActivePools } from './volumes/pools.ts';
 
 const OLDEST_TESTED_MAJOR = 9;
 

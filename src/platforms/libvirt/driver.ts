@@ -1,15 +1,15 @@
 import type { Driver } from '../driver.ts';
-import { clone } from './clone.ts';
-import { create } from './create.ts';
-import { destroy } from './destroy.ts';
 import { examine } from './doctor.ts';
-import { Guests } from './guest.ts';
 import type { Host } from './host.ts';
-import { inspect } from './inspect.ts';
-import { type Domain, find, observe } from './observe.ts';
-import { powerOff, shutDown, start } from './power.ts';
-import { servicesOf } from './services/index.ts';
-import { update } from './update/index.ts';
+import { servicesOf } from './objects/index.ts';
+import { clone } from './vm/clone.ts';
+import { create } from './vm/create.ts';
+import { destroy } from './vm/destroy.ts';
+import { Guests } from './vm/guest.ts';
+import { type Domain, find, observe } from './vm/observe.ts';
+import { powerOff, shutDown, start } from './vm/power.ts';
+import { inspect } from './vm/preflight.ts';
+import { update } from './vm/update/index.ts';
 
 export function createDriver(host: Host): Driver<Domain> {
   const guests = new Guests(host);

@@ -1,8 +1,8 @@
 // One libvirt host, and what is worth learning of it only once.
 
 import { posix } from 'node:path';
-import { child, children, parseXml, text } from '../xml.ts';
-import { findPool, type Pool, SCRATCH_POOL_PREFIX } from './volumes.ts';
+import { child, children, parseXml, text } from '../shared/xml.ts';
+import { findPool, type Pool, SCRATCH_POOL_PREFIX } from './volumes/pools.ts';
 import type { Client } from './wire/client.ts';
 import { ifFound } from './wire/errors.ts';
 import type { DomainRef } from './wire/procedures.ts';

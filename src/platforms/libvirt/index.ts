@@ -1,8 +1,8 @@
-import { Refusal } from '../../model/problem.ts';
+import { Refusal } from '../../schema/problem.ts';
 import type { Platform } from '../driver.ts';
 import { createDriver } from './driver.ts';
 import { Host } from './host.ts';
-import { rules } from './rules.ts';
+import { rules } from './vm/rules.ts';
 import { Client } from './wire/client.ts';
 import { UriError } from './wire/uri.ts';
 

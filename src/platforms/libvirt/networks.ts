@@ -1,8 +1,8 @@
 // What a NIC's `network` names: one of libvirt's networks, or else a bridge of the host.
 
-import { child, parseXml } from '../xml.ts';
-import { USER_NETWORK } from './fields/nics.ts';
+import { child, parseXml } from '../shared/xml.ts';
 import type { Host } from './host.ts';
+import { USER_NETWORK } from './vm/fields/nics.ts';
 import { ErrorCode, hasCode, ifFound } from './wire/errors.ts';
 import type { NetworkRef } from './wire/procedures.ts';
 

@@ -1,10 +1,10 @@
 // What `steady doctor` checks on Proxmox VE.
 
-import { listInWords } from '../../model/problem.ts';
-import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../checkups.ts';
+import { listInWords } from '../../schema/problem.ts';
 import type { Checkup, Task } from '../driver.ts';
+import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
 import type { Cluster } from './cluster/cluster.ts';
-import { isGranted } from './privileges.ts';
+import { isGranted } from './qemu/privileges.ts';
 import { hasStatus } from './wire/errors.ts';
 import type { Connection } from './wire/settings.ts';
 import { type Row, rowOf, textOf } from './wire/values.ts';

@@ -1,15 +1,15 @@
 import type { Driver } from '../driver.ts';
 import type { Cluster } from './cluster/cluster.ts';
 import { findVm, refOf, type VmConfig } from './cluster/vms.ts';
-import { clone, create, finish } from './create.ts';
-import { destroy } from './destroy.ts';
 import { examine } from './doctor.ts';
-import { addresses, cloudInitFinished } from './guest.ts';
-import { inspect } from './inspect.ts';
-import { observe } from './observe.ts';
-import { powerOff, shutDown, start } from './power.ts';
-import { servicesOf } from './services/index.ts';
-import { update } from './update/index.ts';
+import { servicesOf } from './objects/index.ts';
+import { clone, create, finish } from './qemu/create.ts';
+import { destroy } from './qemu/destroy.ts';
+import { addresses, cloudInitFinished } from './qemu/guest.ts';
+import { observe } from './qemu/observe.ts';
+import { powerOff, shutDown, start } from './qemu/power.ts';
+import { inspect } from './qemu/preflight.ts';
+import { update } from './qemu/update/index.ts';
 import type { Connection } from './wire/settings.ts';
 
 export function createDriver(cluster: Cluster, connection: Connection): Driver<VmConfig> {

@@ -1,7 +1,7 @@
 import type { Platform } from '../driver.ts';
 import { Cluster } from './cluster/cluster.ts';
 import { createDriver } from './driver.ts';
-import { rules } from './rules.ts';
+import { rules } from './qemu/rules.ts';
 import { Api } from './wire/client.ts';
 import { resolveConnection } from './wire/settings.ts';
 

@@ -1,7 +1,7 @@
 // What `steady doctor` checks on vSphere.
 
-import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../checkups.ts';
 import type { Checkup, Task } from '../driver.ts';
+import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
 import type { Client } from './wire/client.ts';
 import { flagAt, itemsAt, textAt } from './wire/data.ts';
 import { isFault } from './wire/fault.ts';

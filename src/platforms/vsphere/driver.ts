@@ -1,15 +1,15 @@
 import type { Driver } from '../driver.ts';
-import { clone, create } from './create.ts';
-import { destroy } from './destroy.ts';
 import { examine } from './doctor.ts';
-import type { TaggedMachine } from './fields/table.ts';
-import { cloudInitFinished, guestAddresses } from './guest.ts';
-import { inspect } from './inspect.ts';
-import { findMachine } from './machine.ts';
-import { observe } from './observe.ts';
-import { powerOff, shutDown, start } from './power.ts';
-import { servicesOf } from './services/index.ts';
-import { update } from './update/index.ts';
+import { servicesOf } from './objects/index.ts';
+import { clone, create } from './vm/create.ts';
+import { destroy } from './vm/destroy.ts';
+import type { TaggedMachine } from './vm/fields/table.ts';
+import { cloudInitFinished, guestAddresses } from './vm/guest.ts';
+import { findMachine } from './vm/machine.ts';
+import { observe } from './vm/observe.ts';
+import { powerOff, shutDown, start } from './vm/power.ts';
+import { inspect } from './vm/preflight.ts';
+import { update } from './vm/update/index.ts';
 import type { Client } from './wire/client.ts';
 
 export function createDriver(client: Client): Driver<TaggedMachine> {

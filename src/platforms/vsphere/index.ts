@@ -1,6 +1,6 @@
 import type { Platform } from '../driver.ts';
 import { createDriver } from './driver.ts';
-import { rules } from './rules.ts';
+import { rules } from './vm/rules.ts';
 import { Client } from './wire/client.ts';
 import { resolveSettings } from './wire/settings.ts';
 

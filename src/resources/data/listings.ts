@@ -1,12 +1,12 @@
-import type { Settings } from '../../model/field.ts';
-import { type Findings, readSettings } from '../../model/inputs.ts';
-import { hostListOutputs, vmFilterFields, vmListOutputs } from '../../model/listing-fields.ts';
-import type { VmSummary } from '../../platforms/services.ts';
+import { reportProblems } from '../../lifecycle/diagnostics.ts';
+import type { Session } from '../../lifecycle/session.ts';
+import { READ_LIMIT, runOperation } from '../../lifecycle/task.ts';
+import { hostListOutputs, vmFilterFields, vmListOutputs } from '../../objects/listing-fields.ts';
+import type { VmSummary } from '../../platforms/objects.ts';
 import type { Call, DataSource, ObjectValue } from '../../plugin/api.ts';
-import { reportProblems } from '../diagnostics.ts';
+import type { Settings } from '../../schema/field.ts';
+import { type Findings, readSettings } from '../../schema/inputs.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
-import type { Session } from '../session.ts';
-import { READ_LIMIT, runOperation } from '../task.ts';
 
 const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 const byName = (a: { name: string }, b: { name: string }): number => compare(a.name, b.name);

@@ -1,15 +1,15 @@
-import { outputFields } from '../../model/outputs.ts';
-import { mapValues } from '../../model/tree.ts';
-import { vmFields } from '../../model/vm-fields.ts';
+import { outputFields } from '../../guests/outputs.ts';
+import { vmFields } from '../../guests/vm/fields.ts';
+import type { Session } from '../../lifecycle/session.ts';
+import { READ_LIMIT, runTask } from '../../lifecycle/task.ts';
+import { askAddresses } from '../../lifecycle/wait.ts';
 import type { Attributes, DataSource, ObjectValue } from '../../plugin/api.ts';
+import { importedVm } from '../../reconcile/baseline.ts';
 import { describeVm } from '../../reconcile/describe.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
-import { importedVm } from '../../reconcile/origin.ts';
+import { mapValues } from '../../schema/tree.ts';
+import { outputsOf, rulesOf } from '../guest/state.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
-import type { Session } from '../session.ts';
-import { READ_LIMIT, runTask } from '../task.ts';
-import { askAddresses } from '../vm/guest.ts';
-import { outputsOf, rulesOf } from '../vm/state.ts';
 
 /** Without secrets, which no platform gives back. */
 function readOnly(attributes: Attributes): Attributes {

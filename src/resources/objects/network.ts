@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { defaultRange, type NetworkSettings, networkFields, networkProblems } from '../../model/network-fields.ts';
-import { libvirtOutputs } from '../../model/storage-fields.ts';
-import type { Network, NetworkService, NetworkSpec, Subnet } from '../../platforms/services.ts';
-import type { Context, Kind } from './kind.ts';
+import { defaultRange, type NetworkSettings, networkFields, networkProblems } from '../../objects/network-fields.ts';
+import { libvirtOutputs } from '../../objects/storage-fields.ts';
+import type { Network, NetworkService, NetworkSpec, Subnet } from '../../platforms/objects.ts';
+import type { Context, Kind } from './object-type.ts';
 
 function serviceOf({ driver }: Context): NetworkService {
   if (!driver.services.networks) throw new Error('This platform does not manage networks.');

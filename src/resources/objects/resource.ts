@@ -1,9 +1,9 @@
 // The life cycle that images, disks, snapshots, networks and storages share.
 
 import { isDeepStrictEqual } from 'node:util';
-import { type Findings, type Inputs, inputAt } from '../../model/inputs.ts';
-import { type Problem, Refusal } from '../../model/problem.ts';
-import { absorbTree, describeTree, mapValues, readTree, type Tree } from '../../model/tree.ts';
+import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import type { Session } from '../../lifecycle/session.ts';
+import { type Limit, READ_LIMIT, runOperation } from '../../lifecycle/task.ts';
 import {
   type ApplyRequest,
   type Call,
@@ -14,12 +14,12 @@ import {
   type Resource,
   UNKNOWN,
 } from '../../plugin/api.ts';
-import { reportFailure, reportProblems, warn } from '../diagnostics.ts';
+import { type Findings, type Inputs, inputAt } from '../../schema/inputs.ts';
+import { type Problem, Refusal } from '../../schema/problem.ts';
+import { absorbTree, describeTree, mapValues, readTree, type Tree } from '../../schema/tree.ts';
+import { fillUnknown } from '../guest/state.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
-import type { Session } from '../session.ts';
-import { type Limit, READ_LIMIT, runOperation } from '../task.ts';
-import { fillUnknown } from '../vm/state.ts';
-import type { Context, Edit, Fields, Kind } from './kind.ts';
+import type { Context, Edit, Fields, Kind } from './object-type.ts';
 
 /** Private state. */
 interface Memory {

@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { VmRef } from '../../model/observation.ts';
-import { Refusal } from '../../model/problem.ts';
-import { snapshotFields, snapshotOutputs } from '../../model/storage-fields.ts';
-import type { Snapshot } from '../../platforms/services.ts';
-import type { Context, Kind } from './kind.ts';
+import type { VmRef } from '../../guests/observation.ts';
+import { snapshotFields, snapshotOutputs } from '../../objects/storage-fields.ts';
+import type { Snapshot } from '../../platforms/objects.ts';
+import { Refusal } from '../../schema/problem.ts';
+import type { Context, Kind } from './object-type.ts';
 
 const LOOKS_AFTER_FAILURE = 5;
 

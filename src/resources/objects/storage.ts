@@ -1,6 +1,6 @@
-import { libvirtOutputs, storageFields } from '../../model/storage-fields.ts';
-import type { Storage, StorageService } from '../../platforms/services.ts';
-import type { Context, Kind } from './kind.ts';
+import { libvirtOutputs, storageFields } from '../../objects/storage-fields.ts';
+import type { Storage, StorageService } from '../../platforms/objects.ts';
+import type { Context, Kind } from './object-type.ts';
 
 function serviceOf({ driver }: Context): StorageService {
   if (!driver.services.storages) throw new Error('This platform does not manage storages.');

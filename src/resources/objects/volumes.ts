@@ -2,13 +2,13 @@
 
 import { randomBytes } from 'node:crypto';
 import { parseChecksum } from '../../media/checksum.ts';
-import { attempt, type Findings } from '../../model/inputs.ts';
-import { listInWords, type Problem } from '../../model/problem.ts';
-import { diskFields, imageFields, imageOutputs, volumeOutputs } from '../../model/storage-fields.ts';
-import { formatSize } from '../../model/units.ts';
-import type { Placement, Volume, VolumeReference } from '../../platforms/services.ts';
+import { diskFields, imageFields, imageOutputs, volumeOutputs } from '../../objects/storage-fields.ts';
+import type { Placement, Volume, VolumeReference } from '../../platforms/objects.ts';
 import { type ObjectValue, UNKNOWN } from '../../plugin/api.ts';
-import type { Kind } from './kind.ts';
+import { attempt, type Findings } from '../../schema/inputs.ts';
+import { listInWords, type Problem } from '../../schema/problem.ts';
+import { formatSize } from '../../schema/units.ts';
+import type { Kind } from './object-type.ts';
 
 function outputsOf({ id, storage, host, size }: Volume): ObjectValue {
   return { id, current_storage: storage, current_host: host ?? null, capacity: size };

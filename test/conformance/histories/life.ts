@@ -1,7 +1,7 @@
 // Lives one history, and checks the promises on the platform after each step.
 import { randomBytes } from 'node:crypto';
 import { expect } from 'vitest';
-import { type Inputs, inputAt, withInput } from '../../../src/model/inputs.ts';
+import { type Inputs, inputAt, withInput } from '../../../src/schema/inputs.ts';
 import { platform, type VmView } from '../platform.ts';
 import { view } from '../scenario.ts';
 import type { History, Step } from './arbitraries.ts';

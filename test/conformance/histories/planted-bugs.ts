@@ -16,7 +16,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     caughtBy: 'the second plan',
   },
   'every update stops the guest': {
-    file: 'src/resources/vm/update.ts',
+    file: 'src/lifecycle/update.ts',
     sound: '(fresh.lastChange.restarts === true || !fresh.endsRunning)',
     faulty: '(fresh.changes.length > 0 || fresh.lastChange.restarts === true || !fresh.endsRunning)',
     caughtBy: 'the restart is as announced',
@@ -28,7 +28,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     caughtBy: 'inconsistent final plan',
   },
   'a foreign disk is removed as drift': {
-    file: 'src/reconcile/fate.ts',
+    file: 'src/reconcile/device-actions.ts',
     sound: "return said ? 'occupied' : 'foreign';",
     faulty: "return said ? 'occupied' : 'remove';",
     caughtBy: 'the foreign disk',

@@ -1,5 +1,5 @@
 // Two ways to plan and apply one VM: through the provider's handlers, or through a real CLI.
-import { type Inputs, UNKNOWN, withInput } from '../../../src/model/inputs.ts';
+import { type Inputs, UNKNOWN, withInput } from '../../../src/schema/inputs.ts';
 import type { Json } from '../../support/cli-output.ts';
 import { DirectResource } from '../../support/direct.ts';
 import { platform } from '../platform.ts';

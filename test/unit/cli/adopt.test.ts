@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { block, quote, Reference } from '../../../src/cli/adopt/hcl.ts';
 import { separateVolumesIn } from '../../../src/cli/adopt/state-file.ts';
 import { targetOf } from '../../../src/cli/connection.ts';
-import { handoverOf } from '../../../src/resources/vm/incumbents.ts';
+import { handoverOf } from '../../../src/resources/guest/other-providers.ts';
 
 test.each([
   ['a "b" \\ \n\r\t', String.raw`"a \"b\" \\ \n\r\t"`],

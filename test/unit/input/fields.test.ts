@@ -1,18 +1,18 @@
 import { encode as pack } from '@msgpack/msgpack';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { readConfiguration } from '../../../src/model/configuration.ts';
-import { BadValue, type Children, type Field } from '../../../src/model/field.ts';
-import { networkFields } from '../../../src/model/network-fields.ts';
-import { allPolicyFields } from '../../../src/model/policy-fields.ts';
-import { diskFields, imageFields, snapshotFields, storageFields } from '../../../src/model/storage-fields.ts';
-import { readTree } from '../../../src/model/tree.ts';
-import { formatSize, KiB, MiB, parseSize } from '../../../src/model/units.ts';
-import { vmFields } from '../../../src/model/vm-fields.ts';
+import { readConfiguration } from '../../../src/guests/configuration.ts';
+import { allPolicyFields } from '../../../src/guests/policy-fields.ts';
+import { vmFields } from '../../../src/guests/vm/fields.ts';
+import { networkFields } from '../../../src/objects/network-fields.ts';
+import { diskFields, imageFields, snapshotFields, storageFields } from '../../../src/objects/storage-fields.ts';
 import { decode, decodeJson } from '../../../src/plugin/decode.ts';
 import { encode } from '../../../src/plugin/encode.ts';
 import { parseJsonExactly } from '../../../src/plugin/numbers.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
+import { BadValue, type Children, type Field } from '../../../src/schema/field.ts';
+import { readTree } from '../../../src/schema/tree.ts';
+import { formatSize, KiB, MiB, parseSize } from '../../../src/schema/units.ts';
 import { damagedBytes, damagedText, noise, readOrRefused, runs } from './fuzz.ts';
 
 function fieldsIn(children: Children): Field[] {

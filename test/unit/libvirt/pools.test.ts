@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { findOverlays, findVolume } from '../../../src/platforms/libvirt/volumes.ts';
+import { findOverlays, findVolume } from '../../../src/platforms/libvirt/volumes/pools.ts';
 import { ErrorCode, LibvirtError } from '../../../src/platforms/libvirt/wire/errors.ts';
 
 test('a pool that is stopped during a search through all pools fails no one', async () => {

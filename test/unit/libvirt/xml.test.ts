@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { child, element, ensureChild, parseXml, serializeXml, text } from '../../../src/platforms/xml.ts';
+import { child, element, ensureChild, parseXml, serializeXml, text } from '../../../src/platforms/shared/xml.ts';
 
 describe('the XML tree', () => {
   it('writes back what it does not understand', () => {

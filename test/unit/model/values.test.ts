@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { inCidr, interfaceAddress, isUsable, mac } from '../../../src/model/addresses.ts';
-import { readConfiguration } from '../../../src/model/configuration.ts';
-import { UNKNOWN } from '../../../src/model/inputs.ts';
-import { compareSlots } from '../../../src/model/slots.ts';
-import { duration, formatSize, GiB, MiB, parseSize } from '../../../src/model/units.ts';
+import { readConfiguration } from '../../../src/guests/configuration.ts';
+import { inCidr, interfaceAddress, isUsable, mac } from '../../../src/schema/addresses.ts';
+import { UNKNOWN } from '../../../src/schema/inputs.ts';
+import { compareSlots } from '../../../src/schema/slots.ts';
+import { duration, formatSize, GiB, MiB, parseSize } from '../../../src/schema/units.ts';
 
 const problemsOf = (inputs: Record<string, unknown>) =>
   readConfiguration(inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);

@@ -6,7 +6,7 @@ import { createServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
-import { HttpsClient } from '../../../src/platforms/https.ts';
+import { HttpsClient } from '../../../src/platforms/shared/https.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'steady-https-'));
 const [keyFile, certFile] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { readConfig } from '../../../src/platforms/proxmox/cluster/vms.ts';
-import { pluggableSizes } from '../../../src/platforms/proxmox/fields/compute.ts';
-import { nativeFields } from '../../../src/platforms/proxmox/fields/native.ts';
-import { observationOf } from '../../../src/platforms/proxmox/observe.ts';
 import { Properties } from '../../../src/platforms/proxmox/properties.ts';
-import { allocation, ownerOf } from '../../../src/platforms/proxmox/volumes.ts';
+import { pluggableSizes } from '../../../src/platforms/proxmox/qemu/fields/compute.ts';
+import { nativeFields } from '../../../src/platforms/proxmox/qemu/fields/native.ts';
+import { observationOf } from '../../../src/platforms/proxmox/qemu/observe.ts';
+import { allocation, ownerOf } from '../../../src/platforms/proxmox/volumes/names.ts';
 import { violationsOf } from '../../proxmox/api-schema.ts';
 import { readReference, referenceMissing } from '../sandbox/reference.ts';
 

@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { UNKNOWN } from '../../../src/model/inputs.ts';
 import { creationEdits } from '../../../src/reconcile/creation-inputs.ts';
 import { interfacesOf } from '../../../src/reconcile/interfaces.ts';
 import { plannedOutputs } from '../../../src/reconcile/planned-outputs.ts';
 import { whileApplying } from '../../../src/reconcile/record.ts';
-import { outputsOf } from '../../../src/resources/vm/state.ts';
+import { outputsOf } from '../../../src/resources/guest/state.ts';
+import { UNKNOWN } from '../../../src/schema/inputs.ts';
 import { World } from './world.ts';
 
 const disk = { size: '1G' };

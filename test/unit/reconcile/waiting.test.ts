@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { awaitGuest } from '../../../src/resources/vm/guest.ts';
+import { awaitGuest } from '../../../src/lifecycle/wait.ts';
 import { World } from './world.ts';
 
 const nics = { net0: { network: 'lan' }, net1: { network: 'dmz' } };

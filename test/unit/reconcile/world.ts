@@ -1,15 +1,15 @@
 // The reconciler against an ideal platform held in memory, so that a test can narrate successive writers.
-import { readConfiguration } from '../../../src/model/configuration.ts';
-import { type Inputs, withInput } from '../../../src/model/inputs.ts';
-import type { Observation } from '../../../src/model/observation.ts';
-import type { Rules } from '../../../src/model/rules.ts';
-import { fieldsAt, type Part, type Spec } from '../../../src/model/spec.ts';
-import { absorb } from '../../../src/reconcile/absorb.ts';
-import type { KnownVm } from '../../../src/reconcile/known-vm.ts';
-import { adopt, blankVm, importedVm, newVm } from '../../../src/reconcile/origin.ts';
+import { readConfiguration } from '../../../src/guests/configuration.ts';
+import type { Observation } from '../../../src/guests/observation.ts';
+import type { Rules } from '../../../src/guests/rules.ts';
+import { fieldsAt, type Part, type Spec } from '../../../src/guests/vm/spec.ts';
+import { adopt, blankVm, importedVm, newVm } from '../../../src/reconcile/baseline.ts';
+import type { KnownVm } from '../../../src/reconcile/known-guest.ts';
+import { absorb } from '../../../src/reconcile/merge-observation.ts';
 import { planVm } from '../../../src/reconcile/plan.ts';
 import { inputsInState, whileApplying } from '../../../src/reconcile/record.ts';
-import { fromPrivateState, toPrivateState } from '../../../src/resources/vm/private-state.ts';
+import { fromPrivateState, toPrivateState } from '../../../src/resources/guest/private-state.ts';
+import { type Inputs, withInput } from '../../../src/schema/inputs.ts';
 
 const LIVE = ['name', 'description', 'tags', 'size', 'network', 'iso', 'libvirt.graphics.password', 'cloud_init.user'];
 

@@ -1,9 +1,9 @@
 import { describe, expect, test } from 'vitest';
-import { defaultRange, networkFields } from '../../../src/model/network-fields.ts';
-import { diskFields } from '../../../src/model/storage-fields.ts';
-import { absorbTree } from '../../../src/model/tree.ts';
+import { defaultRange, networkFields } from '../../../src/objects/network-fields.ts';
+import { diskFields } from '../../../src/objects/storage-fields.ts';
 import { UNKNOWN } from '../../../src/plugin/api.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
+import { absorbTree } from '../../../src/schema/tree.ts';
 
 const { resources } = createProvider({});
 const [A, B] = ['a'.repeat(64), 'b'.repeat(64)];

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { BUSES, positionOf, slotAt, volumeOf } from '../../../src/platforms/vsphere/devices.ts';
-import { readExtraConfig } from '../../../src/platforms/vsphere/fields/extra-config.ts';
-import { formatNotes, notedList, notedText, parseNotes } from '../../../src/platforms/vsphere/notes.ts';
-import { rules } from '../../../src/platforms/vsphere/rules.ts';
-import { slotsInOthersDirectories } from '../../../src/platforms/vsphere/volumes.ts';
+import { BUSES, positionOf, slotAt, volumeOf } from '../../../src/platforms/vsphere/vm/devices.ts';
+import { readExtraConfig } from '../../../src/platforms/vsphere/vm/fields/extra-config.ts';
+import { formatNotes, notedList, notedText, parseNotes } from '../../../src/platforms/vsphere/vm/notes.ts';
+import { rules } from '../../../src/platforms/vsphere/vm/rules.ts';
+import { slotsInOthersDirectories } from '../../../src/platforms/vsphere/volumes/files.ts';
 import { Ref } from '../../../src/platforms/vsphere/wire/data.ts';
 import { Datastores } from '../../../src/platforms/vsphere/wire/datastores.ts';
 

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { type HttpsClient, HttpsError } from '../../../src/platforms/https.ts';
-import { runOnVm } from '../../../src/platforms/vsphere/edit.ts';
+import { type HttpsClient, HttpsError } from '../../../src/platforms/shared/https.ts';
+import { parseXml, serializeXml } from '../../../src/platforms/shared/xml.ts';
+import { runOnVm } from '../../../src/platforms/vsphere/vm/edit.ts';
 import {
   anyText,
   dataAt,
@@ -21,7 +22,6 @@ import { Properties } from '../../../src/platforms/vsphere/wire/properties.ts';
 import { Session } from '../../../src/platforms/vsphere/wire/session.ts';
 import { resolveSettings } from '../../../src/platforms/vsphere/wire/settings.ts';
 import { Tasks } from '../../../src/platforms/vsphere/wire/tasks.ts';
-import { parseXml, serializeXml } from '../../../src/platforms/xml.ts';
 
 const SETTINGS = { server: 'vc.example.com', user: 'u', password: 'p<&>' };
 const CONTENT = `<propertyCollector type="PropertyCollector">pc</propertyCollector>

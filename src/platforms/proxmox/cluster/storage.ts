@@ -1,7 +1,7 @@
 // Storages, and the volumes on them.
 
-import { listInWords } from '../../../model/problem.ts';
-import { namesVolume, ownerOf, storageOf } from '../volumes.ts';
+import { listInWords } from '../../../schema/problem.ts';
+import { namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
 import { hasStatus, NO_VOLUME } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';

@@ -1,7 +1,7 @@
 // Finding VMs across the cluster, and reading their configurations.
 
-import type { VmRef } from '../../../model/observation.ts';
-import { listInWords } from '../../../model/problem.ts';
+import type { VmRef } from '../../../guests/observation.ts';
+import { listInWords } from '../../../schema/problem.ts';
 import { Properties } from '../properties.ts';
 import { type Api, path } from '../wire/client.ts';
 import { isUnreachable, NOT_ON_NODE, says } from '../wire/errors.ts';

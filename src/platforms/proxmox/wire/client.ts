@@ -1,7 +1,7 @@
 // Single requests to the API. Tasks, locks and lost replies are in `perform.ts`.
 
 import { setMaxListeners } from 'node:events';
-import { HttpsClient, type HttpsReply, type HttpsRequest, type StreamedBody } from '../../https.ts';
+import { HttpsClient, type HttpsReply, type HttpsRequest, type StreamedBody } from '../../shared/https.ts';
 import { ApiError, adviceFor, hasStatus, isUnreachable, neverArrived } from './errors.ts';
 import { type Headers, Login } from './login.ts';
 import type { Connection } from './settings.ts';

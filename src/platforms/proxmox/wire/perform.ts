@@ -4,7 +4,7 @@
 // reply was lost is looked for first, and sent again only if there is no trace of it. That is safe even if the first
 // is still queued, because every write given to `perform` is idempotent or guarded by a digest, an id or a name.
 
-import { withGrace } from '../../grace.ts';
+import { withGrace } from '../../shared/grace.ts';
 import type { Api, Request } from './client.ts';
 import { type ApiError, isLocked, mayHaveRun, says } from './errors.ts';
 import { awaitTask, findTask, isTaskId, type TaskKind } from './tasks.ts';

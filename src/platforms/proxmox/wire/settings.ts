@@ -1,9 +1,9 @@
 // The provider block, completed from the variables that bpg's and Telmate's providers read.
 
-import { Refusal } from '../../../model/problem.ts';
-import type { ConnectionSettings } from '../../../model/provider-fields.ts';
+import { Refusal } from '../../../schema/problem.ts';
+import type { ConnectionSettings } from '../../../schema/provider-fields.ts';
 import type { DriverHost } from '../../driver.ts';
-import { checkTrust, type Trust } from '../../trust.ts';
+import { checkTrust, type Trust } from '../../shared/trust.ts';
 
 export type Credentials =
   | { readonly kind: 'token'; readonly user: string; readonly token: string }

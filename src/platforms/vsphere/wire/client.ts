@@ -1,8 +1,8 @@
-import { HttpsClient } from '../../https.ts';
-import { Convoy } from './convoy.ts';
+import { HttpsClient } from '../../shared/https.ts';
 import { Datastores } from './datastores.ts';
 import { Inventory } from './inventory.ts';
 import { Properties } from './properties.ts';
+import { Convoy } from './read-gate.ts';
 import { Session } from './session.ts';
 import type { Settings } from './settings.ts';
 import { Tagging } from './tagging.ts';

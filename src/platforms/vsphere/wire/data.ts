@@ -1,7 +1,7 @@
 // vim25 values as plain data. No schema is needed to read them: scalars stay text until an accessor asks for more,
 // and a field that we do not know is carried along, so an edited device goes back with all that it came with.
 
-import { children, element, localName, text, type XmlElement } from '../../xml.ts';
+import { children, element, localName, text, type XmlElement } from '../../shared/xml.ts';
 
 /** A managed object reference. */
 export class Ref {

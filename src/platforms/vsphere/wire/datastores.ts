@@ -1,7 +1,7 @@
 // Files and virtual disks on datastores.
 
 import type { Readable } from 'node:stream';
-import type { HttpsClient } from '../../https.ts';
+import type { HttpsClient } from '../../shared/https.ts';
 import { type Data, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, ignoring, isFault } from './fault.ts';
 import type { Inventory } from './inventory.ts';

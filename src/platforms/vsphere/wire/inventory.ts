@@ -1,6 +1,6 @@
 // The datacenter's folders, hosts, pools, datastores, networks and VMs, by name or path.
 
-import { listInWords } from '../../../model/problem.ts';
+import { listInWords } from '../../../schema/problem.ts';
 import { type Data, flagAt, type Ref, refAt, textAt, unescapeName } from './data.ts';
 import type { Found, Properties } from './properties.ts';
 import type { Session } from './session.ts';

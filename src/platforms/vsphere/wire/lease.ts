@@ -1,7 +1,7 @@
 // An HttpNfcLease: leave to send a disk straight to an ESXi host.
 
 import { connect } from 'node:tls';
-import { HttpsClient } from '../../https.ts';
+import { HttpsClient } from '../../shared/https.ts';
 import type { Client } from './client.ts';
 import { type Data, dataAt, itemsAt, type Ref, refAt, textAt } from './data.ts';
 import type { Upload } from './datastores.ts';

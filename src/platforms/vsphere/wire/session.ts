@@ -1,7 +1,7 @@
 // A vim25 SOAP session: calls, faults, and logging in again when the server has forgotten us.
 
-import { type HttpsClient, HttpsError, type HttpsReply, type HttpsRequest } from '../../https.ts';
-import { children, element, localName, parseXml, serializeXml, type XmlElement, XmlError } from '../../xml.ts';
+import { type HttpsClient, HttpsError, type HttpsReply, type HttpsRequest } from '../../shared/https.ts';
+import { children, element, localName, parseXml, serializeXml, type XmlElement, XmlError } from '../../shared/xml.ts';
 import { type Data, dataAt, decode, encode, listAt, Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
 import type { Settings } from './settings.ts';

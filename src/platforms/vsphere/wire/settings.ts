@@ -1,6 +1,6 @@
-import { Refusal } from '../../../model/problem.ts';
-import type { ConnectionSettings } from '../../../model/provider-fields.ts';
-import type { Trust } from '../../https.ts';
+import { Refusal } from '../../../schema/problem.ts';
+import type { ConnectionSettings } from '../../../schema/provider-fields.ts';
+import type { Trust } from '../../shared/https.ts';
 
 export interface Settings {
   readonly origin: URL;

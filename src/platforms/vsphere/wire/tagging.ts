@@ -1,7 +1,7 @@
 // vCenter's tags, which only its REST API knows. A plain name is a tag in the category `steady`;
 // `category:name` is one in any other.
 
-import type { HttpsClient, HttpsReply } from '../../https.ts';
+import type { HttpsClient, HttpsReply } from '../../shared/https.ts';
 import { type Data, itemsAt, listAt, textAt, type Value } from './data.ts';
 import { ATTEMPTS, exchange } from './session.ts';
 import type { Settings } from './settings.ts';

@@ -1,4 +1,4 @@
-import { withGrace } from '../../grace.ts';
+import { withGrace } from '../../shared/grace.ts';
 import { type Data, dataAt, listAt, Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
 import type { Properties } from './properties.ts';

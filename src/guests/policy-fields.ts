@@ -1,0 +1,53 @@
+import { cidr } from '../schema/addresses.ts';
+import { choice, flag, line, name, setOf } from '../schema/codecs.ts';
+import { group, option, type Settings } from '../schema/field.ts';
+import { duration } from '../schema/units.ts';
+
+const MINUTE = 60_000;
+
+export const policyFields = {
+  wait_for: group('What to wait for after a start. Unset: no waiting.', {
+    address: option(choice('', 'ipv4', 'ipv6', 'any'), 'Wait for a usable address of this family.'),
+    nic: option(name, 'Count only addresses on this NIC.'),
+    cidr: option(cidr, 'Count only addresses in this range.'),
+    cloud_init: option(flag, 'Wait until cloud-init has finished, and fail if it failed.'),
+  }),
+  restart: option(
+    choice('allow', 'defer', 'deny'),
+    'What to do with a change that cannot be made live: restart once, store it for the next boot, or fail the plan.',
+  ),
+  restart_group: option(line, 'VMs in one group restart one at a time, and a failure spares the rest.'),
+  force_shutdown: option(flag, 'Cut the power if the guest ignores a shutdown.'),
+  force_destroy: option(flag, 'Destroy the VM even where that deletes a disk that it does not own.'),
+  replace_on: option(
+    setOf(choice('clone', 'image', 'copy_of', 'cloud_init', 'ignition')),
+    'Inputs whose change replaces the VM, with all the disks that it owns. No other edit does.',
+  ),
+  secrets_version: option(line, 'Change this to send the write-only secrets again.'),
+  timeouts: group('Time limits, such as `"90s"` or `"10m"`.', {
+    create: option(duration, 'For creating, with `wait_for`.', { initial: 20 * MINUTE }),
+    update: option(duration, 'For updating, with `wait_for`.', { initial: 20 * MINUTE }),
+    delete: option(duration, 'For destroying.', { initial: 10 * MINUTE }),
+    shutdown: option(duration, 'For the guest to shut down.', { initial: 3 * MINUTE }),
+  }),
+};
+
+export const cloneFields = {
+  clone: group('The source. A new VM needs one, and it counts only at creation.', {
+    vm: option(name, 'The template or VM, by name or id.', { required: true }),
+    linked: option(flag, "Share the source's disks copy-on-write, instead of copying them."),
+    snapshot: option(name, 'Clone this snapshot of the source.'),
+    storage: option(name, "The storage for a full clone's disks. Unset: the provider's default, or the source's."),
+  }),
+  remove: option(setOf(name), 'Slots of inherited devices to drop. A dropped disk is deleted.'),
+  inherit_devices: option(flag, 'With `false`, keep only the devices that are declared.', { initial: true }),
+};
+
+export const allPolicyFields = { ...policyFields, ...cloneFields };
+
+/** How Steady treats a VM, with defaults filled in. */
+export type Policy = Settings<typeof allPolicyFields>;
+
+export function waitsForAddress(policy: Policy): boolean {
+  return Boolean(policy['wait_for.address'] || policy['wait_for.nic'] || policy['wait_for.cidr']);
+}

@@ -1,0 +1,57 @@
+import { interfaceAddress, ipAddress, mac } from '../../schema/addresses.ts';
+import { amount, count, flag, line, matching, name } from '../../schema/codecs.ts';
+import { group, keyed, setting, sticky } from '../../schema/field.ts';
+import { slotOn } from '../../schema/slots.ts';
+
+export const nics = keyed('Network interfaces by slot: `net0`, `net1` and so on.', slotOn('net'), {
+  network: setting(name, 'The network, bridge or port group. A new NIC needs one.', { needed: true }),
+  vlan: setting(count(0, 4094), 'The VLAN tag; 0 means untagged.'),
+  mac: sticky(mac, 'The MAC address. Unset: generated once, then kept.'),
+  model: setting(name, 'The emulated card, such as `virtio`, `e1000e` or `vmxnet3`.', { initial: 'virtio' }),
+  mtu: setting(count(0, 65520), "The MTU offered to the guest; 0 means the platform's default."),
+  queues: setting(count(0, 256), "Packet queues; 0 means the platform's default."),
+  connected: setting(flag, 'Whether the link is up.', { initial: true }),
+  firewall: setting(flag, "Filter the NIC with the platform's firewall."),
+  rate_limit: setting(amount(1e6), 'MiB per second; 0 means no limit.'),
+  ipv4: group('IPv4 settings, delivered at boot and bound to the MAC.', {
+    address: setting(interfaceAddress('ipv4'), 'An address in CIDR form, or `dhcp`.'),
+    gateway: setting(ipAddress('ipv4'), 'The default gateway, with a static address.'),
+  }),
+  ipv6: group('IPv6 settings, delivered at boot and bound to the MAC.', {
+    address: setting(interfaceAddress('ipv6'), 'An address in CIDR form, `dhcp`, or `auto` for SLAAC.'),
+    gateway: setting(ipAddress('ipv6'), 'The default gateway, with a static address.'),
+  }),
+});
+
+export const serials = keyed('Serial ports by slot. `serial0 = {}` is a console.', slotOn('serial'), {
+  device: setting(
+    matching(/^\/dev\/[\w./:-]+$/, 'a path such as "/dev/ttyS0"'),
+    "A host's port to pass through instead.",
+  ),
+});
+
+const pciAddress = matching(
+  /^([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}(\.[0-7])?$/i,
+  'one such as "0000:01:00.0"',
+  (text) => text.toLowerCase().replace(/^(?=..:)/, '0000:'),
+);
+
+export const pci = keyed('Host PCI devices by slot: `pci0` and so on. Give `address` or `mapping`.', slotOn('pci'), {
+  address: setting(pciAddress, "The device's address on the host, such as `0000:01:00.0`."),
+  mapping: setting(line, 'The name of a cluster resource mapping.'),
+  pcie: setting(flag, 'Show the device as PCI Express.'),
+  rom_bar: setting(flag, "Show the device's ROM to the guest.", { initial: true }),
+  primary_gpu: setting(flag, "Make the device the guest's primary display."),
+});
+
+const usbDevice = matching(
+  /^([0-9a-f]{4}:[0-9a-f]{4}|\d+-\d+(\.\d+)*)$/i,
+  'vendor and product, such as "046d:c52b", or a port, such as "1-2.3"',
+  (text) => text.toLowerCase(),
+);
+
+export const usb = keyed('Host USB devices by slot: `usb0` and so on. Give `device` or `mapping`.', slotOn('usb'), {
+  device: setting(usbDevice, 'Vendor and product (`046d:c52b`), or a host port (`1-2.3`).'),
+  mapping: setting(line, 'The name of a cluster resource mapping.'),
+  usb3: setting(flag, 'Plug the device into a USB 3 controller.'),
+});

@@ -1,0 +1,154 @@
+// Between a network's XML and its specification. Pure. Writing leaves alone whatever the specification cannot say.
+
+import { isDeepStrictEqual } from 'node:util';
+import { canonicalIp, type IpFamily } from '../../../schema/addresses.ts';
+import type { NetworkSpec, Subnet } from '../../objects.ts';
+import {
+  append,
+  child,
+  children,
+  element,
+  ensureChild,
+  removeChildren,
+  setAttributes,
+  setChild,
+  text,
+  type XmlElement,
+} from '../../shared/xml.ts';
+
+export type Definition = Omit<NetworkSpec, 'startOnBoot'>;
+
+/** Of several subnets in one family, the one that serves DHCP. */
+export function subnetElement(root: XmlElement, family: IpFamily): XmlElement | undefined {
+  const all = children(root, 'ip').filter((ip) => (ip.attributes.family ?? 'ipv4') === family);
+  return all.find((ip) => child(ip, 'dhcp')) ?? all[0];
+}
+
+const isLease = ({ name, attributes }: XmlElement): boolean =>
+  name === 'host' && Boolean(attributes.name && attributes.mac && attributes.ip);
+const isForwarder = ({ name, attributes }: XmlElement): boolean => name === 'forwarder' && !attributes.domain;
+
+export function leasesIn(root: XmlElement): XmlElement[] {
+  return children(child(subnetElement(root, 'ipv4'), 'dhcp')).filter(isLease);
+}
+
+export function hostsIn(root: XmlElement): XmlElement[] {
+  return children(child(root, 'dns'), 'host');
+}
+
+export function readNetwork(root: XmlElement): Definition {
+  const forward = child(root, 'forward');
+  const dns = child(root, 'dns');
+  const leases = leasesIn(root).map(({ attributes: { name, mac = '', ip } }) => [
+    name,
+    { mac: mac.toLowerCase(), address: ip },
+  ]);
+  const hosts = hostsIn(root).flatMap((host) =>
+    children(host, 'hostname').map((name) => [text(name), canonicalIp(host.attributes.ip ?? '')]),
+  );
+  const forwarders = children(dns).filter(isForwarder);
+  return {
+    name: text(child(root, 'name')) ?? '',
+    mode: forward ? (forward.attributes.mode ?? 'nat') : 'isolated',
+    bridge: child(root, 'bridge')?.attributes.name,
+    mtu: Number(child(root, 'mtu')?.attributes.size) || undefined,
+    ipv4: readSubnet(subnetElement(root, 'ipv4')),
+    ipv6: readSubnet(subnetElement(root, 'ipv6')),
+    leases: Object.fromEntries(leases),
+    dns: {
+      enabled: dns?.attributes.enable !== 'no',
+      domain: child(root, 'domain')?.attributes.name,
+      forwarders: forwarders.map(({ attributes }) => canonicalIp(attributes.addr ?? '')),
+      hosts: Object.fromEntries(hosts),
+    },
+  };
+}
+
+function readSubnet(ip: XmlElement | undefined): Subnet | undefined {
+  if (!ip) return undefined;
+  const { address = '', netmask, prefix = impliedPrefix(address, netmask) } = ip.attributes;
+  const { start, end } = child(ip, 'dhcp', 'range')?.attributes ?? {};
+  return {
+    address: `${canonicalIp(address)}/${prefix}`,
+    dhcp: start && end ? { start: canonicalIp(start), end: canonicalIp(end) } : undefined,
+  };
+}
+
+/** Without a mask, libvirt falls back on address classes. */
+function impliedPrefix(address: string, netmask: string | undefined): number {
+  if (netmask) return netmask.split('.').reduce((bits, octet) => bits + Math.clz32(~(Number(octet) << 24)), 0);
+  const first = Number.parseInt(address, 10);
+  return address.includes(':') ? 64 : first < 128 ? 8 : first < 192 ? 16 : 24;
+}
+
+export function writeNetwork(root: XmlElement, wanted: Definition): void {
+  const present = readNetwork(root);
+  const differs = (pick: (spec: Definition) => unknown): boolean => !isDeepStrictEqual(pick(present), pick(wanted));
+  if (differs((spec) => spec.mode)) {
+    setChild(root, 'forward', wanted.mode === 'isolated' ? undefined : element('forward', { mode: wanted.mode }));
+    // These describe a bridge that libvirt makes itself.
+    if (wanted.mode === 'bridge') removeChildren(root, (each) => each.name === 'mac' || each.name === 'bridge');
+  }
+  if (wanted.bridge) setAttributes(ensureChild(root, 'bridge'), { name: wanted.bridge });
+  else removeChildren(root, 'bridge');
+  setChild(root, 'mtu', wanted.mtu ? element('mtu', { size: wanted.mtu }) : undefined);
+  for (const family of ['ipv4', 'ipv6'] as const) {
+    if (differs((spec) => spec[family])) writeSubnet(root, family, wanted[family]);
+  }
+  const ipv4 = subnetElement(root, 'ipv4');
+  if (ipv4 && differs((spec) => spec.leases)) {
+    const leases = Object.entries(wanted.leases);
+    const dhcp = ensureChild(ipv4, 'dhcp');
+    removeChildren(dhcp, isLease);
+    append(
+      dhcp,
+      leases.map(([name, { mac, address }]) => element('host', { mac, name, ip: address })),
+    );
+  }
+  if (differs((spec) => spec.dns.domain)) {
+    const { domain: name } = wanted.dns;
+    setChild(root, 'domain', name ? element('domain', { name, localOnly: 'yes' }) : undefined);
+  }
+  if (differs((spec) => spec.dns)) writeDns(root, wanted.dns);
+}
+
+function writeSubnet(root: XmlElement, family: IpFamily, subnet: Subnet | undefined): void {
+  const existing = subnetElement(root, family);
+  if (!subnet) {
+    removeChildren(root, (each) => each === existing);
+    return;
+  }
+  const ip = existing ?? element('ip', { family });
+  if (!existing) append(root, ip);
+  const [address, prefix] = subnet.address.split('/');
+  setAttributes(ip, { address, prefix, netmask: undefined });
+  setChild(ensureChild(ip, 'dhcp'), 'range', subnet.dhcp && element('range', subnet.dhcp));
+}
+
+function writeDns(root: XmlElement, { enabled, forwarders, hosts }: Definition['dns']): void {
+  const dns = ensureChild(root, 'dns');
+  setAttributes(dns, { enable: enabled ? undefined : 'no' });
+  removeChildren(dns, (each) => isForwarder(each) || each.name === 'host');
+  for (const addr of forwarders) append(dns, element('forwarder', { addr }));
+  // libvirt takes one record per address.
+  for (const ip of new Set(Object.values(hosts))) {
+    const names = Object.keys(hosts).filter((name) => hosts[name] === ip);
+    append(
+      dns,
+      element(
+        'host',
+        { ip },
+        names.sort().map((name) => element('hostname', {}, name)),
+      ),
+    );
+  }
+}
+
+/** Whether a running network can become `wanted` without a restart. */
+export function changesLive(running: Definition, wanted: Definition): boolean {
+  const fixed = ({ mode, bridge, mtu, ipv4, ipv6, dns }: Definition): unknown[] => [
+    ...[mode, bridge, mtu, ipv4, ipv6],
+    ...[dns.enabled, dns.domain, dns.forwarders],
+  ];
+  return isDeepStrictEqual(fixed(running), fixed(wanted));
+}

@@ -1,0 +1,139 @@
+import { listInWords, Refusal } from '../../../schema/problem.ts';
+import type { Network, NetworkService } from '../../objects.ts';
+import { child, children, element, parseXml, serializeXml, text, type XmlElement } from '../../shared/xml.ts';
+import type { Client } from '../wire/client.ts';
+import { ifFound } from '../wire/errors.ts';
+import type { NetworkRef } from '../wire/procedures.ts';
+import { isUuid } from '../wire/xdr.ts';
+import { changesLive, hostsIn, leasesIn, readNetwork, subnetElement, writeNetwork } from './network-xml.ts';
+import { allDevices, namesOf } from './users.ts';
+
+const STORED_XML = 1;
+const UPDATE_LIVE = 1;
+const COMMAND = { delete: 2, append: 3 } as const;
+const SECTION = { leases: 4, dnsHosts: 10 } as const;
+const FEATURE_UPDATE_ORDER = 16;
+
+export function networkService(client: Client): NetworkService {
+  return {
+    async create(spec) {
+      if (await lookUp(client, spec.name)) {
+        const message = `A network "${spec.name}" exists. Import it, or choose another name.`;
+        throw new Refusal({ path: ['name'], message });
+      }
+      const root = element('network', {}, element('name', {}, spec.name));
+      writeNetwork(root, spec);
+      const network = await client.call('networkDefineXml', { xml: serializeXml(root) });
+      try {
+        await client.call('networkCreate', { network });
+        await client.call('networkSetAutostart', { network, autostart: spec.startOnBoot });
+        return await read(client, network);
+      } catch (error) {
+        await remove(client, network);
+        throw error;
+      }
+    },
+    async find(idOrName) {
+      const network = await lookUp(client, idOrName);
+      return network && ifFound(read(client, network));
+    },
+    async update(id, spec) {
+      const network = await client.call('networkLookupByUuid', { uuid: id });
+      const before = await client.call('networkGetXml', { network, flags: STORED_XML });
+      const root = parseXml(before);
+      writeNetwork(root, spec);
+      const active = await client.call('networkIsActive', { network });
+      const running = active ? parseXml(await client.call('networkGetXml', { network })) : undefined;
+      const isLive = running && changesLive(readNetwork(running), spec);
+      if (running && !isLive) await refuseIfInUse(client, network, 'This change restarts the network');
+
+      await client.call('networkDefineXml', { xml: serializeXml(root) });
+      try {
+        if (isLive) await updateLive(client, network, running, root);
+        else await restart(client, network);
+      } catch (error) {
+        await client.call('networkDefineXml', { xml: before });
+        if (active && !isLive) await restart(client, network);
+        throw error;
+      }
+      await client.call('networkSetAutostart', { network, autostart: spec.startOnBoot });
+      return read(client, network);
+    },
+    async delete(id) {
+      const network = await lookUp(client, id);
+      if (!network) return;
+      await refuseIfInUse(client, network, 'Deleting the network stops it');
+      await remove(client, network);
+    },
+  };
+}
+
+async function lookUp(client: Client, idOrName: string): Promise<NetworkRef | undefined> {
+  const byId = isUuid(idOrName) ? await ifFound(client.call('networkLookupByUuid', { uuid: idOrName })) : undefined;
+  return byId ?? ifFound(client.call('networkLookupByName', { name: idOrName }));
+}
+
+async function read(client: Client, network: NetworkRef): Promise<Network> {
+  const [xml, active, startOnBoot] = await Promise.all([
+    client.call('networkGetXml', { network, flags: STORED_XML }),
+    client.call('networkIsActive', { network }),
+    client.call('networkGetAutostart', { network }),
+  ]);
+  return { ...readNetwork(parseXml(xml)), id: network.uuid, active, startOnBoot };
+}
+
+async function stop(client: Client, network: NetworkRef): Promise<void> {
+  if (await client.call('networkIsActive', { network })) await client.call('networkDestroy', { network });
+}
+
+async function restart(client: Client, network: NetworkRef): Promise<void> {
+  await stop(client, network);
+  await client.call('networkCreate', { network });
+}
+
+async function remove(client: Client, network: NetworkRef): Promise<void> {
+  await stop(client, network);
+  await ifFound(client.call('networkUndefine', { network }));
+}
+
+async function refuseIfInUse(client: Client, { name }: NetworkRef, action: string): Promise<void> {
+  const nics = await allDevices(client, 'interface');
+  const guests = namesOf(
+    nics.filter(({ live, device }) => live && child(device, 'source')?.attributes.network === name),
+  );
+  if (guests.length === 0) return;
+  throw new Error(`${action}, which would cut off ${listInWords(guests)}. Power those off or move their NICs first.`);
+}
+
+/** Brings the running network's leases and host records to those of `wanted`. */
+async function updateLive(client: Client, network: NetworkRef, running: XmlElement, wanted: XmlElement): Promise<void> {
+  const inOrder = await client.call('connectSupportsFeature', { feature: FEATURE_UPDATE_ORDER });
+  const subnet = subnetElement(running, 'ipv4');
+  const send = async (command: number, section: number, record: XmlElement): Promise<void> => {
+    const parentIndex = section === SECTION.leases && subnet ? children(running, 'ip').indexOf(subnet) : -1;
+    const order = inOrder ? { command, section } : { command: section, section: command };
+    await client.call('networkUpdate', {
+      network,
+      ...order,
+      parentIndex,
+      xml: serializeXml(record),
+      flags: UPDATE_LIVE,
+    });
+  };
+  const identity = (record: XmlElement): string => {
+    const { ip, mac, name } = record.attributes;
+    return JSON.stringify([ip, mac, name, children(record).map((hostname) => text(hostname))]);
+  };
+  const without = (records: XmlElement[], others: XmlElement[]): XmlElement[] => {
+    const known = new Set(others.map(identity));
+    return records.filter((record) => !known.has(identity(record)));
+  };
+  for (const [section, recordsIn] of [
+    [SECTION.leases, leasesIn],
+    [SECTION.dnsHosts, hostsIn],
+  ] as const) {
+    const [have, want] = [recordsIn(running), recordsIn(wanted)];
+    for (const record of without(have, want)) await send(COMMAND.delete, section, record);
+    for (const record of without(want, have)) await send(COMMAND.append, section, record);
+  }
+}

@@ -1,0 +1,66 @@
+// Internal snapshots, which live in the VM's qcow2 files.
+
+import { Refusal } from '../../../schema/problem.ts';
+import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
+import { child, element, parseXml, serializeXml, setChild, text } from '../../shared/xml.ts';
+import type { Client } from '../wire/client.ts';
+import { ifFound } from '../wire/errors.ts';
+import type { SnapshotRef } from '../wire/procedures.ts';
+import { isRunning } from './users.ts';
+
+const CREATE = { redefine: 1, current: 2, atomic: 128 } as const;
+const WITH_SECRETS = 1;
+/** Saving a large guest's memory takes as long as it takes; the operation's signal bounds it. */
+const UNHURRIED_MS = 24 * 3600 * 1000;
+
+export function snapshotService(client: Client): SnapshotService {
+  const lookUp = async ({ vmUuid: uuid, name }: SnapshotReference): Promise<SnapshotRef | undefined> => {
+    const domain = await ifFound(client.call('domainLookupByUuid', { uuid }));
+    return domain && ifFound(client.call('snapshotLookupByName', { domain, name }));
+  };
+  const read = async (snapshot: SnapshotRef): Promise<Snapshot> => {
+    const root = parseXml(await client.call('snapshotGetXml', { snapshot }));
+    return {
+      vmId: snapshot.domain.uuid,
+      vmUuid: snapshot.domain.uuid,
+      name: snapshot.name,
+      description: text(child(root, 'description')) ?? '',
+      memory: (child(root, 'memory')?.attributes.snapshot ?? 'no') !== 'no',
+    };
+  };
+
+  return {
+    async create(request, { signal }) {
+      const { name, description, memory } = request;
+      const domain = await client.call('domainLookupByUuid', { uuid: request.vmUuid });
+      if (await lookUp(request)) {
+        const message = `"${domain.name}" already has a snapshot "${name}". Import it, or choose another name.`;
+        throw new Refusal({ path: ['name'], message });
+      }
+      if (memory === false && isRunning(domain)) {
+        const message = "libvirt saves a running guest's memory with its disks. Remove this, or power the VM off.";
+        throw new Refusal({ path: ['memory'], message });
+      }
+      const notes = description ? element('description', {}, description) : undefined;
+      const xml = serializeXml(element('domainsnapshot', {}, element('name', {}, name), notes));
+      const options = { signal, timeoutMs: UNHURRIED_MS };
+      return read(await client.call('snapshotCreateXml', { domain, xml, flags: CREATE.atomic }, options));
+    },
+    async find(reference) {
+      const snapshot = await lookUp(reference);
+      return snapshot && ifFound(read(snapshot));
+    },
+    async describe(reference, description) {
+      const snapshot = await lookUp(reference);
+      if (!snapshot) throw new Error(`The snapshot "${reference.name}" no longer exists.`);
+      const root = parseXml(await client.call('snapshotGetXml', { snapshot, flags: WITH_SECRETS }));
+      setChild(root, 'description', description ? element('description', {}, description) : undefined);
+      const flags = CREATE.redefine | ((await client.call('snapshotIsCurrent', { snapshot })) ? CREATE.current : 0);
+      await client.call('snapshotCreateXml', { domain: snapshot.domain, xml: serializeXml(root), flags });
+    },
+    async delete(reference, { signal }) {
+      const snapshot = await lookUp(reference);
+      if (snapshot) await ifFound(client.call('snapshotDelete', { snapshot }, { signal, timeoutMs: UNHURRIED_MS }));
+    },
+  };
+}

@@ -1,0 +1,207 @@
+// libvirt has no clone call: a clone is its source's definition with a new identity, over copies of its volumes.
+
+import { randomUUID } from 'node:crypto';
+import type { Spec } from '../../../guests/vm/spec.ts';
+import { listInWords, Refusal } from '../../../schema/problem.ts';
+import type { Creation, Task } from '../../driver.ts';
+import {
+  child,
+  children,
+  element,
+  ensureChild,
+  removeChildren,
+  setChild,
+  setText,
+  type XmlElement,
+} from '../../shared/xml.ts';
+import type { Host } from '../host.ts';
+import { deleteFiles } from '../volumes/files.ts';
+import { NewVolumes, ownerMark, sourceOf, volumesMadeFor } from '../volumes/new-volumes.ts';
+import type { Volume } from '../volumes/pools.ts';
+import { defineNew, refuseIfNameTaken } from './create.ts';
+import { Definition } from './domain/definition.ts';
+import { patchChild } from './domain/edit.ts';
+import { familyOf, targetOf } from './domain/slots.ts';
+import { formatOf, isCdrom, setBacking, setSource } from './domain/sources.ts';
+import { hasSecureBoot, isEfi } from './fields/boot.ts';
+import { consoleOf, writePort } from './fields/graphics.ts';
+import type { Backing } from './fields/types.ts';
+import { copyVariables, setVariablesPath, variablesPath } from './nvram.ts';
+import { attachedNote, backingsOf, kindNote, type Vm } from './observe.ts';
+import { type FrozenState, frozenState, withVolumeAsOf } from './snapshot-source.ts';
+import { notWhileRunning, randomMac, withMacs, withStatedFormat } from './update/prerequisites.ts';
+import { setOwnFiles, uploadSeed, writeIgnitionEntries } from './update/seed.ts';
+
+interface Cloning {
+  readonly host: Host;
+  readonly domain: Definition;
+  readonly creation: Creation;
+  readonly snapshot: FrozenState | undefined;
+  readonly volumes: NewVolumes;
+  readonly task: Task;
+}
+
+export async function clone(host: Host, source: Vm, creation: Creation, task: Task): Promise<void> {
+  const { policy } = creation;
+  const desired = withMacs(creation.desired);
+  await refuseIfNameTaken(host, desired.vm.name);
+  await warnOfLeftovers(host, desired.vm.name, task);
+  const snapshot = policy['clone.snapshot'] ? await frozenState(host, source, policy['clone.snapshot']) : undefined;
+  if (snapshot?.internalTargets.length && policy['clone.linked']) {
+    const message = 'The snapshot is inside the disks, where a linked clone cannot build on it. Remove linked.';
+    throw new Refusal({ path: ['clone', 'linked'], message });
+  }
+  if (source.power !== 'off' && !snapshot?.isExternal) {
+    throw new Refusal({ path: ['clone', 'vm'], message: notWhileRunning(source.native.stored.name) });
+  }
+
+  const original = snapshot?.definition ?? source.native.stored;
+  const domain = new Definition(original.xml);
+  const backings = await backingsOf(host, domain, domain);
+  for (const slot of snapshot ? slotsLeftOut(snapshot, domain, backings) : []) {
+    const problem = `The snapshot leaves out ${slot}`;
+    if (!desired.disks[slot]) domain.remove('disks', slot);
+    else if (source.power === 'off') task.warn(`${problem}, so the clone gets that disk as it is now.`);
+    else {
+      const message = `${problem}, to which the running source still writes. Shut the source down, or list ${slot} in remove.`;
+      throw new Refusal({ path: ['clone', 'snapshot'], message });
+    }
+  }
+  renewIdentity(domain, desired);
+  const volumes = new NewVolumes(host, domain, task);
+  const cloning = { host, domain, creation: { ...creation, desired }, snapshot, volumes, task };
+  let isTracked = false;
+  let variables: string | undefined;
+  try {
+    for (const [slot, backing] of backings) await cloneDisk(cloning, slot, backing);
+    dropUnslottedDisks(cloning);
+    await renewSeed(cloning, backings);
+    const originalVariables = isEfi(original) ? await variablesPath(host, source.native.stored) : undefined;
+    variables =
+      originalVariables && (await copyVariables(host, originalVariables, domain.uuid, hasSecureBoot(original)));
+    if (variables) setVariablesPath(domain, variables);
+    await defineNew(host, domain, {
+      created(vm) {
+        isTracked = true;
+        creation.created(vm);
+      },
+    });
+  } catch (error) {
+    if (!isTracked) await volumes.discard();
+    else if (volumes.made.length > 0) task.warn(`If the next plan finds no VM, delete ${listInWords(volumes.made)}.`);
+    if (!isTracked && variables) await deleteFiles(host, [variables]).catch((left: Error) => task.warn(left.message));
+    throw error;
+  }
+}
+
+/** The copies come before the domain, so a killed apply can leave them without one. */
+async function warnOfLeftovers(host: Host, name: string, task: Task): Promise<void> {
+  const volumes = await volumesMadeFor(host, name);
+  if (volumes.length === 0) return;
+  const marks = (await host.client.call('connectListAllDomains', {})).map(({ uuid }) => ownerMark(uuid));
+  const left = volumes.filter(({ mark }) => !marks.includes(mark)).map(({ path }) => path);
+  if (left.length === 0) return;
+  task.warn(
+    `An earlier VM of this name, or an apply that was cut short, left ${listInWords(left)}. ` +
+      'If nothing needs that, delete it with "virsh vol-delete".',
+  );
+}
+
+/** Also drops what two domains cannot share: fixed ports, tap names, sockets, logs and security labels. */
+function renewIdentity(domain: Definition, desired: Spec): void {
+  const { root, devices, notes } = domain;
+  setText(ensureChild(root, 'name'), desired.vm.name);
+  setText(ensureChild(root, 'uuid'), randomUUID());
+  if (child(root, 'genid')) setChild(root, 'genid', element('genid'));
+  for (const table of children(root, 'sysinfo'))
+    removeChildren(child(table, 'system'), ({ attributes }) => attributes.name === 'uuid');
+  removeChildren(root, ({ name, attributes }) => name === 'seclabel' && attributes.type === 'dynamic');
+  for (const name of ['template', 'protect']) notes.set(name, false);
+
+  for (const [slot, nic] of domain.slots('nics')) {
+    patchChild(nic, 'mac', { address: desired.nics[slot]?.mac ?? randomMac() });
+    removeChildren(nic, 'target');
+    const parameters = child(nic, 'virtualport', 'parameters');
+    if (parameters) delete parameters.attributes.interfaceid;
+  }
+  const graphics = consoleOf(domain);
+  if (graphics) writePort(graphics, 0);
+  for (const device of children(devices).filter(({ name }) => ['serial', 'console', 'channel'].includes(name))) {
+    removeChildren(device, 'log');
+    if (device.name === 'channel' && device.attributes.type === 'unix') removeChildren(device, 'source');
+    if (device.attributes.type !== 'file') continue;
+    device.attributes.type = 'pty';
+    removeChildren(device, 'source');
+  }
+}
+
+const isShareable = (disk: XmlElement): boolean => ['shareable', 'readonly'].some((name) => child(disk, name));
+
+function slotsLeftOut(snapshot: FrozenState, domain: Definition, backings: ReadonlyMap<string, Backing>): string[] {
+  return [...domain.slots('disks')]
+    .filter(([slot, disk]) => backings.get(slot)?.kind === 'volume' && !isShareable(disk))
+    .flatMap(([slot, disk]) => (snapshot.frozenTargets.includes(targetOf(disk)) ? [] : slot));
+}
+
+async function cloneDisk(cloning: Cloning, slot: string, { kind, path, storage }: Backing): Promise<void> {
+  const { host, domain, creation, snapshot, volumes, task } = cloning;
+  const disk = domain.slots('disks').get(slot);
+  if (!disk || isCdrom(disk) || child(disk, 'shareable') || (kind === 'device' && isShareable(disk))) return;
+  const wanted = creation.desired.disks[slot];
+  if (kind === 'device' && wanted?.device !== path)
+    task.warn(`The clone has no ${slot}: two VMs must not write to ${path}.`);
+  if (kind === 'device' || (!wanted && !snapshot)) return domain.remove('disks', slot);
+
+  const { 'clone.linked': isLinked, 'clone.storage': cloneStorage } = creation.policy;
+  const declaredStorage = wanted?.storage === storage ? undefined : wanted?.storage;
+  const pool = await volumes.pool(declaredStorage || cloneStorage || (isLinked ? storage : undefined), storage);
+  if (isLinked && !pool.holdsFiles)
+    throw new Refusal({
+      path: ['clone', 'linked'],
+      message: `A linked clone needs files, and "${pool.ref.name}" holds none. Remove linked.`,
+    });
+  const format = isLinked ? 'qcow2' : pool.holdsFiles ? wanted?.format || formatOf(disk) : 'raw';
+  const copy = (original: Volume): Promise<Volume> =>
+    volumes.create(pool, slot, `.${format}`, {
+      capacity: original.capacity,
+      format,
+      [isLinked ? 'backing' : 'source']: original,
+    });
+
+  const made = await withStatedFormat(host, path, formatOf(disk), (original) =>
+    snapshot?.internalTargets.includes(targetOf(disk))
+      ? withVolumeAsOf(cloning, original, snapshot.name, pool, copy)
+      : copy(original),
+  );
+  const base = { location: made.backingPath ?? '', isBlock: path.startsWith('/dev/'), format: formatOf(disk) };
+  setSource(disk, sourceOf(made));
+  // While the overlay's pool is stopped, nothing else tells what it is built on.
+  if (isLinked && base.location) setBacking(disk, base);
+  domain.notes.set(kindNote(slot), made.type === 'block' ? 'volume' : '');
+  domain.notes.set(attachedNote(slot), '');
+}
+
+/** Floppies and USB disks have no slot, so they would be shared with the source. */
+function dropUnslottedDisks({ domain, task }: Cloning): void {
+  removeChildren(domain.devices, (device) => {
+    const isShared =
+      device.name === 'disk' && !familyOf(device) && !isShareable(device) && child(device, 'source') !== undefined;
+    if (isShared) task.warn(`The clone has no disk ${targetOf(device)}: Steady copies no disks on that bus.`);
+    return isShared;
+  });
+}
+
+async function renewSeed(
+  { domain, creation, volumes }: Cloning,
+  backings: ReadonlyMap<string, Backing>,
+): Promise<void> {
+  writeIgnitionEntries(domain, undefined);
+  setOwnFiles(domain, []);
+  const [slot] = [...backings].find(([, { kind }]) => kind === 'seed') ?? [];
+  const drive = slot && domain.slots('disks').get(slot);
+  if (!drive) return;
+  const seed = await uploadSeed(volumes, domain.uuid, slot, creation.desired);
+  setSource(drive, seed.medium);
+  writeIgnitionEntries(domain, seed.ignitionPath);
+  setOwnFiles(domain, [seed.medium.location, seed.ignitionPath]);
+}

@@ -1,0 +1,90 @@
+import { randomUUID } from 'node:crypto';
+import type { Spec } from '../../../guests/vm/spec.ts';
+import { listInWords, Refusal } from '../../../schema/problem.ts';
+import { KiB } from '../../../schema/units.ts';
+import type { Creation } from '../../driver.ts';
+import { element, serializeXml } from '../../shared/xml.ts';
+import { ARCHITECTURE, type Host } from '../host.ts';
+import { ownerMark, volumesMadeFor } from '../volumes/new-volumes.ts';
+import { ConnectionError } from '../wire/errors.ts';
+import { writeBootOrder } from './domain/boot-order.ts';
+import { Definition } from './domain/definition.ts';
+import { addChipset } from './domain/placement.ts';
+import { MAY_EMULATE } from './fields/boot.ts';
+import { balloon } from './fields/compute.ts';
+import { find } from './observe.ts';
+
+/** What every new VM has before its configuration is applied. */
+function bareDefinition(uuid: string, desired: Spec, usesKvm: boolean): Definition {
+  const { name, memory, 'libvirt.machine': machine, 'libvirt.accelerator': accelerator } = desired.vm;
+  const timer = (attributes: Record<string, string>): ReturnType<typeof element> => element('timer', attributes);
+  const root = element(
+    'domain',
+    { type: usesKvm ? 'kvm' : 'qemu' },
+    element('name', {}, name),
+    element('uuid', {}, uuid),
+    element('memory', { unit: 'KiB' }, memory / KiB),
+    element('vcpu', {}, 1),
+    element('os', {}, element('type', { arch: ARCHITECTURE, machine }, 'hvm')),
+    element('features', {}, element('acpi'), element('apic')),
+    element('cpu', { mode: 'host-model' }, element('topology', { sockets: 1, cores: 1, threads: 1 })),
+    element(
+      'clock',
+      { offset: 'utc' },
+      timer({ name: 'rtc', tickpolicy: 'catchup' }),
+      timer({ name: 'pit', tickpolicy: 'delay' }),
+      timer({ name: 'hpet', present: 'no' }),
+    ),
+    element(
+      'devices',
+      {},
+      element('controller', { type: 'scsi', index: 0, model: 'virtio-scsi' }),
+      element('controller', { type: 'virtio-serial', index: 0 }),
+      // Some images' boot loaders hang without a display, even if nobody looks at it.
+      element('video', {}, element('model', { type: 'vga' })),
+      balloon(),
+    ),
+  );
+  const domain = new Definition(serializeXml(root));
+  addChipset(domain);
+  writeBootOrder(domain, { ...desired, vm: { ...desired.vm, boot_order: [] } });
+  domain.notes.set(MAY_EMULATE, accelerator === '');
+  return domain;
+}
+
+export async function create(host: Host, creation: Creation): Promise<void> {
+  const accelerator = creation.desired.vm['libvirt.accelerator'];
+  await refuseIfNameTaken(host, creation.desired.vm.name);
+  const usesKvm = accelerator === '' ? (await host.capabilities()).hasKvm && !host.kvmFails : accelerator === 'kvm';
+  await defineNew(host, bareDefinition(randomUUID(), creation.desired, usesKvm), creation);
+}
+
+export async function refuseIfNameTaken(host: Host, name: string): Promise<void> {
+  const other = await find(host, name);
+  if (!other) return;
+  const files = (await volumesMadeFor(host, name)).flatMap(({ path, mark }) =>
+    mark === ownerMark(other.uuid) ? path : [],
+  );
+  const message =
+    `A VM named "${name}" exists already, perhaps from an apply that was cut short. To manage it, import it with the ` +
+    `id ${other.uuid}. Otherwise choose another name, or delete that VM with "virsh undefine"` +
+    (files.length > 0 ? `, and ${listInWords(files)} with "virsh vol-delete".` : '.');
+  throw new Refusal({ path: ['name'], message });
+}
+
+/** The UUID is ours, so after a lost connection it tells whether the domain was made. */
+export async function defineNew(host: Host, domain: Definition, { created }: Pick<Creation, 'created'>): Promise<void> {
+  const { uuid } = domain;
+  try {
+    await host.client.call('domainDefineXml', { xml: domain.serialize() });
+  } catch (error) {
+    if (!(error instanceof ConnectionError)) throw error;
+    const found = await find(host, uuid).catch((unreachable) => {
+      // It may exist. Tracked, it is at worst found missing by the next refresh.
+      created({ id: uuid, uuid });
+      throw unreachable;
+    });
+    if (!found) throw error;
+  }
+  created({ id: uuid, uuid });
+}

@@ -1,0 +1,71 @@
+// What a disk element points at.
+
+import { append, child, element, removeChildren, setAttributes, type XmlElement } from '../../../shared/xml.ts';
+import { patchChild } from './edit.ts';
+
+export interface DiskSource {
+  /** A path, or an `iscsi://` URL. Empty for a drive without a medium. */
+  readonly location: string;
+  readonly isBlock: boolean;
+  readonly format: string;
+}
+
+export const NO_MEDIUM: DiskSource = { location: '', isBlock: false, format: 'raw' };
+
+export function isCdrom(disk: XmlElement): boolean {
+  return disk.attributes.device === 'cdrom';
+}
+
+/** Where QEMU is copying a running guest's disk to, if anywhere. */
+export function mirrorOf(disk: XmlElement): string {
+  const { file, dev } = child(disk, 'mirror', 'source')?.attributes ?? {};
+  return file ?? dev ?? '';
+}
+
+export function formatOf(disk: XmlElement): string {
+  return child(disk, 'driver')?.attributes.type ?? 'raw';
+}
+
+/** A path, a URL, or `pool/name` for a disk that names a pool's volume. Also reads a <backingStore>. */
+export function locationOf(disk: XmlElement): string {
+  const source = child(disk, 'source');
+  const { file, dev, dir, pool, volume, protocol, name = '' } = source?.attributes ?? {};
+  if (pool) return `${pool}/${volume}`;
+  if (!protocol) return file ?? dev ?? dir ?? '';
+  const { name: host = '', port } = child(source, 'host')?.attributes ?? {};
+  return `${protocol}://${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}/${name}`;
+}
+
+export function parseIscsi(url: string): { host: string; port: string; name: string } | undefined {
+  const [, host, port = '3260', name] =
+    /^iscsi:\/\/([\w.-]+|\[[\da-f:]+\])(?::(\d+))?\/([\w.:-]+\/\d+)$/i.exec(url) ?? [];
+  return host && name ? { host: host.replace(/^\[|\]$/g, ''), port, name } : undefined;
+}
+
+export function setSource(disk: XmlElement, { location, isBlock, format }: DiskSource): void {
+  removeChildren(disk, (each) => each.name === 'source' || each.name === 'backingStore');
+  patchChild(disk, 'driver', { name: 'qemu', type: format });
+  const iscsi = parseIscsi(location);
+  setAttributes(disk, { type: iscsi ? 'network' : isBlock ? 'block' : 'file' });
+  if (iscsi) {
+    const host = element('host', { name: iscsi.host, port: iscsi.port });
+    append(disk, element('source', { protocol: 'iscsi', name: iscsi.name }, host));
+  } else if (location !== '') {
+    append(disk, element('source', { [isBlock ? 'dev' : 'file']: location }));
+  }
+}
+
+/** Names the file right under a disk's own. libvirt finds any further ones itself. */
+export function setBacking(disk: XmlElement, { location, isBlock, format }: DiskSource): void {
+  const source = element('source', { [isBlock ? 'dev' : 'file']: location });
+  append(
+    disk,
+    element('backingStore', { type: isBlock ? 'block' : 'file' }, element('format', { type: format }), source),
+  );
+}
+
+/** The files under a disk's own, nearest first, as far as the definition lists them. */
+export function backingChain(disk: XmlElement): string[] {
+  const backing = child(disk, 'backingStore');
+  return backing && child(backing, 'source') ? [locationOf(backing), ...backingChain(backing)] : [];
+}

@@ -1,0 +1,154 @@
+import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { Nic } from '../../../../guests/vm/spec.ts';
+import { KiB } from '../../../../schema/units.ts';
+import type { FieldRule } from '../../../shared/field-rules.ts';
+import {
+  child,
+  element,
+  ensureChild,
+  removeChildren,
+  setAttributes,
+  setChild,
+  type XmlElement,
+} from '../../../shared/xml.ts';
+import { dropIfEmpty, patchChild } from '../domain/edit.ts';
+import { isQ35 } from '../domain/placement.ts';
+import { macOf } from '../domain/slots.ts';
+import { hasPciRoom } from './hot-plug.ts';
+import type { DeviceSource, DomainFacts, NicDraft, Table } from './types.ts';
+
+/** The `network` that means QEMU's built-in NAT, which needs no privileges. */
+export const USER_NETWORK = 'user';
+/** libvirt's stock filter against MAC, IP and ARP spoofing. */
+export const FIREWALL_FILTER = 'clean-traffic';
+const MODELS = ['virtio', 'e1000', 'e1000e', 'igb', 'rtl8139', 'vmxnet3', 'ne2k_pci', 'pcnet'];
+/** The others need a conventional PCI bus, which a running q35 guest cannot be given. */
+const PCIE_MODELS = ['virtio', 'e1000e', 'igb'];
+export const ADDRESS_KEYS = ['ipv4.address', 'ipv4.gateway', 'ipv6.address', 'ipv6.gateway'] as const;
+
+/** A live NIC on a bridge-mode network has the type `bridge`, but still names its network. */
+export function networkOf(nic: XmlElement): string {
+  const { network, bridge, dev } = child(nic, 'source')?.attributes ?? {};
+  return network ?? bridge ?? dev ?? nic.attributes.type ?? '';
+}
+
+export function hasAddress(nic: Partial<Nic> | undefined): boolean {
+  return ADDRESS_KEYS.some((key) => nic?.[key]);
+}
+
+function writeNetwork({ device, bridges }: NicDraft, name: string): void {
+  const type = name === USER_NETWORK ? 'user' : bridges.has(name) ? 'bridge' : 'network';
+  if (type !== 'bridge' || device.attributes.type !== 'bridge') removeChildren(device, 'virtualport');
+  setAttributes(device, { type });
+  setChild(device, 'source', type === 'user' ? undefined : element('source', { [type]: name }));
+}
+
+/** The guest learns these from the seed, so the definition only records them. */
+function address(key: (typeof ADDRESS_KEYS)[number]): FieldRule<string, DomainFacts, DeviceSource, NicDraft> {
+  return {
+    read: ({ domain, slot }) => domain.notes.get(`${slot}.${key}`),
+    write: ({ domain, slot }, value) => domain.notes.set(`${slot}.${key}`, value),
+    impact: 'restart',
+  };
+}
+
+const onBridge = {
+  when: 'on networks and bridges',
+  live: ({ slot, facts }: { slot: string; facts: DomainFacts }): boolean => !facts.unbridged?.includes(slot),
+};
+
+export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
+  network: {
+    read: ({ device }) => networkOf(device),
+    write: writeNetwork,
+    impact: {
+      when: 'between networks and bridges',
+      live: (situation) => onBridge.live(situation) && situation.to !== USER_NETWORK,
+    },
+  },
+  vlan: {
+    read: ({ device }) => Number(child(device, 'vlan', 'tag')?.attributes.id ?? 0),
+    write: ({ device }, id) => setChild(device, 'vlan', id ? element('vlan', {}, element('tag', { id })) : undefined),
+    impact: onBridge,
+  },
+  mac: {
+    read: ({ device }) => macOf(device),
+    write: ({ device }, mac) => patchChild(device, 'mac', { address: mac }),
+    check: (mac) =>
+      mac.startsWith('fe:')
+        ? 'libvirt keeps MACs that begin with "fe" for the host. Begin with "52:54:00".'
+        : undefined,
+    impact: 'restart',
+  },
+  model: {
+    read: ({ device }) => child(device, 'model')?.attributes.type ?? 'rtl8139',
+    write({ device }, type) {
+      patchChild(device, 'model', { type });
+      if (type.startsWith('virtio')) return;
+      removeChildren(device, 'driver');
+      // A conventional card cannot stay in a PCIe port.
+      if (!PCIE_MODELS.includes(type)) removeChildren(device, 'address');
+    },
+    check: (model) =>
+      MODELS.includes(model) || model.startsWith('virtio-')
+        ? undefined
+        : `QEMU has no such card. Write one of ${MODELS.join(', ')}.`,
+    impact: 'restart',
+  },
+  mtu: {
+    read: ({ device }) => Number(child(device, 'mtu')?.attributes.size ?? 0),
+    write: ({ device }, size) => patchChild(device, 'mtu', { size: size || undefined }),
+    impact: 'restart',
+  },
+  queues: {
+    read: ({ device }) => Number(child(device, 'driver')?.attributes.queues ?? 0),
+    write: ({ device }, queues) => patchChild(device, 'driver', { queues: queues > 1 ? queues : undefined }),
+    same: (wanted, found) => wanted <= 1 && found <= 1,
+    check: (queues, { slot, desired }) =>
+      queues > 1 && !desired.nics[slot]?.model.startsWith('virtio')
+        ? 'Only virtio has several queues. Set model = "virtio".'
+        : undefined,
+    impact: 'restart',
+  },
+  connected: {
+    read: ({ device }) => child(device, 'link')?.attributes.state !== 'down',
+    write: ({ device }, up) => patchChild(device, 'link', { state: up ? undefined : 'down' }),
+    impact: 'live',
+  },
+  firewall: {
+    read: ({ device }) => child(device, 'filterref')?.attributes.filter === FIREWALL_FILTER,
+    write: ({ device }, on) =>
+      setChild(device, 'filterref', on ? element('filterref', { filter: FIREWALL_FILTER }) : undefined),
+    impact: onBridge,
+  },
+  rate_limit: {
+    read: ({ device }) => Number(child(device, 'bandwidth', 'outbound')?.attributes.average ?? 0) / KiB,
+    write({ device }, rate) {
+      for (const direction of ['inbound', 'outbound']) {
+        const bandwidth = ensureChild(device, 'bandwidth');
+        if (rate > 0) patchChild(bandwidth, direction, { average: Math.ceil(rate * KiB) });
+        else removeChildren(bandwidth, direction);
+      }
+      dropIfEmpty(device, 'bandwidth');
+    },
+    same: (wanted, found) => Math.ceil(wanted * KiB) === Math.round(found * KiB),
+    impact: onBridge,
+  },
+  'ipv4.address': address('ipv4.address'),
+  'ipv4.gateway': address('ipv4.gateway'),
+  'ipv6.address': address('ipv6.address'),
+  'ipv6.gateway': address('ipv6.gateway'),
+};
+
+export const nicRules = {
+  fields: nicFields,
+  add: {
+    when: 'for `virtio` and `e1000e` without `ipv4` or `ipv6`, while PCIe ports are free',
+    live: (situation) => {
+      const nic = situation.desired.nics[situation.slot];
+      const fits = PCIE_MODELS.includes(nic?.model ?? '') || !isQ35(situation.running.vm['libvirt.machine']);
+      return fits && !hasAddress(nic) && hasPciRoom(situation);
+    },
+  },
+  remove: 'live',
+} satisfies DeviceRules<DomainFacts>;

@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Task } from '../../driver.ts';
+import { domainRef, type Host } from '../host.ts';
+import { refuseIfBase } from '../volumes/usage.ts';
+import { CallTimeoutError, ErrorCode, hasCode, ifFound, LibvirtError } from '../wire/errors.ts';
+import { MAY_EMULATE, writeAccelerator } from './fields/boot.ts';
+import { powerOf, readStored, type Vm } from './observe.ts';
+
+const Shutdown = { byAgentOrButton: 0, byButton: 1 } as const;
+const SUSPENDED_BY_GUEST = 7;
+const POLL_MS = 200;
+/** A guest that is still booting misses the power button. */
+const PRESS_AGAIN_MS = 5000;
+const KVM_FAILURE = /failed to initialize kvm|access KVM kernel module|\/dev\/kvm/i;
+
+export async function start(host: Host, vm: Vm, task: Task): Promise<void> {
+  if (vm.power !== 'off') return wake(host, vm);
+  const written = Object.values(vm.stored.disks ?? {}).flatMap((disk) => (!disk.read_only && disk.volume) || []);
+  await refuseIfBase(host, written, 'starting a guest on');
+  try {
+    await boot(host, vm);
+  } catch (error) {
+    if (!(error instanceof LibvirtError && KVM_FAILURE.test(error.message))) throw error;
+    const stored = await readStored(host, vm.uuid);
+    if (!stored.notes.has(MAY_EMULATE)) throw error;
+    host.kvmFails = true;
+    writeAccelerator(stored, 'emulation');
+    await host.client.call('domainDefineXml', { xml: stored.serialize() });
+    await boot(host, vm);
+    task.warn(
+      'QEMU may not use KVM on this host, so the guest is emulated, which is much slower. Give its user access to ' +
+        '/dev/kvm and set libvirt.accelerator = "kvm", or set "emulation" to accept this.',
+    );
+  }
+}
+
+async function boot(host: Host, vm: Vm): Promise<void> {
+  try {
+    await host.client.call('domainCreate', { domain: domainRef(vm.uuid) });
+  } catch (error) {
+    if (!hasCode(error, ErrorCode.operationInvalid) || (await powerOf(host, vm.uuid)) === 'off') throw error;
+  }
+}
+
+async function wake({ client }: Host, vm: Vm): Promise<void> {
+  if (vm.power !== 'paused') return;
+  const domain = domainRef(vm.uuid);
+  const { state } = await client.call('domainGetState', { domain });
+  await client.call(state === SUSPENDED_BY_GUEST ? 'domainWakeUp' : 'domainResume', { domain });
+}
+
+async function isOff(host: Host, vm: Vm): Promise<boolean> {
+  // A transient domain vanishes when it stops.
+  return ((await ifFound(powerOf(host, vm.uuid))) ?? 'off') === 'off';
+}
+
+export async function shutDown(host: Host, vm: Vm, timeoutMs: number, { signal }: Task): Promise<boolean> {
+  const deadline = Date.now() + timeoutMs;
+  await wake(host, vm);
+  let askedAt: number | undefined;
+  while (!(await isOff(host, vm))) {
+    if (askedAt !== undefined && Date.now() >= deadline) return false;
+    if (askedAt === undefined || Date.now() - askedAt >= PRESS_AGAIN_MS) {
+      const flags = askedAt === undefined ? Shutdown.byAgentOrButton : Shutdown.byButton;
+      askedAt = Date.now();
+      await host.client
+        .call('domainShutdown', { domain: domainRef(vm.uuid), flags }, { signal, timeoutMs: PRESS_AGAIN_MS })
+        .catch((error) => {
+          // The agent hangs, or the guest has stopped just now. Either way its state will tell.
+          const isPassing = hasCode(
+            error,
+            ErrorCode.operationInvalid,
+            ErrorCode.operationTimeout,
+            ErrorCode.agentUnresponsive,
+          );
+          if (!isPassing && !(error instanceof CallTimeoutError)) throw error;
+        });
+    }
+    await sleep(POLL_MS, undefined, { signal });
+  }
+  return true;
+}
+
+export async function powerOff(host: Host, vm: Vm): Promise<void> {
+  try {
+    await host.client.call('domainDestroy', { domain: domainRef(vm.uuid) });
+  } catch (error) {
+    if (!(error instanceof LibvirtError) || !(await isOff(host, vm))) throw error;
+  }
+}

@@ -1,0 +1,139 @@
+// The next stored definition, from the last one and the changes. Pure: what needs the host comes in as supplies.
+
+import { posix } from 'node:path';
+import type { Change } from '../../../../guests/change.ts';
+import { type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { parseSlot } from '../../../../schema/slots.ts';
+import { writeFields } from '../../../shared/field-rules.ts';
+import { append, child, children, element, removeChildren, type XmlElement } from '../../../shared/xml.ts';
+import { ordersDevices, writeBootOrder } from '../domain/boot-order.ts';
+import { Definition } from '../domain/definition.ts';
+import { adjustsSlot, mergeFragment, unmergeFragment } from '../domain/fragment.ts';
+import { placeDisk } from '../domain/placement.ts';
+import { aliasFor, DEVICE_FAMILIES, type DeviceFamily } from '../domain/slots.ts';
+import { type DiskSource, setSource } from '../domain/sources.ts';
+import { diskFields, isDrive, isoNote } from '../fields/disks.ts';
+import { pciFields, serialFields, usbFields } from '../fields/host-devices.ts';
+import { nicFields } from '../fields/nics.ts';
+import type { NicDraft } from '../fields/types.ts';
+import { vmFields } from '../fields/vm.ts';
+import { setVariablesPath, statedVariablesPath } from '../nvram.ts';
+import { attachedNote, type Domain, kindNote } from '../observe.ts';
+import { type SeedFiles, seedSlotOf, setOwnFiles, writeIgnitionEntries } from './seed.ts';
+
+export interface Supplies {
+  /** By slot: what an added disk holds, or a drive's new medium. */
+  readonly sources: ReadonlyMap<string, DiskSource>;
+  readonly bridges: ReadonlySet<string>;
+  readonly seed: SeedFiles | undefined;
+  /** Where the EFI variables go, if the firmware changes. */
+  readonly variablesPath: string | undefined;
+  /** The VM's files that are still of use. */
+  readonly keptFiles: readonly string[];
+}
+
+export interface Edit {
+  readonly changes: readonly Change[];
+  /** With a MAC for every NIC. */
+  readonly desired: Spec;
+}
+
+const TABLES = { disks: diskFields, nics: nicFields, serials: serialFields, pci: pciFields, usb: usbFields };
+
+export function sets(changes: readonly Change[], part: string, ...keys: string[]): boolean {
+  return changes.some((change) => change.part === part && change.action === 'set' && keys.includes(change.key));
+}
+
+export function familyOfChange({ part }: Change): DeviceFamily | undefined {
+  return DEVICE_FAMILIES.find((family) => family === part);
+}
+
+export function writeDeviceFields(family: DeviceFamily, draft: NicDraft, edit: Edit): void {
+  writeFields<NicDraft>(TABLES[family], draft, { part: family, slot: draft.slot }, edit);
+}
+
+export function rewritesFragment({ changes, desired }: Edit): boolean {
+  const fragment = desired.vm['libvirt.xml'];
+  return (
+    sets(changes, 'vm', 'libvirt.xml') ||
+    changes.some(({ action, slot }) => action === 'add' && adjustsSlot(fragment, slot))
+  );
+}
+
+export function draftDefinition({ stored, live }: Domain, edit: Edit, supplies: Supplies): Definition {
+  const { changes, desired } = edit;
+  const domain = new Definition(stored.xml);
+  if (rewritesFragment(edit)) unmergeFragment(domain);
+  for (const change of changes) if (change.action === 'remove') removeDevice(domain, change);
+  writeFields(vmFields, domain, VM, edit);
+
+  for (const family of DEVICE_FAMILIES) {
+    const own = changes.filter((change) => change.part === family && change.action !== 'remove');
+    for (const slot of new Set(own.map((change) => change.slot))) {
+      const isAdded = own.some((change) => change.slot === slot && change.action === 'add');
+      if (isAdded) domain.add(family, slot, newDevice({ stored: domain, live }, family, slot, desired));
+      const device = domain.slots(family).get(slot);
+      if (device) writeDeviceFields(family, { domain, slot, device, bridges: supplies.bridges }, edit);
+      const source = family === 'disks' ? supplies.sources.get(slot) : undefined;
+      if (device && source) fillDisk(domain, slot, device, source, desired);
+    }
+  }
+
+  writeFiles(domain, stored, desired, supplies);
+  const movesDevices = changes.some(({ action }) => action !== 'set');
+  if (sets(changes, 'vm', 'boot_order') || (movesDevices && ordersDevices(stored))) writeBootOrder(domain, desired);
+  if (rewritesFragment(edit)) mergeFragment(domain, desired.vm['libvirt.xml']);
+  return domain;
+}
+
+function removeDevice(domain: Definition, change: Change): void {
+  const family = familyOfChange(change);
+  if (family) domain.remove(family, change.slot);
+  // libvirt shows the first serial port as a console too, and would bring the port back from it.
+  if (family === 'serials') {
+    removeChildren(
+      domain.devices,
+      (each) => each.name === 'console' && child(each, 'target')?.attributes.type === 'serial',
+    );
+  }
+}
+
+function newDevice({ stored, live }: Domain, family: DeviceFamily, slot: string, desired: Spec): XmlElement {
+  const alias = element('alias', { name: aliasFor(slot) });
+  if (family === 'nics') return element('interface', {}, alias);
+  if (family === 'serials')
+    return element('serial', { type: 'pty' }, element('target', { port: parseSlot(slot).index }));
+  if (family !== 'disks') return element('hostdev', { mode: 'subsystem', type: family, managed: 'yes' }, alias);
+
+  const disk = element('disk', { type: 'file', device: isDrive(desired.disks[slot]) ? 'cdrom' : 'disk' }, alias);
+  const inGuest = children(live?.devices, 'disk').filter((each) => each !== live?.slots('disks').get(slot));
+  placeDisk(stored, disk, slot, [...children(stored.devices, 'disk'), ...inGuest]);
+  return disk;
+}
+
+function fillDisk({ notes }: Definition, slot: string, disk: XmlElement, source: DiskSource, { disks }: Spec): void {
+  const { kind, iso = '', attach } = disks[slot] ?? {};
+  setSource(disk, source);
+  if (isDrive(disks[slot]) && !child(disk, 'readonly')) append(disk, element('readonly'));
+  // Nothing else in the definition tells a seed from a CD, or a logical volume from a host's device.
+  notes.set(kindNote(slot), kind === 'seed' || (source.isBlock && kind !== 'cdrom') ? (kind ?? '') : '');
+  notes.set(isoNote(slot), iso.includes('/') && !posix.isAbsolute(iso) ? [iso, source.location] : []);
+  if (attach) notes.set(attachedNote(slot), source.location);
+}
+
+function writeFiles(
+  domain: Definition,
+  stored: Definition,
+  desired: Spec,
+  { seed, variablesPath, keptFiles }: Supplies,
+): void {
+  const drive = seed && domain.slots('disks').get(seed.slot);
+  if (drive) fillDisk(domain, seed.slot, drive, seed.medium, desired);
+  if (drive || !seedSlotOf(desired)) writeIgnitionEntries(domain, drive && seed.ignitionPath);
+  if (variablesPath) setVariablesPath(domain, variablesPath);
+
+  const seedFiles = drive ? [seed.medium.location, seed.ignitionPath] : [];
+  const formerVariables =
+    statedVariablesPath(stored) === statedVariablesPath(domain) ? undefined : statedVariablesPath(stored);
+  setOwnFiles(domain, [...keptFiles, ...seedFiles, formerVariables]);
+}

@@ -1,0 +1,15 @@
+import type { Services } from '../../objects.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { diskService } from './disks.ts';
+import { imageService } from './images.ts';
+import { inventoryService } from './inventory.ts';
+import { snapshotService } from './snapshots.ts';
+
+export function servicesOf(cluster: Cluster): Services {
+  return {
+    images: imageService(cluster),
+    disks: diskService(cluster),
+    snapshots: snapshotService(cluster),
+    inventory: inventoryService(cluster),
+  };
+}

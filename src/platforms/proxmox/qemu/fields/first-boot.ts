@@ -1,0 +1,90 @@
+// Proxmox's own cloud-init drive serves where it can. What it cannot carry travels in an ISO of Steady's making, and
+// the native keys are then written all the same, as the readable record of what that ISO holds.
+
+import type { Spec } from '../../../../guests/vm/spec.ts';
+import { canonicalIp } from '../../../../schema/addresses.ts';
+import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
+import { listOf } from '../../wire/values.ts';
+import type { VmRules, VmSource } from '../facts.ts';
+
+export function needsSeedIso({ vm }: Spec): boolean {
+  const raw = [vm['cloud_init.user_data'], vm['cloud_init.vendor_data'], vm['cloud_init.network_config'], vm.ignition];
+  return raw.some(Boolean) || !['', vm.name].includes(vm['cloud_init.hostname']);
+}
+
+const onlyInIso = {
+  read: ({ config }: VmSource) =>
+    config.keys(DISK_KEY).some((key) => isSeedIso(volumeAt(config, key))) ? undefined : '',
+  write: null,
+  impact: 'live',
+} as const;
+
+function percentDecoded(text: string): string {
+  const bytes = text.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
+  return Buffer.from(bytes, 'latin1').toString();
+}
+
+const BREAKS_YAML = /:(\s|$)|\s#/;
+const NO_TEXT_IN_YAML = /^(\d[\d_.]*|0x[\da-f_]+|\d{4}-\d\d-\d\d|yes|no|on|off|true|false|null)$/i;
+const UNQUOTED = 'Proxmox VE puts this into YAML unquoted, where ": " and " #" change its meaning.';
+
+export const firstBootRules = {
+  'cloud_init.user': {
+    read: ({ config }) => config.text('ciuser'),
+    write: (config, user) => config.put('ciuser', user || undefined),
+    check: (user, { desired }) =>
+      !needsSeedIso(desired) && NO_TEXT_IN_YAML.test(user)
+        ? 'Proxmox VE puts this into YAML unquoted, where it is not text. Choose another name, or use user_data.'
+        : undefined,
+    impact: 'live',
+  },
+  'cloud_init.password': {
+    read: ({ config }) => (config.has('cipassword') ? undefined : ''),
+    write: (config, password) => config.put('cipassword', password || undefined),
+    check(password, { desired }) {
+      if (password.trim() !== password) return 'Proxmox VE drops spaces around a password. Remove them.';
+      if (needsSeedIso(desired)) return undefined;
+      if (/^\$(y|gy|7|2b)\$[^$]+\$/.test(password)) {
+        return 'Proxmox VE would take this kind of hash for the password itself. Give a SHA-512 one: openssl passwd -6.';
+      }
+      const isSentAsItIs = desired.vm.os === 'windows' || /^\$\w+\$.+\$/.test(password);
+      return isSentAsItIs && BREAKS_YAML.test(password) ? `${UNQUOTED} Remove those.` : undefined;
+    },
+    impact: 'live',
+  },
+  'cloud_init.ssh_keys': {
+    read: ({ config }) => [
+      ...new Set(
+        percentDecoded(config.text('sshkeys'))
+          .split('\n')
+          .map((key) => key.trim())
+          .filter((key) => key !== '' && !key.startsWith('#')),
+      ),
+    ],
+    // Proxmox wants this one value percent-encoded on top of the form's own encoding.
+    write: (config, keys) => config.put('sshkeys', encodeURIComponent(keys.join('\n')) || undefined),
+    check: (keys, { desired }) =>
+      !needsSeedIso(desired) && keys.some((key) => BREAKS_YAML.test(key))
+        ? `${UNQUOTED} Remove those from the key's comment.`
+        : undefined,
+    impact: 'live',
+  },
+  'cloud_init.dns_servers': {
+    read: ({ config }) => listOf(config.get('nameserver')).map(canonicalIp),
+    write: (config, servers) => config.put('nameserver', servers.join(' ') || undefined),
+    impact: 'live',
+  },
+  'cloud_init.dns_domain': {
+    read: ({ config }) => config.text('searchdomain'),
+    write: (config, domain) => config.put('searchdomain', domain || undefined),
+    impact: 'live',
+  },
+  'cloud_init.hostname': {
+    ...onlyInIso,
+    same: (wanted, found, { desired }) => found === '' && wanted === desired.vm.name,
+  },
+  'cloud_init.user_data': onlyInIso,
+  'cloud_init.vendor_data': onlyInIso,
+  'cloud_init.network_config': onlyInIso,
+  ignition: onlyInIso,
+} satisfies Partial<VmRules>;

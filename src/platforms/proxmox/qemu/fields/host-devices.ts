@@ -1,0 +1,86 @@
+// Serial ports, and PCI and USB devices of the host.
+
+import type { DeviceRules, Situation } from '../../../../guests/rules.ts';
+import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
+import type { Properties } from '../../properties.ts';
+import { canPlug, type ProxmoxFacts } from '../facts.ts';
+import { checkSlotCount } from './slots.ts';
+
+type Access<T extends string | boolean> = Omit<FieldRule<T, ProxmoxFacts, Properties, Properties>, 'impact'>;
+
+function flag(option: string, fallback = false): Access<boolean> {
+  return {
+    read: (device) => device.flag(option, fallback),
+    write: (device, isOn) => device.put(option, isOn, fallback),
+  };
+}
+
+function host(canonical: (text: string) => string): Access<string> {
+  return {
+    read: (device) => canonical(device.text('host').toLowerCase()),
+    write: (device, value) => device.put('host', value || undefined),
+  };
+}
+
+const mapping: Access<string> = {
+  read: (device) => device.text('mapping'),
+  write: (device, name) => device.put('mapping', name || undefined),
+  check: (name) =>
+    /^([a-z][\w-]+)?$/i.test(name) ? undefined : 'Write the name of a resource mapping, such as "gpu".',
+};
+
+export const serialFields = {
+  device: {
+    read: (port) => port.text('host').replace(/^socket$/, ''),
+    write: (port, device) => port.put('host', device || 'socket'),
+    impact: 'restart',
+  },
+} satisfies FieldRules<'serials', 'proxmox', ProxmoxFacts, Properties>;
+
+export const serialRules = {
+  fields: serialFields,
+  add: 'restart',
+  remove: 'restart',
+  checkSlot: (slot: string) => checkSlotCount(slot, { serial: 4 }),
+} satisfies DeviceRules<ProxmoxFacts>;
+
+export const pciFields = {
+  address: { ...host((text) => text.replace(/^(?=..:)/, '0000:')), impact: 'restart' },
+  mapping: { ...mapping, impact: 'restart' },
+  pcie: {
+    ...flag('pcie'),
+    check: (isOn, { desired }) =>
+      isOn && !desired.vm['proxmox.machine'].includes('q35')
+        ? 'PCI Express needs proxmox = { machine = "q35" }.'
+        : undefined,
+    impact: 'restart',
+  },
+  rom_bar: { ...flag('rombar', true), impact: 'restart' },
+  primary_gpu: { ...flag('x-vga'), impact: 'restart' },
+} satisfies FieldRules<'pci', 'proxmox', ProxmoxFacts, Properties>;
+
+export const pciRules = {
+  fields: pciFields,
+  add: 'restart',
+  remove: 'restart',
+  checkSlot: (slot: string) => checkSlotCount(slot, { pci: 16 }),
+} satisfies DeviceRules<ProxmoxFacts>;
+
+const usbPlugged = {
+  when: 'for Linux, or Windows 8 and later',
+  live: ({ facts, desired }: Situation<ProxmoxFacts>) =>
+    canPlug(facts, 'usb') && desired.vm['proxmox.hotplug'].includes('usb'),
+};
+
+export const usbFields = {
+  device: { ...host((text) => text.replaceAll('0x', '')), impact: usbPlugged },
+  mapping: { ...mapping, impact: usbPlugged },
+  usb3: { ...flag('usb3'), impact: usbPlugged },
+} satisfies FieldRules<'usb', 'proxmox', ProxmoxFacts, Properties>;
+
+export const usbRules = {
+  fields: usbFields,
+  add: usbPlugged,
+  remove: usbPlugged,
+  checkSlot: (slot: string) => checkSlotCount(slot, { usb: 14 }),
+} satisfies DeviceRules<ProxmoxFacts>;

@@ -1,0 +1,15 @@
+import { parseSlot } from '../../../../schema/slots.ts';
+
+export function keyOfSlot(slot: string): string {
+  return slot.replace(/^pci/, 'hostpci');
+}
+
+export function slotOfKey(key: string): string {
+  return key.replace(/^hostpci/, 'pci');
+}
+
+export function checkSlotCount(slot: string, counts: Readonly<Record<string, number>>): string | undefined {
+  const { bus, index } = parseSlot(slot);
+  const count = counts[bus] ?? 0;
+  return index < count ? undefined : `Proxmox VE has ${bus}0 to ${bus}${count - 1}. Use one of those.`;
+}

@@ -1,0 +1,180 @@
+import { placesIn, type Spec } from '../../../../guests/vm/spec.ts';
+import { equal } from '../../../../schema/field.ts';
+import { Properties } from '../../properties.ts';
+import { listOf } from '../../wire/values.ts';
+import type { VmRules } from '../facts.ts';
+import { descriptionIn, LONGEST_DESCRIPTION, setDescription } from '../unfinished.ts';
+import { automaticOrder, bootOrderOf } from './boot-order.ts';
+import { computeRules } from './compute.ts';
+import { firstBootRules } from './first-boot.ts';
+
+const DNS_NAME = /^(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/i;
+const OS_TYPES = { linux: 'l26', windows: 'win11', other: 'other' } as const;
+
+export function osOf(type: string): keyof typeof OS_TYPES {
+  if (/^l2[46]$/.test(type)) return 'linux';
+  return type.startsWith('w') ? 'windows' : 'other';
+}
+
+/** A property string that the user writes whole. Order does not count, nor does spelling out the default. */
+function wholeKey(key: string, bareKey: string, fallback?: string) {
+  const meaning = (text: string): Properties => {
+    const properties = Properties.parse(text, bareKey);
+    properties.put(bareKey, properties.get(bareKey), fallback);
+    return properties;
+  };
+  return {
+    read: ({ config }: { config: Properties }): string => config.text(key),
+    write(config: Properties, value: string): void {
+      const before = config.inEffect;
+      config.put(
+        key,
+        before && meaning(before.text(key)).equals(meaning(value)) ? before.get(key) : value || undefined,
+      );
+    },
+    check: (value: string): string | undefined =>
+      value === '' || value.split(',').every((part) => /^([a-z][a-z0-9_-]*=)?[\w.+-]+$/.test(part))
+        ? undefined
+        : `Write the options of Proxmox's "${key}" as it does: name=value, with commas between them and no spaces.`,
+    same: (wanted: string, found: string): boolean => meaning(wanted).equals(meaning(found)),
+  };
+}
+
+const machine = wholeKey('machine', 'type', 'pc');
+
+function hasHostDevices(spec: Spec): boolean {
+  return Object.keys({ ...spec.pci, ...spec.usb }).length > 0;
+}
+
+function foldedTags(tags: readonly string[]): string[] {
+  return [...new Set(tags.map((tag) => tag.toLowerCase()))].sort();
+}
+
+export const vmRules = {
+  name: {
+    read: ({ config, id }) => config.text('name', `VM-${id}`),
+    write: (config, name) => config.put('name', name),
+    check: (name) =>
+      name.length <= 253 && DNS_NAME.test(name)
+        ? undefined
+        : 'Proxmox VE takes only DNS names: letters, digits, hyphens and dots, such as "web-1".',
+    impact: 'live',
+  },
+  description: {
+    read: ({ config }) => descriptionIn(config).replace(/\r\n?/g, '\n').trimEnd(),
+    write: (config, text) => setDescription(config, text),
+    check: (text) =>
+      Buffer.byteLength(text) > LONGEST_DESCRIPTION
+        ? `Proxmox VE holds up to ${LONGEST_DESCRIPTION} bytes. Shorten it.`
+        : undefined,
+    impact: 'live',
+  },
+  tags: {
+    read: ({ config }) => [...new Set(listOf(config.get('tags')))].sort(),
+    write: (config, tags) => config.put('tags', tags.join(';') || undefined),
+    same: (wanted, found) => equal(foldedTags(wanted), foldedTags(found)),
+    check(tags) {
+      const bad = tags.find((tag) => !/^\w[\w+.-]*$/.test(tag));
+      return (
+        bad &&
+        `Proxmox VE takes only letters, digits and "_+.-" in a tag, and none of "+.-" first. Change ${JSON.stringify(bad)}.`
+      );
+    },
+    impact: 'live',
+  },
+  template: { read: ({ config }) => config.flag('template'), write: null, impact: 'offline' },
+  host: {
+    read: ({ node }) => node,
+    write: null,
+    impact: {
+      when: 'unless the VM has PCI or USB devices',
+      live: ({ running }) => !hasHostDevices(running),
+      otherwise: 'offline',
+    },
+  },
+  start_on_boot: {
+    read: ({ config }) => config.flag('onboot'),
+    write: (config, starts) => config.put('onboot', starts, false),
+    impact: 'live',
+  },
+  protect: { read: ({ config }) => config.flag('protection'), write: null, impact: 'live' },
+  ...computeRules,
+
+  os: {
+    read: ({ config }) => osOf(config.text('ostype')),
+    write(config, os: keyof typeof OS_TYPES, { desired }) {
+      const exact = [desired.vm['proxmox.os_type'], config.inEffect?.text('ostype', 'other')];
+      config.put('ostype', exact.find((type) => type && osOf(type) === os) ?? OS_TYPES[os], 'other');
+    },
+    impact: 'restart',
+  },
+  'proxmox.os_type': {
+    read: ({ config }) => config.text('ostype', 'other'),
+    write: (config, type) => config.put('ostype', type, 'other'),
+    check: (type, { desired }) =>
+      osOf(type) === desired.vm.os
+        ? undefined
+        : `"${type}" does not go with os = "${desired.vm.os}". Set os = "${osOf(type)}".`,
+    impact: 'restart',
+  },
+  firmware: {
+    read: ({ config }) => (config.get('bios') === 'ovmf' ? 'efi' : 'bios'),
+    write: (config, firmware) => config.put('bios', firmware === 'efi' ? 'ovmf' : 'seabios', 'seabios'),
+    impact: 'restart',
+  },
+  secure_boot: {
+    read: ({ config }) => config.get('bios') === 'ovmf' && config.inner('efidisk0', 'file').flag('pre-enrolled-keys'),
+    write: null,
+    // The keys are enrolled by making a new EFI disk, and a guest that runs still has the old one.
+    impact: 'offline',
+  },
+  tpm: { read: ({ config }) => config.has('tpmstate0'), write: null, impact: 'restart' },
+  boot_order: {
+    read: ({ config }) => bootOrderOf(config),
+    write: null,
+    same: (wanted, found, context) => wanted.length === 0 && equal(found, automaticOrder(context.found.disks)),
+    check: (slots) =>
+      slots.some((slot) => slot.startsWith('serial')) ? 'A serial port cannot boot. Remove it.' : undefined,
+    impact: {
+      when: 'when it only loses a NIC that is removed',
+      live({ from, to, desired }) {
+        const slots = placesIn(desired).map((place) => place.slot);
+        return equal(
+          to,
+          from.filter((slot) => slots.includes(slot)),
+        );
+      },
+    },
+  },
+  agent: {
+    read: ({ config }) => config.inner('agent', 'enabled').flag('enabled'),
+    write: (config, isOn) =>
+      config.edit('agent', 'enabled', (agent) =>
+        agent.put('enabled', isOn, agent.entries().length > 1 ? undefined : false),
+      ),
+    impact: 'restart',
+  },
+  ...firstBootRules,
+
+  'proxmox.vm_id': { read: ({ id }) => Number(id), write: null, impact: 'fixed' },
+  'proxmox.pool': { read: ({ pool }) => pool, write: null, impact: 'live' },
+  'proxmox.machine': {
+    ...machine,
+    // Proxmox pins the machine version of a Windows guest by itself.
+    same: (wanted, found, { desired }) =>
+      machine.same(wanted, found) ||
+      (desired.vm.os === 'windows' &&
+        machine.same(
+          wanted,
+          found.replace(/pc-(?:i440fx|(q35))-[\d.]+(\+pve\d+)?/, (_, q35) => q35 ?? 'pc'),
+        )),
+    impact: 'restart',
+  },
+  'proxmox.scsi_controller': {
+    read: ({ config }) => config.text('scsihw', 'lsi') as Spec['vm']['proxmox.scsi_controller'],
+    write: (config, controller) => config.put('scsihw', controller, 'lsi'),
+    impact: 'restart',
+  },
+  'proxmox.display': { ...wholeKey('vga', 'type', 'std'), impact: 'restart' },
+  'proxmox.startup': { ...wholeKey('startup', 'order'), impact: 'live' },
+} satisfies VmRules;

@@ -1,0 +1,63 @@
+// Finding the VM that a killed apply left behind, before making it a second time.
+
+import { listInWords, Refusal } from '../../../schema/problem.ts';
+import type { Task } from '../../driver.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { configById, listVms, type VmAddress, type VmConfig } from '../cluster/vms.ts';
+import { isRunning, isTaskOf, taskSubject } from '../wire/tasks.ts';
+import { mapFew, poll } from '../wire/waiting.ts';
+import { markIn } from './unfinished.ts';
+import { seedIsosOf } from './update/seed.ts';
+
+// The clones may as well be those of another run with the same login, which must not hold this one up for long.
+const CLONE_PATIENCE_MS = 120_000;
+
+/**
+ * A clone outlives the apply that began it, and has no name or mark until its first disk is copied. So this waits for
+ * our user's clones of `source` that were under way before this process began any.
+ */
+export async function awaitEarlierClones(cluster: Cluster, source: VmAddress, task: Task): Promise<void> {
+  const { api } = cluster;
+  const { signal } = task;
+  const earlier = await cluster.on(source.node).cloneTasks.once(signal);
+  let running = earlier.filter((upid) => isTaskOf(api, upid) && taskSubject(upid) === source.id);
+  await poll(signal, async (elapsedMs) => {
+    running = (await mapFew(running, async (upid) => ((await isRunning(api, upid, signal)) ? [upid] : []))).flat();
+    return running.length === 0 || elapsedMs > CLONE_PATIENCE_MS || undefined;
+  });
+  if (running.length === 0) return;
+  task.warn(
+    `An earlier clone of VM ${source.id} is still being made (${listInWords(running)}). ` +
+      "If a killed apply began it, it is in nobody's state: delete it once it is made.",
+  );
+}
+
+/**
+ * Making another would leave an unfinished VM behind for good, in nobody's state. A finished one is probably meant to
+ * share the name, but a CLI can also be killed before it has saved its state.
+ */
+export async function checkNamesakes(
+  cluster: Cluster,
+  name: string,
+  how: 'recent' | 'fresh',
+  task: Task,
+): Promise<void> {
+  const { signal } = task;
+  const listed = (await listVms(cluster, how, signal)).filter((vm) => vm.name === name && vm.status !== 'unknown');
+  const configs = await mapFew(listed, ({ id }) => configById(cluster, id, signal));
+  const namesakes = configs.flatMap((config) => (config?.stored.get('name') === name ? config : []));
+  const isUnfinished = ({ stored }: VmConfig): boolean => {
+    const mark = markIn(stored);
+    return mark !== undefined && !cluster.marks.has(mark);
+  };
+  const vm = namesakes.find(isUnfinished) ?? namesakes.find(({ stored }) => !markIn(stored));
+  if (!vm) return;
+  const seeds = await seedIsosOf(cluster, vm, signal);
+  const advice =
+    `import it with the id ${vm.id}, or delete it with "qm destroy ${vm.id}" once it is stopped` +
+    `${seeds.length > 0 ? `, and ${listInWords(seeds)} too` : ''}.`;
+  const subject = `VM ${vm.id} on ${vm.node} has this name`;
+  if (!isUnfinished(vm)) return task.warn(`${subject} too. If it is in nobody's state, ${advice}`);
+  const message = `${subject}, and is unfinished. Unless the apply that made it is still running, ${advice}`;
+  throw new Refusal({ path: ['name'], message });
+}

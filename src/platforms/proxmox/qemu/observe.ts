@@ -1,0 +1,102 @@
+import type { Observation, PowerState, VmRef } from '../../../guests/observation.ts';
+import type { BySlot, PartialSpec } from '../../../guests/vm/spec.ts';
+import type { Observed, Task } from '../../driver.ts';
+import { readFields } from '../../shared/field-rules.ts';
+import type { Cluster, Guest } from '../cluster/cluster.ts';
+import { atVm, isSameVm, readConfig, type VmConfig } from '../cluster/vms.ts';
+import type { Properties } from '../properties.ts';
+import { DISK_KEY, isBorrowed, kindOf, sizeOf, volumeAt } from '../volumes/names.ts';
+import { factsOf, type VmSource } from './facts.ts';
+import { onlyFollowsDrives } from './fields/boot-order.ts';
+import { diskFields } from './fields/disks.ts';
+import { pciFields, serialFields, usbFields } from './fields/host-devices.ts';
+import { nativeFields, nativeKeysIn } from './fields/native.ts';
+import { addressKeyOf, nicFields } from './fields/nics.ts';
+import { slotOfKey } from './fields/slots.ts';
+import { vmRules } from './fields/vm.ts';
+import { readStatus } from './power.ts';
+
+export type ProxmoxVm = Observed<VmConfig>;
+
+// From this many VMs on, one list of each node's VMs is cheaper than asking for each VM's status.
+const FLEET_SIZE = 4;
+
+/** A refresh of many VMs shares the cluster's index and each node's list, and so costs one request for each VM. */
+export async function observe(
+  cluster: Cluster,
+  vm: VmRef,
+  { signal, isRefresh }: Task,
+): Promise<ProxmoxVm | undefined> {
+  const isFleet = isRefresh && cluster.refreshed++ >= FLEET_SIZE;
+
+  const readPower = async (guest: Guest): Promise<{ power: PowerState; pid: string }> => {
+    const listed = isFleet ? (await cluster.on(guest.node).vms.sinceLastWrite(signal)).get(vm.id) : undefined;
+    // A node's list shows a paused VM as running. The index does tell, a little late.
+    if (!listed || !['running', 'stopped', 'unknown'].includes(guest.status))
+      return readStatus(cluster.api, guest, signal);
+    return { power: listed.status === 'stopped' ? 'off' : 'on', pid: listed.pid };
+  };
+  const read = async (guest: Guest): Promise<ProxmoxVm | undefined> => {
+    const [config, { power, pid }] = await Promise.all([readConfig(cluster.api, guest, signal), readPower(guest)]);
+    return isSameVm(config, vm.uuid)
+      ? { ...observationOf(config, guest.pool), power, boot: pid, native: config }
+      : undefined;
+  };
+  return atVm(cluster, vm.id, signal, read, isRefresh ? 'sinceLastWrite' : 'fresh');
+}
+
+export function observationOf(vm: VmConfig, pool: string): Omit<Observation, 'power' | 'boot'> {
+  const { id, uuid, node } = vm;
+  const stored = specOf({ id, node, pool, config: vm.stored }, vm);
+  const whole = vm.running.equals(vm.stored) ? stored : specOf({ id, node, pool, config: vm.running }, vm);
+  const running = { ...whole, nics: nicsOf(vm.running, { withAddresses: false }) };
+  const bootOrder = onlyFollowsDrives(vm.stored, vm.running) ? undefined : running.vm.boot_order;
+  const borrowed = Object.entries(stored.disks ?? {}).filter(([, disk]) => disk.volume && isBorrowed(disk.volume, id));
+  return {
+    id,
+    uuid,
+    host: node,
+    stored,
+    running: { ...running, vm: { ...running.vm, boot_order: bootOrder } },
+    borrowed: borrowed.map(([slot]) => slot),
+    facts: factsOf(vm),
+  };
+}
+
+function each<T>(keys: readonly string[], read: (key: string) => T): BySlot<T> {
+  return Object.fromEntries(keys.map((key) => [slotOfKey(key), read(key)]));
+}
+
+function nicsOf(config: Properties, { withAddresses }: { readonly withAddresses: boolean }): PartialSpec['nics'] {
+  return each(config.keys(/^net\d+$/), (key) =>
+    readFields('nics', nicFields, {
+      options: config.inner(key, 'model'),
+      addresses: withAddresses ? config.inner(addressKeyOf(key), '') : undefined,
+    }),
+  );
+}
+
+function specOf(source: VmSource, { running }: VmConfig): PartialSpec {
+  const { config } = source;
+  return {
+    vm: readFields('vm', vmRules, source),
+    disks: each(config.keys(DISK_KEY), (slot) => {
+      const options = config.inner(slot, 'file');
+      const kind = kindOf(options);
+      const disk = { ...readFields('disks', diskFields, { slot, options }), kind };
+      if (kind !== 'volume') return disk;
+      // A resize does not reach the size that is noted in a pending change of the same disk.
+      const volume = options.text('file');
+      return {
+        ...disk,
+        volume,
+        size: volumeAt(running, slot) === volume ? sizeOf(running.inner(slot, 'file')) : disk.size,
+      };
+    }),
+    nics: nicsOf(config, { withAddresses: true }),
+    serials: each(config.keys(/^serial\d+$/), (key) => readFields('serials', serialFields, config.inner(key, 'host'))),
+    pci: each(config.keys(/^hostpci\d+$/), (key) => readFields('pci', pciFields, config.inner(key, 'host'))),
+    usb: each(config.keys(/^usb\d+$/), (key) => readFields('usb', usbFields, config.inner(key, 'host'))),
+    'proxmox.config': each(nativeKeysIn(config), (key) => readFields('proxmox.config', nativeFields, { key, config })),
+  };
+}

@@ -1,0 +1,73 @@
+// Which node can reach what a VM needs. A volume's id does not name its node, so each node is asked.
+
+import type { Policy } from '../../../guests/policy-fields.ts';
+import type { Disk, Spec } from '../../../guests/vm/spec.ts';
+import type { Problem } from '../../../schema/problem.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { findVolume, storageNamed } from '../cluster/storage.ts';
+import { findVm } from '../cluster/vms.ts';
+import { volumeAt } from '../volumes/names.ts';
+
+const CONTENTS = { image: ['import', 'images'], attach: ['images'], iso: ['iso'] } as const;
+
+function contentKeyOf(disk: Disk): keyof typeof CONTENTS | undefined {
+  return (['image', 'attach', 'iso'] as const).find((key) => disk[key]);
+}
+
+/** The volume that a disk is copied from, or is. Empty if it needs none, and undefined if the node has no such volume. */
+export async function locateContent(
+  cluster: Cluster,
+  node: string,
+  disk: Disk,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  if (disk['copy_of.vm']) {
+    // Proxmox copies a VM's disk only on that VM's node, even from shared storage.
+    const source = await findVm(cluster, disk['copy_of.vm'], signal);
+    return (source?.node === node && volumeAt(source.stored, disk['copy_of.slot'])) || undefined;
+  }
+  const key = contentKeyOf(disk);
+  return key ? findVolume(cluster, node, disk[key], CONTENTS[key], signal) : '';
+}
+
+/** Empty for what is no full clone, and for one that stays on its source's storage. */
+export function cloneStorage(cluster: Cluster, policy: Policy): string {
+  return policy['clone.vm'] && !policy['clone.linked'] ? policy['clone.storage'] || cluster.defaultStorage : '';
+}
+
+export function missingContent(slot: string, disk: Disk, node: string): Problem {
+  const key = contentKeyOf(disk);
+  if (!key) {
+    const name = disk['copy_of.vm'];
+    const message = `Proxmox VE copies a disk only on the node of its VM, and "${name}" is not on ${node}. Bring the two together, or use image.`;
+    return { path: ['disks', slot, 'copy_of'], message, missing: { kind: 'vm', name } };
+  }
+  const message = `Node ${node} has no volume "${disk[key]}". Give the id of one that exists, on that node or on shared storage.`;
+  return { path: ['disks', slot, key], message, missing: { kind: 'volume', name: disk[key] } };
+}
+
+/**
+ * The node on which to make a VM: its host, or else the first that has all it needs. Where only another node can read
+ * an image, the VM is made there, and the update that follows migrates it.
+ */
+export async function nodeForNewVm(cluster: Cluster, desired: Spec, signal: AbortSignal): Promise<string> {
+  const { host } = desired.vm;
+  const online = await cluster.onlineNodes(signal);
+  const candidates = [...new Set(host ? [host, ...online] : online)];
+  const disks = Object.values(desired.disks);
+  const fits = async (node: string): Promise<boolean> => {
+    for (const disk of host ? disks.filter((each) => each.image || each['copy_of.vm']) : disks) {
+      const storage = disk.storage || (disk.kind === 'volume' && !disk.attach ? cluster.defaultStorage : '');
+      if (!host && storage && !(await storageNamed(cluster, node, storage, signal))?.active) return false;
+      if ((await locateContent(cluster, node, disk, signal)) === undefined) return false;
+    }
+    const bridges = Object.values(desired.nics).flatMap(({ network }) => network || []);
+    if (host || bridges.length === 0) return true;
+    const networks = await cluster.on(node).networks.lately(signal);
+    return bridges.every((bridge) => networks.some(({ name }) => name === bridge));
+  };
+  for (const node of candidates.length > 1 ? candidates : []) if (await fits(node)) return node;
+  const [first] = candidates;
+  if (first === undefined) throw new Error('No node of the cluster is online.');
+  return first;
+}

@@ -1,0 +1,128 @@
+// What a proposal needs of the API's user. Pure. Where rights cannot be told for sure, Proxmox is left to refuse.
+
+import type { Difference } from '../../../guests/change.ts';
+import { waitsForAddress } from '../../../guests/policy-fields.ts';
+import { valuesAt } from '../../../guests/vm/spec.ts';
+import type { Path, Problem } from '../../../schema/problem.ts';
+import type { Proposal } from '../../driver.ts';
+import { flagOf, type Row, rowOf } from '../wire/values.ts';
+
+export interface Need {
+  readonly attribute: Path;
+  /** The path in Proxmox's access list. */
+  readonly on: string;
+  /** Any one of these serves. */
+  readonly privileges: readonly string[];
+}
+
+const ROOT_ONLY_KEYS =
+  /^(args|hookscript|affinity|arch|hugepages|keephugepages|ivshmem|spice_enhancements|amd-sev|intel-tdx|parallel\d+)$/;
+
+/** By the attribute's path. */
+const PRIVILEGES: readonly (readonly [RegExp, ...string[]])[] = [
+  [/^(cpus|max_cpus|cpu_\w+|proxmox\.(cpu_flags|numa)|proxmox\.config\.(cpulimit|cpuunits|numa\d*))$/, 'VM.Config.CPU'],
+  [/^(memory|min_memory|proxmox\.config\.(shares|allow-ksm))$/, 'VM.Config.Memory'],
+  [/^max_memory$/, 'VM.Config.CPU'],
+  [/^(max_cpus|max_memory|serials|pci|usb|proxmox\.(machine|hotplug|scsi_controller|display))\b/, 'VM.Config.HWType'],
+  [/^proxmox\.config\.(acpi|kvm|smbios1|tablet|watchdog|audio0|rng0)$/, 'VM.Config.HWType'],
+  [/^(name|description|tags|start_on_boot|protect|os|firmware|agent|proxmox\.(os_type|startup))$/, 'VM.Config.Options'],
+  [/^(firmware|secure_boot|tpm|boot_order)$/, 'VM.Config.Disk'],
+  [/^nics\.\w+(\.(?!ipv)\w+)?$/, 'VM.Config.Network'],
+  [
+    /^(cloud_init\.(user|password|ssh_keys|dns_\w+)|nics\.\w+\.ipv.*|proxmox\.config\.ci\w+)$/,
+    'VM.Config.Cloudinit',
+    'VM.Config.Network',
+  ],
+  [/^template$/, 'VM.Allocate'],
+  [/^power$/, 'VM.PowerMgmt'],
+];
+
+function privilegesFor(difference: Difference, { desired, vm }: Proposal): (readonly string[])[] {
+  const attribute = difference.path.join('.');
+  if (attribute === 'host') return vm ? [['VM.Migrate']] : [];
+  if (difference.part !== 'disks')
+    return PRIVILEGES.flatMap(([pattern, ...any]) => (pattern.test(attribute) ? [any] : []));
+  if (difference.action === 'remove')
+    return [difference.deletes ? ['VM.Config.Disk'] : ['VM.Config.Disk', 'VM.Config.CDROM']];
+  const kind = desired.disks[difference.slot]?.kind;
+  return [[kind === 'cdrom' || kind === 'seed' ? 'VM.Config.CDROM' : 'VM.Config.Disk']];
+}
+
+/** What is needed on the VM itself, and on the cluster as a whole. */
+export function needsOf(proposal: Proposal): Need[] {
+  const { vm, differences, desired, policy } = proposal;
+  const on = `/vms/${vm?.id ?? (desired.vm['proxmox.vm_id'] || '*')}`;
+  const needs = differences.flatMap((difference): Need[] => {
+    const attribute = difference.path;
+    const own = privilegesFor(difference, proposal).map((privileges) => ({ attribute, on, privileges }));
+    const mapping = difference.action === 'remove' ? undefined : valuesAt(desired, difference)?.mapping;
+    if (mapping)
+      return [...own, { attribute, on: `/mapping/${difference.part}/${mapping}`, privileges: ['Mapping.Use'] }];
+    if (attribute.join('.') === 'proxmox.startup') return [...own, { attribute, on: '/', privileges: ['Sys.Modify'] }];
+    if (attribute.join('.') !== 'proxmox.pool' || !desired.vm['proxmox.pool']) return own;
+    const pool = `/pool/${desired.vm['proxmox.pool']}`;
+    return [['Pool.Audit'], ...(vm ? [['Pool.Allocate']] : [])].map((privileges) => ({
+      attribute,
+      on: pool,
+      privileges,
+    }));
+  });
+  const need = (attribute: string, ...privileges: string[]): number =>
+    needs.push({ attribute: [attribute], on, privileges });
+  if (!vm) need('name', 'VM.Allocate');
+  if (!vm && desired.vm.power !== 'off') need('power', 'VM.PowerMgmt');
+  // VM.Monitor is what Proxmox VE 8 has instead of the agent's own privileges.
+  const everything = ['VM.GuestAgent.Unrestricted', 'VM.Monitor'];
+  if (desired.vm.agent && waitsForAddress(policy)) need('wait_for', 'VM.GuestAgent.Audit', ...everything);
+  if (policy['wait_for.cloud_init']) need('wait_for', 'VM.GuestAgent.FileRead', ...everything);
+  return needs;
+}
+
+/** `permissions` has the paths with entries of their own. Any other inherits from the nearest of those above it. */
+export function isGranted(permissions: Row, on: string, privilege: string): boolean {
+  for (let at = on; ; at = at.replace(/\/[^/]*$/, '') || '/') {
+    if (Object.hasOwn(permissions, at)) {
+      const inherits = rowOf(permissions[at])[privilege];
+      return at === on ? inherits !== undefined : flagOf(inherits);
+    }
+    if (at === '/') return false;
+  }
+}
+
+export function missingPrivileges(needs: readonly Need[], permissions: Row, user: string, isNew: boolean): Problem[] {
+  // A new VM also gets the rights of its pool, which may not be known yet.
+  const pools = isNew ? Object.keys(permissions).filter((at) => at.startsWith('/pool/')) : [];
+  const problems = new Map<string, Problem>();
+  for (const { attribute, on, privileges } of needs) {
+    const places = on.startsWith('/vms/') ? [on, ...pools] : [on];
+    if (places.some((at) => privileges.some((privilege) => isGranted(permissions, at, privilege)))) continue;
+    const where = on.replace('/*', '');
+    const name = privileges.includes('VM.Monitor') ? `${privileges[0]} (VM.Monitor on Proxmox VE 8)` : privileges[0];
+    const message = `${user} lacks the privilege ${name} on ${where}. Grant it; a token with privilege separation needs it as well as its user.`;
+    if (!problems.has(message)) problems.set(message, { path: attribute, message });
+  }
+  return [...problems.values()];
+}
+
+export function rootOnlySettings({ differences, desired }: Proposal, user: string): Problem[] {
+  if (user === 'root@pam') return [];
+  return differences.flatMap((difference) => {
+    const { part, slot, path } = difference;
+    const values = valuesAt(desired, difference);
+    const isRaw = {
+      'proxmox.config': ROOT_ONLY_KEYS.test(slot),
+      pci: values?.address,
+      usb: values?.device && values.device !== 'spice',
+      serials: values?.device,
+      disks:
+        difference.action !== 'remove' && [values?.device, values?.image].some((each) => String(each).startsWith('/')),
+    }[part as string];
+    if (!isRaw) return [];
+    const instead =
+      part === 'pci' || part === 'usb'
+        ? 'Make a resource mapping for the device and give it in mapping, or log'
+        : 'Log';
+    const message = `Proxmox VE lets only root set this, and no token is root, not even root's own. ${instead} in with username = "root@pam" and its password.`;
+    return [{ path, message }];
+  });
+}

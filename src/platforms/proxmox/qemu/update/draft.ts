@@ -1,0 +1,61 @@
+// From changes to the keys that express them. Pure.
+
+import type { Difference } from '../../../../guests/change.ts';
+import { type Place, type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { writeFields } from '../../../shared/field-rules.ts';
+import { Properties } from '../../properties.ts';
+import { diskFields } from '../fields/disks.ts';
+import { pciFields, serialFields, usbFields } from '../fields/host-devices.ts';
+import { nativeFields, setNativeKey } from '../fields/native.ts';
+import { addressKeyOf, nicFields } from '../fields/nics.ts';
+import { keyOfSlot } from '../fields/slots.ts';
+import { vmRules } from '../fields/vm.ts';
+
+/** The keys of one request. */
+export interface Patch {
+  readonly set?: Readonly<Record<string, string>>;
+  readonly remove?: readonly string[];
+  /** Removed drives take their volumes with them. */
+  readonly force?: boolean;
+  readonly revert?: readonly string[];
+}
+
+export function keysOf({ set = {}, remove = [], revert = [] }: Patch): string[] {
+  return [...Object.keys(set), ...remove, ...revert];
+}
+
+export function patchBetween(from: Properties, to: Properties): Patch {
+  return {
+    set: Object.fromEntries(to.entries().filter(([key, value]) => from.get(key) !== value)),
+    remove: from.entries().flatMap(([key]) => (to.has(key) ? [] : key)),
+  };
+}
+
+export function copyOf(config: Properties, running: Properties): Properties {
+  return new Properties(config.entries(), running);
+}
+
+const HOST_DEVICES = { serials: serialFields, pci: pciFields, usb: usbFields };
+
+/** Writes into `draft` all that takes no more than setting keys. Drives are added, and devices removed, elsewhere. */
+export function draftSettings(draft: Properties, differences: readonly Difference[], desired: Spec): Properties {
+  const update = { changes: differences.map((difference) => ({ ...difference, impact: 'none' as const })), desired };
+  writeFields(vmRules, draft, VM, update);
+  for (const { part, slot, action } of differences) {
+    const place: Place = { part, slot };
+    if (part === 'proxmox.config') {
+      if (action === 'remove') setNativeKey({ key: slot, config: draft }, undefined);
+      else writeFields(nativeFields, { key: slot, config: draft }, place, update);
+    } else if (part === 'nics') {
+      draft.edit(addressKeyOf(slot), '', (addresses) => {
+        if (action === 'remove') for (const [option] of addresses.entries()) addresses.put(option, undefined);
+        else draft.edit(slot, 'model', (options) => writeFields(nicFields, { options, addresses }, place, update));
+      });
+    } else if (part === 'disks' && action === 'set' && draft.has(slot)) {
+      draft.edit(slot, 'file', (options) => writeFields(diskFields, options, place, update));
+    } else if ((part === 'serials' || part === 'pci' || part === 'usb') && action !== 'remove') {
+      draft.edit(keyOfSlot(slot), 'host', (options) => writeFields(HOST_DEVICES[part], options, place, update));
+    }
+  }
+  return draft;
+}

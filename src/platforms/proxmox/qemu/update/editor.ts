@@ -1,0 +1,73 @@
+import { EditConflict } from '../../../driver.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import { readConfig, type VmConfig, vmPath } from '../../cluster/vms.ts';
+import type { Properties } from '../../properties.ts';
+import { STALE_DIGEST, says } from '../../wire/errors.ts';
+import { perform, type Write } from '../../wire/perform.ts';
+import { copyOf, keysOf, type Patch, patchBetween } from './draft.ts';
+
+// Work on these can outlast the 30 seconds that a synchronous request gets.
+const DRIVE_KEY = /^(scsi|virtio|sata|ide|unused|efidisk|tpmstate)\d+$/;
+const PLUGGED_KEY = /^(net\d+|usb\d+|vcpus|memory)$/;
+
+/** A series of writes to one VM. Each carries the digest of the reading before it. */
+export class Editor {
+  hasWritten = false;
+
+  constructor(
+    readonly cluster: Cluster,
+    public vm: VmConfig,
+    readonly isRunning: boolean,
+    readonly signal: AbortSignal,
+  ) {}
+
+  async reload(node = this.vm.node): Promise<void> {
+    this.vm = await readConfig(this.cluster.api, { node, id: this.vm.id }, this.signal);
+  }
+
+  /** Sends the keys that `change` alters in the stored configuration. */
+  edit(change: (draft: Properties) => void): Promise<void> {
+    const draft = copyOf(this.vm.stored, this.vm.running);
+    change(draft);
+    return this.write(patchBetween(this.vm.stored, draft));
+  }
+
+  async write(patch: Patch): Promise<void> {
+    const keys = keysOf(patch);
+    if (keys.length === 0) return;
+    const isSlow = keys.some((key) => DRIVE_KEY.test(key) || (this.isRunning && PLUGGED_KEY.test(key)));
+    await this.run('/config', isSlow ? ['qmconfig'] : [], {
+      method: isSlow ? 'POST' : 'PUT',
+      params: {
+        ...patch.set,
+        delete: patch.remove?.join(',') || undefined,
+        revert: patch.revert?.join(',') || undefined,
+        force: patch.force || undefined,
+        digest: this.vm.digest,
+      },
+      doneIf: STALE_DIGEST,
+      cancellable: Object.values(patch.set ?? {}).some((value) => value.includes('import-from=')),
+    });
+  }
+
+  /** Any write below the VM's path. `types` are those of the task that it starts. */
+  async run(below: string, types: readonly string[], write: Omit<Write, 'path'>): Promise<void> {
+    await this.send(below, types, write);
+    await this.reload();
+  }
+
+  /** As `run`, for a write after which the VM may be elsewhere. */
+  async send(below: string, types: readonly string[], write: Omit<Write, 'path'>): Promise<unknown> {
+    const { node, id } = this.vm;
+    const task = types.length > 0 ? { node, id, types } : undefined;
+    try {
+      return await perform(this.cluster.api, { path: vmPath(this.vm, below), task, ...write }, this.signal);
+    } catch (error) {
+      if (!says(error, STALE_DIGEST)) throw error;
+      const message = `VM ${id} was edited by someone else during the apply. Plan again.`;
+      throw this.hasWritten ? new Error(message, { cause: error }) : new EditConflict(message);
+    } finally {
+      this.hasWritten = true;
+    }
+  }
+}

@@ -1,0 +1,85 @@
+import { chooseStorage, storageNamed } from '../../cluster/storage.ts';
+import { DISK_KEY, isSeedIso, kindOf, ownerOf, storageOf, volumeAt, volumesIn } from '../../volumes/names.ts';
+import { taskType } from '../../wire/tasks.ts';
+import { needsSeedIso } from '../fields/first-boot.ts';
+import { cloneStorage } from '../placement.ts';
+import { awaitStatus } from '../power.ts';
+import { blaming, insertMedium, moveDisk } from './disks.ts';
+import { ejectSeed, seedSlotIn } from './seed.ts';
+import type { Work } from './work.ts';
+
+// The HA manager looks for work every ten seconds, and ignores what its rules forbid without a word.
+const HA_PATIENCE_MS = 60_000;
+
+export async function migrate(work: Work): Promise<void> {
+  const { editor, desired } = work;
+  const { cluster, signal } = editor;
+  const [origin, target] = [editor.vm.node, desired.vm.host];
+  const targetstorage = await storageMap(work, target);
+  await ejectWhatIsReplaced(work);
+
+  const upid = await editor.send('/migrate', ['qmigrate', 'hamigrate'], {
+    method: 'POST',
+    params: {
+      target,
+      targetstorage,
+      online: editor.isRunning || undefined,
+      'with-local-disks': editor.isRunning || undefined,
+    },
+    cancellable: true,
+  });
+  let lastSignMs = 0;
+  const { node } = await awaitStatus(cluster, editor.vm.id, signal, (status, elapsedMs) => {
+    if (status.lock !== '' || /migrate|relocate/.test(status.haState ?? '')) lastSignMs = elapsedMs;
+    else if (status.node === target || taskType(upid) !== 'hamigrate') return true;
+    return elapsedMs - lastSignMs > HA_PATIENCE_MS;
+  });
+  await editor.reload(node);
+  if (node !== target) {
+    throw new Error(`VM ${editor.vm.id} is still on ${node}. See its tasks, and whether its HA rules allow ${target}.`);
+  }
+  if (work.isNew) await finishCloneStorage(work, origin);
+}
+
+/** A clone cannot be made on a storage that its source's node lacks, so its volumes get there only now. */
+async function finishCloneStorage({ editor, policy }: Work, origin: string): Promise<void> {
+  const { cluster, signal } = editor;
+  const wanted = cloneStorage(cluster, policy);
+  if (!wanted || (await storageNamed(cluster, origin, wanted, signal))) return;
+  for (const [key, volume] of volumesIn(editor.vm.stored)) {
+    if (ownerOf(volume) === editor.vm.id) await moveDisk(editor, key, { storage: wanted });
+  }
+}
+
+/** Proxmox does not migrate a VM with a local CD. Later steps put in what these drives are to hold. */
+async function ejectWhatIsReplaced({ editor, desired, changes, task }: Work): Promise<void> {
+  const { cluster, vm, signal } = editor;
+  for (const slot of vm.stored.keys(DISK_KEY)) {
+    const volume = volumeAt(vm.stored, slot);
+    if (!volume.includes(':iso/') || (await storageNamed(cluster, vm.node, storageOf(volume), signal))?.shared)
+      continue;
+    const isRewritten =
+      needsSeedIso(desired) || changes.some(({ path }) => /^(cloud_init|ignition)$/.test(path[0] ?? ''));
+    if (isSeedIso(volume) && slot === seedSlotIn(desired) && isRewritten) await ejectSeed(editor, slot, task);
+    else if (changes.some(({ path }) => path.join('.') === `disks.${slot}.iso`)) await insertMedium(editor, slot, '');
+  }
+}
+
+/** For local storages that the target lacks: where their disks are meant to be. */
+async function storageMap({ editor, desired, policy, isNew }: Work, target: string): Promise<string | undefined> {
+  const { cluster, vm, signal } = editor;
+  const volumes = volumesIn(vm.running).filter(
+    ([key, volume]) => kindOf(vm.running.inner(key, 'file')) !== 'cdrom' && !isSeedIso(volume),
+  );
+  const pairs: string[] = [];
+  for (const name of new Set(volumes.map(([, volume]) => storageOf(volume)).filter(Boolean))) {
+    if (await storageNamed(cluster, target, name, signal)) continue;
+    const slots = volumes.filter(([, volume]) => storageOf(volume) === name).map(([slot]) => slot);
+    const declared = slots.map((slot) => desired.disks[slot]?.storage).find((storage) => storage && storage !== name);
+    // An existing disk never moves unasked: without a declared storage this fails, and lists the choices.
+    const wanted = declared ?? (isNew ? policy['clone.storage'] : name);
+    const storage = await chooseStorage(cluster, target, 'images', wanted, signal).catch(blaming('host'));
+    pairs.push(`${name}:${storage.name}`);
+  }
+  return pairs.join(',') || undefined;
+}

@@ -1,0 +1,72 @@
+import type { Change } from '../../../../guests/change.ts';
+import { type Path, Refusal } from '../../../../schema/problem.ts';
+import type { Task, Update } from '../../../driver.ts';
+import { isAllocation, volumeAt } from '../../volumes/names.ts';
+import { ApiError } from '../../wire/errors.ts';
+import { pathOfKey } from '../fields/native.ts';
+import { keyOfSlot } from '../fields/slots.ts';
+import type { Patch } from './draft.ts';
+import type { Editor } from './editor.ts';
+
+/** One update under way. */
+export interface Work extends Update {
+  readonly editor: Editor;
+  readonly task: Task;
+  /** Live changes that the guest did not take, which later steps leave alone. */
+  readonly refused: { readonly path: Path; readonly reason: string }[];
+  /** Volumes of ours that Proxmox has set aside as unused, and that are to go. */
+  readonly discarded: Set<string>;
+}
+
+const KEYS_OF_SETTINGS: Readonly<Record<string, string>> = { cpus: 'vcpus', min_memory: 'balloon' };
+
+export function sets(changes: readonly Change[], ...keys: string[]): boolean {
+  return changes.some((change) => change.action === 'set' && change.part === 'vm' && keys.includes(change.key));
+}
+
+export function wasRefused({ refused }: Work, { path }: Change): boolean {
+  return refused.some((each) => each.path.join('.') === path.join('.'));
+}
+
+function keyOf(change: Change): string {
+  return change.part === 'vm' && change.action === 'set'
+    ? (KEYS_OF_SETTINGS[change.key] ?? change.key)
+    : keyOfSlot(change.slot);
+}
+
+/** Proxmox names the keys whose values it refuses. The user knows them by their attributes. */
+function blamingKeys(error: ApiError, patch: Patch): Error {
+  const keys = Object.keys(patch.set ?? {}).filter((key) => error.status === 400 && error.detail.includes(` ${key}: `));
+  return keys.length > 0
+    ? new Refusal(...keys.map((key) => ({ path: pathOfKey(key), message: error.message })))
+    : error;
+}
+
+/**
+ * Writes a patch for `changes`. Where Proxmox cannot apply a key it leaves it pending, applies the others and reports
+ * an error. That suits a change that is meant to wait; any other is taken back, so that nothing stays pending unseen.
+ */
+export async function writeChanges(work: Work, patch: Patch, changes: readonly Change[]): Promise<void> {
+  const { editor } = work;
+  try {
+    await editor.write(patch);
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const failed = [...error.detail.matchAll(/(\w+): (?:hotplug problem|unable to apply pending)/g)].map(
+      ([, key = '']) => key,
+    );
+    if (failed.length === 0) throw blamingKeys(error, patch);
+    await editor.reload();
+    const live = changes.filter(({ impact }) => impact === 'live');
+    if (editor.isRunning && live.length === 0) return;
+
+    // A failed memory unplug is reported under the module's name.
+    const keys = failed.map((key) => key.replace(/^dimm\d+$/, 'memory'));
+    const allocated = keys.filter((key) => isAllocation(patch.set?.[key] ?? ''));
+    for (const key of allocated) work.discarded.add(volumeAt(editor.vm.stored, key));
+    await editor.write({ revert: keys });
+    if (!editor.isRunning) throw error;
+    const named = live.filter((change) => keys.includes(keyOf(change)));
+    work.refused.push(...(named.length > 0 ? named : live).map(({ path }) => ({ path, reason: error.message })));
+  }
+}

@@ -1,0 +1,98 @@
+// What the names of volumes and drives say. Pure.
+
+import type { Disk } from '../../../guests/vm/spec.ts';
+import { GiB, KiB, MiB, TiB } from '../../../schema/units.ts';
+import type { Properties } from '../properties.ts';
+
+export const DISK_KEY = /^(scsi|virtio|sata|ide)\d+$/;
+export const UNUSED_KEY = /^unused\d+$/;
+export const FIRMWARE_KEY = /^(efidisk|tpmstate)\d+$/;
+
+/** Nothing that would end a property, and so start another. */
+export const SAFE_IN_PROPERTY = /^[^,=]*$/;
+
+const UNITS: Readonly<Record<string, number>> = { K: KiB, M: MiB, G: GiB, T: TiB };
+
+export function volumeAt(config: Properties, key: string): string {
+  return config.inner(key, 'file').text('file');
+}
+
+/** Every volume that the configuration refers to, by key. */
+export function volumesIn(config: Properties): [key: string, volume: string][] {
+  const keys = [DISK_KEY, UNUSED_KEY, FIRMWARE_KEY].flatMap((pattern) => config.keys(pattern));
+  return keys.map((key) => [key, volumeAt(config, key)]);
+}
+
+/** Empty for what is no volume: a host's path, `none`, a bare file name. */
+export function storageOf(volume: string): string {
+  return /^([a-z][\w.-]*):/i.exec(volume)?.[1] ?? '';
+}
+
+export function fileNameOf(volume: string): string {
+  return volume.replace(/^.*[:/]/, '');
+}
+
+/** The VMID whose destruction takes the volume with it. A linked clone's id names its base first. */
+export function ownerOf(volume: string): string {
+  if (storageOf(volume) === '' || /^[^:]+:(iso|import)\//.test(volume)) return '';
+  return (/[:/](\d+)\/[^/]+$/.exec(volume) ?? /[:/](?:vm|base)-(\d+)-[^/]+$/.exec(volume))?.[1] ?? '';
+}
+
+/** Kubernetes drivers name their volumes after the claim. */
+export function isBorrowed(volume: string, vmId: string): boolean {
+  return ownerOf(volume) !== vmId || /^vm-\d+-pvc-/.test(fileNameOf(volume));
+}
+
+export function formatOf(volume: string): 'raw' | 'qcow2' | 'vmdk' {
+  return (['qcow2', 'vmdk'] as const).find((format) => volume.endsWith(`.${format}`)) ?? 'raw';
+}
+
+/** A reference is a volume's id, or the name that `steady_image` or `steady_disk` gave it. */
+export function namesVolume(reference: string, volume: string): boolean {
+  if (reference === '' || storageOf(reference) !== '') return reference === volume;
+  const file = fileNameOf(volume);
+  const stem = file.replace(/\.(raw|qcow2|vmdk|iso)$/, '');
+  return [file, stem, stem.replace(/^vm-\d+-/, '')].includes(reference);
+}
+
+export function isNativeSeed(volume: string): boolean {
+  return /[:/](vm-\d+-)?cloudinit(\.\w+)?$/.test(volume);
+}
+
+export function seedPrefix(uuid: string): string {
+  return `steady-seed-${uuid}-`;
+}
+
+export function isSeedIso(volume: string): boolean {
+  return /:iso\/steady-seed-[^/]+\.iso$/.test(volume);
+}
+
+export function isSeedIsoOf(volume: string, uuid: string): boolean {
+  return isSeedIso(volume) && fileNameOf(volume).startsWith(seedPrefix(uuid));
+}
+
+/** A host's block device, or a LUN of an iSCSI storage. */
+export function isHostDevice(volume: string): boolean {
+  return /^\/|^[\w.-]+:(\d+\.\d+\.\d+\.[^/]+|lun\d+)$/.test(volume);
+}
+
+export function kindOf(drive: Properties): Disk['kind'] {
+  const volume = drive.text('file');
+  if (isNativeSeed(volume) || isSeedIso(volume)) return 'seed';
+  if (drive.text('media') === 'cdrom') return 'cdrom';
+  return isHostDevice(volume) ? 'device' : 'volume';
+}
+
+export function sizeOf(drive: Properties): number | undefined {
+  const [, digits, unit = ''] = /^(\d+(?:\.\d+)?)([KMGT])?(?:i?B)?$/.exec(drive.text('size')) ?? [];
+  return digits === undefined ? undefined : Math.ceil(Number(digits) * (UNITS[unit] ?? 1));
+}
+
+/** `storage:N` allocates N GiB. Twenty decimals hold any number of KiB exactly. */
+export function allocation(storage: string, bytes: number): string {
+  return `${storage}:${(Math.ceil(bytes / KiB) / MiB).toFixed(20).replace(/\.?0+$/, '')}`;
+}
+
+export function isAllocation(drive: string): boolean {
+  return /^[\w.-]+:\d+(\.\d+)?(,|$)/.test(drive);
+}

@@ -1,0 +1,233 @@
+import { randomUUID } from 'node:crypto';
+import type { Policy } from '../../../guests/policy-fields.ts';
+import type { Spec } from '../../../guests/vm/spec.ts';
+import { listInWords, Refusal } from '../../../schema/problem.ts';
+import { compareSlots } from '../../../schema/slots.ts';
+import { MiB } from '../../../schema/units.ts';
+import type { Creation } from '../../driver.ts';
+import { chooseDatastore } from '../volumes/files.ts';
+import type { Client } from '../wire/client.ts';
+import { type Data, escapeName, itemsAt, Ref, refAt, textAt } from '../wire/data.ts';
+import { parsePath } from '../wire/datastores.ts';
+import { Fault, isFault } from '../wire/fault.ts';
+import type { Entity } from '../wire/inventory.ts';
+import { backoff } from '../wire/waiting.ts';
+import { ensureBase, presentBase } from './clone-base.ts';
+import { keyOf, slotsOf, volumeOf } from './devices.ts';
+import { CLEANUP_MS, editAfresh } from './edit.ts';
+import { hardwareVersionName } from './fields/boot.ts';
+import { kindOf } from './fields/disks.ts';
+import { guestIdFor, osOf } from './fields/guest-type.ts';
+import type { TaggedMachine } from './fields/table.ts';
+import { hasAgent } from './fields/vm.ts';
+import { type Machine, reread, withUuid } from './machine.ts';
+import { FORMER_CORES, formatNotes, NOTES_KEY, type Notes, SEED_IS_OURS, SEED_REPORTS } from './notes.ts';
+import { ensureFolder, networksOf, type Placement, place } from './placement.ts';
+import { configSpec, optionValues, type Reconfiguration } from './reconfiguration.ts';
+import { looseCopiesOf, provisioningFlags } from './update/disks.ts';
+import { emptySeedKeys, REPORT_KEY, seedKeys } from './update/seed.ts';
+
+/** How long to look for a VM whose making went unanswered. */
+const SEARCH_MS = 5000;
+
+export interface Site extends Placement {
+  readonly datastore: Entity;
+}
+
+/** Where a new VM goes. Writes nothing. */
+export async function siteFor(
+  client: Client,
+  { desired, policy }: Pick<Creation, 'desired' | 'policy'>,
+  source: Machine | undefined,
+  signal: AbortSignal,
+): Promise<Site> {
+  const [firstStorage] = Object.keys(desired.disks)
+    .sort(compareSlots)
+    .flatMap((slot) => desired.disks[slot]?.storage || []);
+  const named = source ? policy['clone.storage'] || client.settings.storage || source.home.datastore : firstStorage;
+  const datastore = await chooseDatastore(client, named, signal);
+  const near = source && { host: source.host, pool: source.tree.get(refAt(source.values, 'resourcePool')) };
+  const needs = [datastore, ...(await networksOf(client, desired, signal))];
+  const wish = { host: desired.vm.host, pool: desired.vm['vsphere.resource_pool'], needs, near };
+  return { ...(await place(client, wish, signal)), datastore };
+}
+
+export async function create(client: Client, creation: Creation, signal: AbortSignal): Promise<void> {
+  const { vm } = creation.desired;
+  const { host, pool, datastore } = await siteFor(client, creation, undefined, signal);
+  const uuid = randomUUID();
+  const version = vm['vsphere.hardware_version'];
+  const config = configSpec({
+    name: escapeName(vm.name),
+    version: version ? hardwareVersionName(version) : undefined,
+    instanceUuid: uuid,
+    guestId: guestIdFor(vm),
+    files: { vmPathName: `[${datastore.name}]` },
+    numCPUs: 1,
+    numCoresPerSocket: 1,
+    memoryMB: vm.memory / MiB,
+    extraConfig: optionValues([[NOTES_KEY, formatNotes({})]]),
+    firmware: vm.firmware,
+  });
+  const folder = await ensureFolder(client, vm['vsphere.folder'], signal);
+  await make(client, creation, { uuid, kind: 'instance', folder }, () =>
+    client.tasks.run('CreateVM_Task', folder, { config, pool: pool.ref, host: host.ref }, { signal }),
+  );
+}
+
+export async function clone(
+  client: Client,
+  source: TaggedMachine,
+  creation: Creation,
+  signal: AbortSignal,
+): Promise<void> {
+  const { desired, policy } = creation;
+  const { host, pool, datastore } = await siteFor(client, creation, source, signal);
+  const folder = await ensureFolder(client, desired.vm['vsphere.folder'], signal);
+  const [name, uuid] = [escapeName(desired.vm.name), randomUUID()];
+  const notes = inheritedNotes(source, policy);
+  const ownsSeed = source.notes?.[SEED_IS_OURS] === true;
+  const report: [string, string][] = source.extraConfig.has(REPORT_KEY) ? [[REPORT_KEY, '']] : [];
+  const extraConfig = optionValues([[NOTES_KEY, formatNotes(notes)], ...report, ...(ownsSeed ? emptySeedKeys() : [])]);
+
+  let vm: Ref;
+  if (desired.vm['vsphere.instant_clone']) {
+    const spec = {
+      name,
+      location: { folder, datastore: datastore.ref, pool: pool.ref },
+      config: extraConfig,
+      biosUuid: uuid,
+    };
+    vm = await make(client, creation, { uuid, kind: 'bios', folder }, () =>
+      client.tasks.run('InstantClone_Task', source.ref, { spec }, { signal }),
+    );
+  } else {
+    const snapshot = await ensureBase(client, source, policy, signal);
+    const location = {
+      datastore: datastore.ref,
+      diskMoveType: policy['clone.linked'] ? 'createNewChildDiskBacking' : undefined,
+      pool: pool.ref,
+      host: host.ref,
+      disk: policy['clone.linked'] ? undefined : await diskLocators(client, source, creation, datastore, signal),
+    };
+    const config = configSpec({ instanceUuid: uuid, extraConfig });
+    const spec = { location, template: false, config, powerOn: false, snapshot };
+    vm = await make(client, creation, { uuid, kind: 'instance', folder }, () =>
+      client.tasks.run('CloneVM_Task', source.ref, { folder, name, spec }, { signal }),
+    );
+  }
+  await Promise.all([
+    giveOwnIdentity(client, vm, source, notes, signal),
+    // vCenter leaves them behind.
+    source.tags?.length ? client.tagging.set(vm.id, source.tags, signal) : undefined,
+  ]);
+}
+
+/** A customized guest's addresses are its own, and mean nothing without a customization of the clone. */
+function inheritedNotes(source: Machine, policy: Policy): Notes {
+  const agent = hasAgent(source);
+  if (source.notes?.[SEED_IS_OURS] !== true) return { agent };
+  return { ...source.notes, agent, [FORMER_CORES]: undefined, [SEED_REPORTS]: policy['wait_for.cloud_init'] };
+}
+
+/** The server renews only the MACs that it made itself, and the seed names the VM and its MACs. */
+async function giveOwnIdentity(
+  client: Client,
+  vm: Ref,
+  source: Machine,
+  notes: Notes,
+  signal: AbortSignal,
+): Promise<void> {
+  const manualNics = ({ slots }: Machine): Data[] =>
+    [...slots.nics.values()].filter((nic) => textAt(nic, 'addressType')?.toLowerCase() === 'manual');
+  const renewMacs = (edit: Reconfiguration): void => {
+    const nics = edit.machine.isOff ? manualNics(edit.machine) : [];
+    for (const nic of nics) Object.assign(edit.edit(nic), { addressType: 'generated', macAddress: '' });
+  };
+  const writeSeed = async ({ machine, extraConfig }: Reconfiguration): Promise<void> => {
+    for (const [key, value] of await seedKeys(machine, machine.name, osOf(machine), notes, {}))
+      extraConfig.set(key, value);
+  };
+  if (manualNics(source).length > 0) await editAfresh(client, vm, renewMacs, signal);
+  if (notes[SEED_IS_OURS]) await editAfresh(client, vm, writeSeed, signal);
+}
+
+/** Disks go straight to where they are declared, and change their provisioning on the way. */
+async function diskLocators(
+  client: Client,
+  source: Machine,
+  { desired, policy }: Creation,
+  home: Entity,
+  signal: AbortSignal,
+): Promise<Data[]> {
+  const provisioning = desired.vm['vsphere.disk_provisioning'];
+  const snapshot = presentBase(source, policy);
+  const then = snapshot && (await client.properties.require(snapshot, ['config.hardware.device'], signal));
+  const slots = then ? slotsOf(itemsAt(then, 'config.hardware.device')) : source.slots;
+  const locators = [...slots.disks].map(async ([slot, disk]): Promise<Data[]> => {
+    const storage = declaredStorage(desired, slot, disk);
+    if (kindOf(disk) !== 'volume' || !(storage || provisioning)) return [];
+    const { ref } = storage ? await client.inventory.find('datastore', storage, signal) : home;
+    const backing = {
+      $type: 'VirtualDiskFlatVer2BackingInfo',
+      fileName: '',
+      diskMode: textAt(disk, 'backing', 'diskMode') ?? 'persistent',
+    };
+    const diskBackingInfo = provisioning ? { ...backing, ...provisioningFlags(provisioning) } : undefined;
+    return [{ diskId: keyOf(disk), datastore: ref, diskBackingInfo }];
+  });
+  return (await Promise.all(locators)).flat();
+}
+
+function declaredStorage(desired: Spec, slot: string, disk: Data): string | undefined {
+  const storage = desired.disks[slot]?.storage;
+  return storage === parsePath(volumeOf(disk))?.datastore ? undefined : storage;
+}
+
+async function nameTaken(client: Client, name: string, folder: Ref): Promise<Refusal> {
+  const signal = AbortSignal.timeout(CLEANUP_MS);
+  // The refusal stands even where these details cannot be had.
+  const vms = await client.inventory.vms(signal).catch(() => []);
+  const other = vms.find((vm) => vm.name === name && vm.parent?.id === folder.id)?.ref;
+  const findCopies = async (vm: Ref): Promise<string[]> =>
+    looseCopiesOf(client, await reread(client, vm, signal), signal);
+  const copies = other ? await findCopies(other).catch(() => []) : [];
+  const message =
+    `Its folder has a VM called ${JSON.stringify(name)} already, perhaps from an apply that was cut short. ` +
+    `Import that one${other ? ` with the id ${other.id}` : ''}, delete it, or choose another name.` +
+    (copies.length > 0 ? ` Its directory also holds ${listInWords(copies)}, which is not attached to it.` : '');
+  return new Refusal({ path: ['name'], message });
+}
+
+/** Runs the task that makes a VM, and reports the VM even if the task's reply is lost: `mark` is ours alone. */
+async function make(
+  client: Client,
+  { desired, created }: Creation,
+  mark: { readonly uuid: string; readonly kind: 'instance' | 'bios'; readonly folder: Ref },
+  run: () => Promise<unknown>,
+): Promise<Ref> {
+  const report = async (vm: Ref): Promise<Ref> => {
+    // vCenter may give another instance UUID than the one asked for.
+    const actual = await client.properties.read(vm, ['config.instanceUuid']).catch(() => undefined);
+    created({ id: vm.id, uuid: textAt(actual, 'config.instanceUuid')?.toLowerCase() ?? mark.uuid });
+    return vm;
+  };
+  try {
+    const vm = await run();
+    if (!(vm instanceof Ref)) throw new Error('vSphere reported success, but named no VM.');
+    return await report(vm);
+  } catch (error) {
+    if (isFault(error, 'DuplicateName')) throw await nameTaken(client, desired.vm.name, mark.folder);
+    if (error instanceof Fault) throw error;
+    const signal = AbortSignal.timeout(SEARCH_MS);
+    const search = async (): Promise<Ref> => {
+      for (const pause = backoff(signal, 100); ; await pause()) {
+        const [found] = await withUuid(client, mark.uuid, mark.kind, signal);
+        if (found) return found;
+      }
+    };
+    const doubt = 'If the VM is made all the same, the next apply finds it by its name.';
+    const reason = error instanceof Error ? error.message : String(error);
+    return report(await search().catch(() => Promise.reject(new Error(`${reason} ${doubt}`, { cause: error }))));
+  }
+}

@@ -1,0 +1,120 @@
+import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { Nic } from '../../../../guests/vm/spec.ts';
+import { IP_FAMILIES, staticAddress } from '../../../../schema/addresses.ts';
+import { listInWords } from '../../../../schema/problem.ts';
+import { parseSlot } from '../../../../schema/slots.ts';
+import { type Data, flagAt, refAt, textAt, unescapeName } from '../../wire/data.ts';
+import { type Entity, sameEntity, type Tree } from '../../wire/inventory.ts';
+import { MOST_NICS, NIC_MODELS } from '../devices.ts';
+import type { VsphereFacts } from '../facts.ts';
+import { awaitsCustomization, isBeingCustomized } from '../guest.ts';
+import { networkRefOf } from '../machine.ts';
+import { notedText } from '../notes.ts';
+import type { DeviceRule, DeviceTable, Plugged } from './table.ts';
+
+export const ADDRESS_KEYS = ['ipv4.address', 'ipv4.gateway', 'ipv6.address', 'ipv6.gateway'] as const;
+
+export function hasStaticAddress(nic: Nic | undefined): boolean {
+  return IP_FAMILIES.some((family) => staticAddress(nic?.[`${family}.address`] ?? ''));
+}
+
+export function backingFor({ ref, values }: Entity, tree: Tree): Data {
+  if (ref.type === 'DistributedVirtualPortgroup') {
+    const owner = tree.get(refAt(values, 'config.distributedVirtualSwitch'));
+    if (!owner) throw new Error(`The user may not see the switch of the port group ${values.name}. Grant read access.`);
+    const port = { switchUuid: owner.values.uuid, portgroupKey: values.key };
+    return { $type: 'VirtualEthernetCardDistributedVirtualPortBackingInfo', port };
+  }
+  if (ref.type === 'OpaqueNetwork') {
+    const [opaqueNetworkId, opaqueNetworkType] = ['Id', 'Type'].map((part) =>
+      textAt(values, 'summary', `opaqueNetwork${part}`),
+    );
+    return { $type: 'VirtualEthernetCardOpaqueNetworkBackingInfo', opaqueNetworkId, opaqueNetworkType };
+  }
+  return {
+    $type: 'VirtualEthernetCardNetworkBackingInfo',
+    deviceName: unescapeName(textAt(values, 'name') ?? ''),
+    network: ref,
+  };
+}
+
+function networkOf({ device, machine: { tree } }: Plugged): string | undefined {
+  const id = textAt(device, 'backing', 'port', 'portgroupKey') ?? textAt(device, 'backing', 'opaqueNetworkId');
+  const hasId = ({ values }: Entity): boolean =>
+    values.key === id || textAt(values, 'summary', 'opaqueNetworkId') === id;
+  const network = tree.get(networkRefOf(device)) ?? (id === undefined ? undefined : tree.all('network').find(hasId));
+  return network ? tree.label('network', network) : textAt(device, 'backing', 'deviceName');
+}
+
+function address(key: (typeof ADDRESS_KEYS)[number]): DeviceRule<string> {
+  return {
+    impact: {
+      when: 'only on a customized Windows guest, where it is recorded and reaches nothing',
+      live: ({ desired }) => desired.vm['vsphere.customize.os'] === 'windows',
+    },
+    read: ({ machine, slot }) => notedText(machine.notes, `nics.${slot}.${key}`),
+    write: null,
+  };
+}
+
+function ofPortGroup(what: string): { unsupported: string } {
+  return { unsupported: `On vSphere ${what}. Remove this, and choose a network that has it.` };
+}
+
+export const nicFields: DeviceTable<'nics'> = {
+  network: { impact: 'live', same: sameEntity, read: networkOf, write: null },
+  vlan: ofPortGroup('the port group sets the VLAN'),
+  mac: {
+    impact: 'offline',
+    read: ({ device }) => textAt(device, 'macAddress')?.toLowerCase(),
+    write: (nic, mac) => {
+      if (mac) Object.assign(nic, { addressType: 'manual', macAddress: mac });
+    },
+  },
+  model: {
+    impact: 'offline',
+    initial: 'vmxnet3',
+    check: (model) =>
+      Object.hasOwn(NIC_MODELS, model)
+        ? undefined
+        : `vSphere has ${listInWords(Object.keys(NIC_MODELS))}. Leave this out for the paravirtual card of each platform.`,
+    read: ({ device }) => Object.keys(NIC_MODELS).find((model) => NIC_MODELS[model] === device.$type),
+    write: null,
+  },
+  mtu: ofPortGroup('the switch sets the MTU'),
+  queues: 'ignored',
+  connected: {
+    impact: 'live',
+    // vCenter takes the links down when it stores a customization, and the guest brings them up once that is through.
+    read: ({ device, machine }) =>
+      (machine.isOff ? awaitsCustomization(machine) : isBeingCustomized(machine.values))
+        ? undefined
+        : flagAt(device, 'connectable', machine.isOff ? 'startConnected' : 'connected'),
+    write: (nic, up) => {
+      nic.connectable = {
+        startConnected: up,
+        allowGuestControl: textAt(nic, 'connectable', 'allowGuestControl') ?? true,
+        connected: up,
+      };
+    },
+  },
+  firewall: ofPortGroup('traffic is filtered by port group, or by NSX'),
+  rate_limit: ofPortGroup('the port group shapes traffic'),
+  'ipv4.address': address('ipv4.address'),
+  'ipv4.gateway': address('ipv4.gateway'),
+  'ipv6.address': address('ipv6.address'),
+  'ipv6.gateway': address('ipv6.gateway'),
+};
+
+export const nicRules = {
+  add: {
+    when: 'without a static address',
+    live: ({ slot, desired }) =>
+      !hasStaticAddress(desired.nics[slot]) || desired.vm['vsphere.customize.os'] === 'windows',
+    otherwise: 'offline',
+  },
+  remove: 'live',
+  checkSlot: (slot) =>
+    parseSlot(slot).index < MOST_NICS ? undefined : `vSphere has net0 to net${MOST_NICS - 1}. Use one of those.`,
+  fields: nicFields,
+} satisfies DeviceRules<VsphereFacts>;

@@ -1,0 +1,156 @@
+// A VM as the server describes it.
+
+import type { VmRef } from '../../../guests/observation.ts';
+import type { Client } from '../wire/client.ts';
+import { type Data, dataAt, flagAt, itemsAt, Ref, refAt, refsAt, textAt, unescapeName } from '../wire/data.ts';
+import { type DatastorePath, parsePath } from '../wire/datastores.ts';
+import { type Entity, matching, type Tree, theOne } from '../wire/inventory.ts';
+import { versionAtLeast } from '../wire/session.ts';
+import { type DeviceFamily, type Slots, slotsOf } from './devices.ts';
+import { NOTES_KEY, type Notes, parseNotes } from './notes.ts';
+
+export interface Machine {
+  readonly ref: Ref;
+  /** The instance UUID, which vCenter keeps unique. A restored copy can share the BIOS UUID. */
+  readonly uuid: string;
+  readonly name: string;
+  /** Every property read, by its path. */
+  readonly values: Data;
+  readonly config: Data;
+  readonly devices: readonly Data[];
+  readonly slots: Readonly<Record<DeviceFamily, Slots>>;
+  readonly extraConfig: ReadonlyMap<string, string>;
+  readonly notes: Notes | undefined;
+  /** Where its `.vmx` file is. */
+  readonly home: DatastorePath;
+  readonly isOff: boolean;
+  readonly isTemplate: boolean;
+  readonly host: Entity | undefined;
+  /** The host's start-up list; undefined where the user may not read it. */
+  readonly autoStart: Data | undefined;
+  readonly tree: Tree;
+  readonly onVcenter: boolean;
+  readonly apiVersion: string;
+  readonly readAt: number;
+}
+
+const PATHS = ['name', 'parent', 'resourcePool', 'config', 'runtime', 'snapshot'];
+const FLAG_PATHS = ['capability.virtualExecUsageIgnored', 'capability.virtualMmuUsageIgnored'];
+const HOST = { path: 'runtime.host', type: 'HostSystem', paths: ['config.autoStart'] };
+
+export function guestPaths(apiVersion: string): string[] {
+  const paths = ['guest.net', 'guest.toolsRunningStatus'];
+  return versionAtLeast(apiVersion, '7.0.2') ? [...paths, 'guest.customizationInfo'] : paths;
+}
+
+/** Undefined only where the server says that there is no such object. */
+export async function readMachine(client: Client, ref: Ref, signal: AbortSignal): Promise<Machine | undefined> {
+  const { version } = await client.session.login(signal);
+  const paths = [...PATHS, ...guestPaths(version), ...(versionAtLeast(version, '6.7') ? FLAG_PATHS : [])];
+  const found = await client.properties.readLinked(ref, paths, HOST, signal);
+  if (!found) return undefined;
+  const { values, linked } = found;
+  const name = unescapeName(textAt(values, 'name') ?? ref.id);
+  const config = dataAt(values, 'config');
+  const home = parsePath(textAt(config, 'files', 'vmPathName') ?? '');
+  if (!config || !home || !dataAt(config, 'hardware')) {
+    const state = textAt(values, 'runtime', 'connectionState') ?? 'unreadable';
+    throw new Error(`vSphere cannot show the settings of ${name}: it is ${state}. Check its host and datastore.`);
+  }
+  const devices = itemsAt(config, 'hardware', 'device');
+  const host = refAt(values, 'runtime', 'host');
+  const related = [host, refAt(values, 'parent'), refAt(values, 'resourcePool'), ...devices.map(networkRefOf)];
+  const tree = await client.inventory.treeWith(related, signal);
+  const options = itemsAt(config, 'extraConfig').filter((option) => textAt(option, 'value'));
+  const extraConfig = new Map(options.map((each) => [textAt(each, 'key') ?? '', textAt(each, 'value') ?? '']));
+  return {
+    ref,
+    uuid: (textAt(config, 'instanceUuid') || textAt(config, 'uuid') || '').toLowerCase(),
+    name,
+    values,
+    config,
+    devices,
+    slots: slotsOf(devices),
+    extraConfig,
+    notes: parseNotes(extraConfig.get(NOTES_KEY)),
+    home,
+    isOff: textAt(values, 'runtime', 'powerState') === 'poweredOff',
+    isTemplate: flagAt(config, 'template'),
+    host: tree.get(host),
+    autoStart: linked && (dataAt(linked, 'config.autoStart') ?? {}),
+    tree,
+    onVcenter: await client.session.isVcenter(signal),
+    apiVersion: version,
+    readAt: Date.now(),
+  };
+}
+
+export async function reread(client: Client, vm: Ref, signal: AbortSignal): Promise<Machine> {
+  const machine = await readMachine(client, vm, signal);
+  if (!machine) throw new Error(`${vm.id} was deleted while Steady was working on it. Plan again.`);
+  return machine;
+}
+
+/** A distributed port group's key is its id too, unless it was restored from an export. */
+export function networkRefOf(nic: Data): Ref | undefined {
+  const portGroup = textAt(nic, 'backing', 'port', 'portgroupKey');
+  return portGroup ? new Ref('DistributedVirtualPortgroup', portGroup) : refAt(nic, 'backing', 'network');
+}
+
+export async function withUuid(
+  client: Client,
+  uuid: string,
+  kind: 'instance' | 'bios',
+  signal?: AbortSignal,
+): Promise<Ref[]> {
+  const request = { uuid, vmSearch: true, instanceUuid: kind === 'instance' };
+  const index = await client.session.manager('searchIndex', signal);
+  return refsAt(await client.session.call('FindAllByUuid', index, request, { signal, repeatable: true }));
+}
+
+/** A VM that was taken out of the inventory and registered again has a new id, and is still the same VM. */
+export async function locate(client: Client, vm: VmRef, signal: AbortSignal): Promise<Machine | undefined> {
+  const atId = await readMachine(client, new Ref('VirtualMachine', vm.id), signal);
+  if (atId?.uuid === vm.uuid) return atId;
+  const [moved, another] = await withUuid(client, vm.uuid, 'instance', signal);
+  if (another) throw new Error(`${moved?.id} and ${another.id} both have the UUID ${vm.uuid}. Unregister one of them.`);
+  return moved && readMachine(client, moved, signal);
+}
+
+/** By name, path, id, or either UUID. */
+export async function findMachine(
+  client: Client,
+  reference: string,
+  signal: AbortSignal,
+): Promise<Machine | undefined> {
+  const isUuid = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(reference);
+  const lookUps = isUuid ? (['instance', 'bios'] as const) : [];
+  const byUuid = await Promise.all(lookUps.map((kind) => withUuid(client, reference.toLowerCase(), kind, signal)));
+  const ids = [reference, ...byUuid.flat().map((ref) => ref.id)];
+  const all = await client.inventory.vms(signal);
+  const fitting = new Set([...all.filter(({ ref }) => ids.includes(ref.id)), ...matching(all, reference)]);
+  const found = theOne([...fitting], 'VM', reference);
+  return found && readMachine(client, found.ref, signal);
+}
+
+export interface SnapshotNode {
+  readonly ref: Ref;
+  readonly name: string;
+  readonly node: Data;
+}
+
+export function snapshotsOf({ values }: Machine): SnapshotNode[] {
+  const walk = (node: Data): SnapshotNode[] => {
+    const ref = refAt(node, 'snapshot');
+    const own = ref ? [{ ref, name: unescapeName(textAt(node, 'name') ?? ''), node }] : [];
+    return [...own, ...itemsAt(node, 'childSnapshotList').flatMap(walk)];
+  };
+  return itemsAt(values, 'snapshot', 'rootSnapshotList').flatMap(walk);
+}
+
+export function snapshotNamed(machine: Machine, name: string): SnapshotNode | undefined {
+  const [found, another] = snapshotsOf(machine).filter((each) => each.name === name);
+  if (another)
+    throw new Error(`${machine.name} has several snapshots called ${JSON.stringify(name)}. Rename all but one.`);
+  return found;
+}

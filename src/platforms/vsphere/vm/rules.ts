@@ -1,0 +1,107 @@
+import type { Difference } from '../../../guests/change.ts';
+import type { Spec } from '../../../guests/vm/spec.ts';
+import type { Problem } from '../../../schema/problem.ts';
+import { compareSlots, parseSlot } from '../../../schema/slots.ts';
+import type { DriverRules } from '../../shared/field-rules.ts';
+import { parsePath } from '../wire/datastores.ts';
+import type { VsphereFacts } from './facts.ts';
+import { diskRules, namesFile } from './fields/disks.ts';
+import { extraConfigRules } from './fields/extra-config.ts';
+import { hostDeviceRules } from './fields/host-devices.ts';
+import { hasStaticAddress, nicRules } from './fields/nics.ts';
+import { vmFields } from './fields/vm.ts';
+import { customizationProblems } from './update/customize.ts';
+import { DEFAULT_SEED_SLOT, isSeedSetting } from './update/seed.ts';
+
+export const LINKED_DISK = 'vSphere cannot grow a disk of a linked clone. Use a full clone, or add another disk.';
+
+export function lowerVersion(present: number): string {
+  return `The hardware version is ${present}, and vSphere cannot lower it. Write ${present} or more.`;
+}
+
+function impossibleChange(difference: Difference, facts: VsphereFacts | undefined): string | undefined {
+  const { part, slot } = difference;
+  const isLayered = part === 'disks' && facts?.layered?.includes(slot);
+  if (difference.action === 'remove' && isLayered && facts?.hasSnapshots) {
+    return "A snapshot holds part of this disk's data. Delete the VM's snapshots first.";
+  }
+  if (difference.action !== 'set') return undefined;
+  const { key, from, to } = difference;
+  if (part === 'disks' && key === 'size') {
+    if (facts?.hasSnapshots) return 'vSphere cannot grow a disk while the VM has snapshots. Delete them first.';
+    if (isLayered) return LINKED_DISK;
+  }
+  return key === 'vsphere.hardware_version' && Number(to) < Number(from) ? lowerVersion(Number(from)) : undefined;
+}
+
+/** The server places these devices itself, so their slots can only count them. */
+function gaps(differences: readonly Difference[], desired: Spec): Problem[] {
+  return (['serials', 'pci', 'usb'] as const).flatMap((family) => {
+    if (!differences.some(({ part }) => part === family)) return [];
+    const slots = Object.keys(desired[family]).sort(compareSlots);
+    const index = slots.findIndex((slot, place) => parseSlot(slot).index !== place);
+    const slot = slots[index];
+    const message = `vSphere numbers these without gaps. Call this one ${parseSlot(slot ?? '').bus}${index}.`;
+    return slot === undefined ? [] : [{ path: [family, slot], message }];
+  });
+}
+
+function conflicts(differences: readonly Difference[], desired: Spec, isNew: boolean): Problem[] {
+  const { vm } = desired;
+  const changes = (...names: string[]): boolean => differences.some(({ path }) => names.includes(path[0] ?? ''));
+  const addsAddress = differences.some(({ part, action }) => part === 'pci' && action !== 'remove');
+  const setsSeed = differences.some(
+    (each) => each.action === 'set' && isSeedSetting(each.key) && String(each.to) !== '',
+  );
+  const checks: [path: string, failed: unknown, message: string][] = [
+    [
+      'tpm',
+      changes('tpm', 'firmware') && vm.tpm && vm.firmware !== 'efi',
+      'On vSphere a TPM needs EFI. Set firmware = "efi".',
+    ],
+    [
+      'host',
+      isNew && addsAddress && !vm.host && Object.values(desired.pci).some(({ address }) => address),
+      'A PCI address means something on one host only. Set host, or give the device by its mapping.',
+    ],
+    [
+      'vsphere.customize',
+      vm['vsphere.customize.os'] && setsSeed,
+      "Customization and a first-boot seed would both set up the guest's network. Keep this, or cloud_init and ignition.",
+    ],
+    [
+      'ignition',
+      changes('ignition', 'nics') && vm.ignition && Object.values(desired.nics).some(hasStaticAddress),
+      'On vSphere, Ignition guests get no addresses from nics. Put the static addresses in the Ignition configuration.',
+    ],
+    [
+      'vsphere.instant_clone',
+      isNew && vm['vsphere.instant_clone'] && vm['vsphere.customize.os'],
+      'An instant clone never boots, so it cannot be customized. Keep one of the two.',
+    ],
+  ];
+  return checks.filter(([, failed]) => failed).map(([path, , message]) => ({ path: path.split('.'), message }));
+}
+
+export const rules: DriverRules<'vsphere', VsphereFacts> = {
+  platform: 'vsphere',
+  vm: vmFields,
+  devices: { disks: diskRules, nics: nicRules, ...hostDeviceRules, 'vsphere.extra_config': extraConfigRules },
+  seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),
+  namesVolume: namesFile,
+  // Storage vMotion, by hand or by Storage DRS, renames a disk's files after its VM.
+  succeedsVolume: (recorded, volume, facts, last) => {
+    const id = facts.diskIds?.find((each) => each.startsWith(`${last.slot} `));
+    const hasMoved = parsePath(recorded)?.datastore !== parsePath(volume)?.datastore;
+    return hasMoved && id !== undefined && last.facts.diskIds?.includes(id) === true;
+  },
+  check: ({ differences, desired, stored, facts }) => [
+    ...differences.flatMap((difference) => {
+      const message = impossibleChange(difference, facts);
+      return message ? [{ path: difference.path, message }] : [];
+    }),
+    ...gaps(differences, desired),
+    ...conflicts(differences, desired, stored === undefined),
+    ...(stored === undefined ? customizationProblems(desired) : []),
+  ],
+};

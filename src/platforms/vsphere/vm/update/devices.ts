@@ -1,0 +1,133 @@
+// Turns changes into one reconfiguration. Pure: all that needs the server has been looked up.
+
+import { randomBytes } from 'node:crypto';
+import type { Change } from '../../../../guests/change.ts';
+import { type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { compareSlots } from '../../../../schema/slots.ts';
+import { writeFields } from '../../../shared/field-rules.ts';
+import type { Data } from '../../wire/data.ts';
+import { NIC_MODELS, nicUnit } from '../devices.ts';
+import { writeMemoryLock } from '../fields/compute.ts';
+import { extraConfigFields } from '../fields/extra-config.ts';
+import { serialFields, usbFields } from '../fields/host-devices.ts';
+import { ADDRESS_KEYS, nicFields } from '../fields/nics.ts';
+import { vmFields } from '../fields/vm.ts';
+import type { Machine } from '../machine.ts';
+import { type Draft, Reconfiguration } from '../reconfiguration.ts';
+import { addDisk, editDisk, type Prepared, removeDisk } from './disks.ts';
+
+export interface Work {
+  readonly changes: readonly Change[];
+  readonly desired: Spec;
+  /** By slot. */
+  readonly contents: ReadonlyMap<string, Prepared>;
+  /** By slot, for NICs and PCI devices. */
+  readonly backings: ReadonlyMap<string, Data>;
+}
+
+export function reconfigurationFor(machine: Machine, work: Work): Reconfiguration {
+  const edit = new Reconfiguration(machine);
+  const { changes } = work;
+  for (const change of changes) if (change.action === 'remove') remove(edit, change, change.deletes);
+  writeFields(vmFields, edit, VM, work);
+  if (changes.some(({ part }) => part === 'pci')) writeMemoryLock(edit, work.desired);
+  const places = new Map(
+    changes.filter(({ action }) => action !== 'remove').map((each) => [`${each.part} ${each.slot}`, each]),
+  );
+  for (const change of [...places.values()].sort((a, b) => compareSlots(a.slot, b.slot))) write(edit, change, work);
+  return edit;
+}
+
+function remove(edit: Reconfiguration, { part, slot }: Change, deletes: boolean): void {
+  if (part === 'disks') removeDisk(edit, slot, deletes);
+  else if (part === 'vsphere.extra_config') edit.extraConfig.set(slot, '');
+  else if (part !== 'vm' && part !== 'proxmox.config') {
+    const device = edit.machine.slots[part].get(slot);
+    if (device) edit.remove(device);
+  }
+}
+
+function write(edit: Reconfiguration, change: Change, work: Work): void {
+  const { part, slot, action } = change;
+  const { changes, desired, contents, backings } = work;
+  const draft = (family: 'serials' | 'pci', fresh: () => Data): Draft => {
+    const present = action === 'add' ? undefined : edit.machine.slots[family].get(slot);
+    return present ? edit.edit(present) : edit.add(fresh());
+  };
+  switch (part) {
+    case 'disks': {
+      const content = contents.get(slot);
+      if (action !== 'add') editDisk(edit, slot, changes, desired, content);
+      else if (content) addDisk(edit, slot, changes, desired, content);
+      break;
+    }
+    case 'nics':
+      writeNic(edit, change, work);
+      break;
+    case 'serials': {
+      const port = (): Data => ({
+        $type: 'VirtualSerialPort',
+        controllerKey: edit.keyOfFirst('VirtualSIOController'),
+        yieldOnPoll: true,
+      });
+      writeFields(serialFields, draft(part, port), change, work);
+      break;
+    }
+    case 'pci':
+      draft(part, () => ({ $type: 'VirtualPCIPassthrough' })).backing = backings.get(slot);
+      break;
+    case 'usb': {
+      // A running VM takes no edit of a USB device, so the old one is unplugged.
+      if (action !== 'add') remove(edit, change, false);
+      writeFields(usbFields, edit.add(usbDevice(edit)), change, work);
+      break;
+    }
+    case 'vsphere.extra_config':
+      writeFields(extraConfigFields, edit, change, work);
+      break;
+  }
+}
+
+function usbDevice(edit: Reconfiguration): Data {
+  const controllerKey =
+    edit.keyOfFirst('VirtualUSBXHCIController') ??
+    edit.keyOfFirst('VirtualUSBController') ??
+    edit.add({ $type: 'VirtualUSBXHCIController', busNumber: 0 }).key;
+  return { $type: 'VirtualUSB', controllerKey, connected: true };
+}
+
+/** ESXi makes up a MAC only at power-on, too late for a seed. This is from the range that VMware leaves to users. */
+function manualMac(): Data {
+  const tail = [...randomBytes(3)].map((byte, index) =>
+    (index === 0 ? byte & 0x3f : byte).toString(16).padStart(2, '0'),
+  );
+  return { addressType: 'manual', macAddress: `00:50:56:${tail.join(':')}` };
+}
+
+function writeNic(edit: Reconfiguration, change: Change, work: Work): void {
+  const { slot } = change;
+  const { machine } = edit;
+  const keys: string[] = work.changes.flatMap((each) => (each.slot === slot && each.action === 'set' ? each.key : []));
+  const present = change.action === 'add' ? undefined : machine.slots.nics.get(slot);
+  if (present && keys.every((key) => ADDRESS_KEYS.some((each) => each === key))) return;
+
+  let nic: Draft;
+  if (present && !keys.includes('model')) {
+    nic = edit.edit(present);
+  } else {
+    // A card's model cannot be edited, so a new one takes over its place, network and MAC.
+    if (present) edit.remove(present);
+    const { backing, connectable, addressType, macAddress, wakeOnLanEnabled } = present ?? {};
+    const fresh = machine.onVcenter ? { addressType: 'generated' } : manualMac();
+    nic = edit.add({
+      $type: NIC_MODELS[work.desired.nics[slot]?.model ?? ''],
+      ...(present ? { backing, connectable, addressType, macAddress, wakeOnLanEnabled } : fresh),
+      controllerKey: edit.keyOfFirst('VirtualPCIController'),
+      unitNumber: nicUnit(slot),
+    });
+  }
+  const backing = work.backings.get(slot);
+  // NSX ties this id to the old port.
+  if (backing) Object.assign(nic, { backing, externalId: nic.externalId && '' });
+  writeFields(nicFields, nic, change, work);
+}

@@ -1,0 +1,227 @@
+// Carries out an update: moves, then one atomic reconfiguration, then what needs the new devices to exist.
+
+import type { Change } from '../../../../guests/change.ts';
+import { listInWords } from '../../../../schema/problem.ts';
+import { EditConflict, LiveChangeRefused, type Task, type Update } from '../../../driver.ts';
+import type { Client } from '../../wire/client.ts';
+import { type Data, refAt, textAt } from '../../wire/data.ts';
+import { Fault } from '../../wire/fault.ts';
+import type { Entity } from '../../wire/inventory.ts';
+import { renewBase } from '../clone-base.ts';
+import { asVm, editAfresh, markAsTemplate, markAsVm, runOnVm, send } from '../edit.ts';
+import { hardwareVersionName, writeBootOrder } from '../fields/boot.ts';
+import { type Machine, reread } from '../machine.ts';
+import { ensureFolder } from '../placement.ts';
+import type { Reconfiguration } from '../reconfiguration.ts';
+import { checkFree, contentOf, networkBacking, pciBacking, touches } from '../resolve.ts';
+import { customize, customizes } from './customize.ts';
+import { reconfigurationFor, type Work } from './devices.ts';
+import { DiskMaker, growCopy, type Prepared } from './disks.ts';
+import { relocate } from './migrate.ts';
+import { writeNotes } from './notes.ts';
+
+/** These leave the VM's own definition alone, so a template takes them as it is. */
+const OUTSIDE_THE_DEFINITION = ['template', 'protect', 'cpu_model', 'vsphere.folder', 'tags'];
+
+export async function update(client: Client, read: Machine, request: Update, task: Task): Promise<void> {
+  const { changes, desired, isNew } = request;
+  const { signal } = task;
+  const sets = (key: string): boolean => touches(changes, 'vm', '', key);
+  const defining = changes.filter((each) => !(each.action === 'set' && OUTSIDE_THE_DEFINITION.includes(each.key)));
+  let machine = read;
+  let refusal: LiveChangeRefused | undefined;
+
+  // Only a reconfiguration carries the version, and other writes may come before it.
+  const now = await client.properties.require(read.ref, ['config.changeVersion'], signal);
+  if (textAt(now, 'config.changeVersion') !== textAt(read.config, 'changeVersion')) {
+    if (!isNew) throw new EditConflict('Someone else edited the VM meanwhile. Plan again.');
+    machine = await reread(client, read.ref, signal);
+  }
+  if (machine.isTemplate && !desired.vm.template) {
+    await markAsVm(client, machine, signal, desired.vm['vsphere.resource_pool']);
+    machine = await reread(client, read.ref, signal);
+  }
+  if (defining.length > 0 || !machine.onVcenter) {
+    const before = machine;
+    refusal = await asVm(
+      client,
+      before,
+      async () => {
+        const current = before.isTemplate ? await reread(client, read.ref, signal) : before;
+        const refused = await redefine(client, current, request, current === read && !isNew, task);
+        if (before.isTemplate) await renewBase(client, current, signal);
+        return refused;
+      },
+      signal,
+    );
+  }
+  if (sets('vsphere.folder')) {
+    const folder = await ensureFolder(client, desired.vm['vsphere.folder'], signal);
+    await client.tasks.run('MoveIntoFolder_Task', folder, { list: read.ref }, { signal });
+  }
+  if (sets('tags') && machine.onVcenter) await client.tagging.set(read.ref.id, desired.vm.tags, signal);
+  if (desired.vm.template && !machine.isTemplate) {
+    await renewBase(client, machine, signal);
+    await markAsTemplate(client, read.ref, signal);
+  }
+  if (refusal) throw refusal;
+}
+
+async function redefine(
+  client: Client,
+  read: Machine,
+  request: Update,
+  isUntouched: boolean,
+  task: Task,
+): Promise<LiveChangeRefused | undefined> {
+  const { changes, desired } = request;
+  const { signal } = task;
+  const sets = (key: string): boolean => touches(changes, 'vm', '', key);
+  const moved = await relocate(client, read, changes, desired, signal);
+  if (sets('vsphere.hardware_version')) {
+    const version = hardwareVersionName(desired.vm['vsphere.hardware_version']);
+    await runOnVm(client, read.ref, 'UpgradeVM_Task', { version }, signal);
+  }
+  const machine = moved || sets('vsphere.hardware_version') ? await reread(client, read.ref, signal) : read;
+
+  const maker = new DiskMaker(client, machine);
+  let refusal: LiveChangeRefused | undefined;
+  try {
+    const work = await prepare(client, machine, request, maker, signal);
+    refusal = await reconfigure(client, machine, request, work, isUntouched && machine === read, signal);
+  } catch (error) {
+    await discardCopies(maker, task);
+    throw error;
+  }
+  if (refusal) await discardCopies(maker, task);
+  // Each host keeps a list of its own.
+  if (sets('start_on_boot') || (moved && desired.vm.start_on_boot))
+    await setAutoStart(client, machine, desired.vm.start_on_boot, signal);
+  return refusal;
+}
+
+async function discardCopies(maker: DiskMaker, task: Task): Promise<void> {
+  const left = await maker.cleanUp();
+  if (left.length > 0) task.warn(`${listInWords(left)} may be left behind. Delete it if no VM holds it.`);
+}
+
+function hostOf(machine: Machine): Entity {
+  if (!machine.host) throw new Error(`The user may not see the host of ${machine.name}. Grant read access.`);
+  return machine.host;
+}
+
+async function prepare(
+  client: Client,
+  machine: Machine,
+  { changes, desired }: Update,
+  maker: DiskMaker,
+  signal: AbortSignal,
+): Promise<Work> {
+  const backings = new Map<string, Data>();
+  for (const [slot, { network }] of Object.entries(desired.nics)) {
+    if (touches(changes, 'nics', slot, 'network'))
+      backings.set(slot, await networkBacking(client, slot, network, signal));
+  }
+  for (const slot of Object.keys(desired.pci)) {
+    if (touches(changes, 'pci', slot, 'address', 'mapping'))
+      backings.set(slot, await pciBacking(client, slot, desired, hostOf(machine), signal));
+  }
+  const contents = new Map<string, Prepared>();
+  for (const [slot, disk] of Object.entries(desired.disks)) {
+    if (disk.kind === 'seed' || !touches(changes, 'disks', slot, 'iso')) continue;
+    const content = await contentOf(client, slot, disk, async () => hostOf(machine), signal);
+    if (content.kind === 'attach')
+      await checkFree(client, slot, content.path, ({ vm }) => vm.id === machine.ref.id, signal);
+    contents.set(slot, await maker.prepare(slot, content, desired, signal));
+  }
+  return { changes, desired, contents, backings };
+}
+
+function renewsDevices({ changes, desired }: Update): boolean {
+  return changes.some((each) => {
+    if (each.part === 'nics') return each.action !== 'set' || ['model', 'mac'].includes(each.key);
+    return each.part === 'disks' && each.action === 'add' && desired.disks[each.slot]?.kind !== 'seed';
+  });
+}
+
+/** Returns what the running guest would not take; all the rest is done. */
+async function reconfigure(
+  client: Client,
+  machine: Machine,
+  request: Update,
+  work: Work,
+  isUntouched: boolean,
+  signal: AbortSignal,
+): Promise<LiveChangeRefused | undefined> {
+  const { desired } = request;
+  const finish = async (edit: Reconfiguration): Promise<void> => {
+    for (const [slot, disk] of Object.entries(desired.disks))
+      if (work.contents.get(slot)?.kind === 'copy') growCopy(edit, slot, disk);
+    const followsDevices = desired.vm.boot_order.length > 0 && renewsDevices(request);
+    if (followsDevices || touches(request.changes, 'vm', '', 'boot_order')) writeBootOrder(edit, desired);
+    await writeNotes(edit, machine, request);
+  };
+  // New devices get their keys, MACs and sizes from the server, and some settings must wait for those.
+  const twoPasses = renewsDevices(request) || customizes(machine, request);
+  const refused: Change[] = [];
+  const reasons: string[] = [];
+  for (;;) {
+    const changes = work.changes.filter((change) => !refused.includes(change));
+    const edit = reconfigurationFor(machine, { ...work, changes });
+    if (!twoPasses) await finish(edit);
+    try {
+      await send(client, edit, signal);
+      break;
+    } catch (error) {
+      if (!(error instanceof Fault)) throw error;
+      if (isUntouched && error.kind === 'ConcurrentAccess') throw new EditConflict(error.message);
+      const blamed = machine.isOff ? [] : changes.filter((change) => isBlamed(error, change));
+      if (blamed.length === 0) throw error;
+      refused.push(...blamed);
+      reasons.push(error.message);
+    }
+  }
+  if (customizes(machine, request)) await customize(client, machine.ref, desired, signal);
+  if (twoPasses) await editAfresh(client, machine.ref, finish, signal);
+  return refused.length > 0
+    ? new LiveChangeRefused(
+        refused.map(({ path }) => path),
+        reasons.join(' '),
+      )
+    : undefined;
+}
+
+/** Whether a refusal to plug something into a running guest can be about this change. */
+function isBlamed(fault: Fault, change: Change): boolean {
+  const kind = fault.kind === 'GenericVmConfigFault' ? hotPlugKindOf(fault) : fault.kind;
+  const key = change.action === 'set' ? change.key : undefined;
+  if (kind === 'CpuHotPlugNotSupported') return key === 'cpus' || key === 'cpu_sockets';
+  if (kind === 'MemoryHotPlugNotSupported') return key === 'memory';
+  return kind === 'DeviceHotPlugNotSupported' && key === undefined && change.part !== 'vsphere.extra_config';
+}
+
+/** What the VM's own process refuses has no type of its own. Only its messages say whether a hot plug failed. */
+function hotPlugKindOf({ message, messageKeys }: Fault): string | undefined {
+  const said = [message, ...messageKeys].join(' ');
+  if (!/hot[- .]?(add|plug|remove|unplug)/i.test(said.replace(/snapshot/gi, ''))) return undefined;
+  if (/cpu/i.test(said)) return 'CpuHotPlugNotSupported';
+  return /memory|\.mem/i.test(said) ? 'MemoryHotPlugNotSupported' : 'DeviceHotPlugNotSupported';
+}
+
+async function setAutoStart(client: Client, machine: Machine, wanted: boolean, signal: AbortSignal): Promise<void> {
+  const path = 'configManager.autoStartManager';
+  const manager = refAt(await client.properties.require(hostOf(machine).ref, [path], signal), path);
+  if (!manager) throw new Error(`${hostOf(machine).name} has no start-up list.`);
+  const powerInfo = {
+    key: machine.ref,
+    startOrder: -1,
+    startDelay: -1,
+    waitForHeartbeat: 'systemDefault',
+    startAction: wanted ? 'powerOn' : 'none',
+    stopDelay: -1,
+    stopAction: wanted ? 'systemDefault' : 'none',
+  };
+  // A host ignores its list until that is switched on.
+  const spec = { defaults: wanted ? { enabled: true } : undefined, powerInfo };
+  await client.session.call('ReconfigureAutostart', manager, { spec }, { signal, repeatable: true });
+}

@@ -6,10 +6,10 @@ import { FreeIds } from './free-ids.ts';
 import { Locks } from './locks.ts';
 import { type Release, releaseOf } from './release.ts';
 import { Storages } from './storage/storages.ts';
-import { Tasks } from './tasks.ts';
+import { TaskHistory } from './task-history.ts';
 import { systemClock, Time } from './time.ts';
 import type { Fault, GuestBehaviour, SandboxOptions, Tuning } from './types.ts';
-import type { Vm } from './vm/vm.ts';
+import type { Vm } from './vm/state.ts';
 
 export interface ClusterNode {
   name: string;
@@ -58,7 +58,7 @@ export class Cluster {
   readonly locks: Locks;
   readonly access: Access;
   readonly figures: Figures;
-  readonly tasks = new Tasks();
+  readonly tasks = new TaskHistory();
   readonly storages = new Storages();
   readonly faults = new Faults<Fault>();
   readonly nodes = new Map<string, ClusterNode>();

@@ -11,7 +11,7 @@ import { Receiver } from './storage/receive.ts';
 import { MIB } from './storage/sizes.ts';
 import { existing } from './storage/storages.ts';
 import { locate, storageLock } from './storage/volumes.ts';
-import { succeeded } from './tasks.ts';
+import { succeeded } from './task-history.ts';
 import type { Controls, NewVm, VmView, VolumeView } from './types.ts';
 import { reserveVm } from './vm/create.ts';
 import { bootDisks } from './vm/drives.ts';
@@ -19,7 +19,8 @@ import { bootGuest } from './vm/guest.ts';
 import { requestHa } from './vm/ha.ts';
 import { relocate } from './vm/migrate.ts';
 import { halt, startVm } from './vm/power.ts';
-import { save, type Vm, vmLock } from './vm/vm.ts';
+import type { Vm } from './vm/state.ts';
+import { save, vmLock } from './vm/vm.ts';
 
 export const SANDBOX_USER = 'steady@pve';
 

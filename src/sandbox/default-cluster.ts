@@ -12,7 +12,10 @@ export const DEFAULT_STORAGES: StorageOptions[] = [
 ];
 
 /** Adds what a new sandbox starts with, and returns its tokens. */
-export async function furnish(cluster: Cluster, controls: Controls): Promise<{ apiToken: string; rootToken: string }> {
+export async function setUpDefaultCluster(
+  cluster: Cluster,
+  controls: Controls,
+): Promise<{ apiToken: string; rootToken: string }> {
   const { access, mappings } = cluster;
   access.users.set(SANDBOX_USER, { password: randomUUID() });
   access.grant({ path: '/', holder: SANDBOX_USER, role: 'Administrator', propagate: true });

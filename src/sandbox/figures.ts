@@ -1,11 +1,43 @@
-import type { Cluster } from './cluster.ts';
-import { type VmFigures, vmFigures } from './vm/status.ts';
-import type { Vm } from './vm/vm.ts';
+import { MIB, parseSize } from './storage/sizes.ts';
+import type { Time } from './time.ts';
+import { isTemplate, maxCpusOf, memoryOf } from './vm/config.ts';
+import { bootDisks } from './vm/drives.ts';
+import type { Vm } from './vm/state.ts';
 
 const REPORT_SECONDS = 10;
 const CACHE_SECONDS = 2;
 const EXPIRY_SECONDS = 300;
 const WORKERS = 3;
+
+export interface VmFigures {
+  name: string;
+  status: 'running' | 'stopped';
+  template: number;
+  maxcpu: number;
+  maxmem: number;
+  maxdisk: number;
+  startedAt: number | undefined;
+}
+
+export function vmFigures({ id, config, process }: Vm): VmFigures {
+  return {
+    name: config.name ?? `VM ${id}`,
+    status: process ? 'running' : 'stopped',
+    template: Number(isTemplate(config)),
+    maxcpu: Number(config.vcpus ?? maxCpusOf(config)),
+    maxmem: memoryOf(config.memory) * MIB,
+    maxdisk: parseSize(bootDisks(config)[0]?.[1].size),
+    startedAt: process?.startedAt,
+  };
+}
+
+/** What the reports are drawn from. */
+interface Reported {
+  readonly time: Time;
+  readonly startedAt: number;
+  readonly vms: ReadonlyMap<number, Vm>;
+  node(name: string): { online: boolean };
+}
 
 interface Report {
   current: VmFigures;
@@ -18,7 +50,7 @@ interface Report {
  * reused id shows its predecessor. Each API worker caches the reports, so consecutive reads can go backwards.
  */
 export class Figures {
-  readonly #cluster: Cluster;
+  readonly #cluster: Reported;
   readonly #reports = new Map<number, Report>();
   readonly #changed = new Set<number>();
   /** When a VM's reports stopped, because it was destroyed or its node went down. */
@@ -26,7 +58,7 @@ export class Figures {
   #scheduled = false;
   #reads = 0;
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Reported) {
     this.#cluster = cluster;
   }
 

@@ -1,6 +1,6 @@
 import { Cluster } from './cluster.ts';
 import { controlsOf, SANDBOX_USER } from './controls.ts';
-import { DEFAULT_STORAGES, furnish } from './default-cluster.ts';
+import { DEFAULT_STORAGES, setUpDefaultCluster } from './default-cluster.ts';
 import { exchange } from './http/exchange.ts';
 import { listen } from './http/server.ts';
 import type { Credentials, LoggedRequest, Sandbox, SandboxOptions } from './types.ts';
@@ -12,7 +12,7 @@ export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbo
   const cluster = new Cluster(options);
   for (const storage of options.storages ?? DEFAULT_STORAGES) cluster.storages.define(storage);
   const controls = controlsOf(cluster);
-  const tokens = options.bare ? { apiToken: '', rootToken: '' } : await furnish(cluster, controls);
+  const tokens = options.bare ? { apiToken: '', rootToken: '' } : await setUpDefaultCluster(cluster, controls);
   const requests: LoggedRequest[] = [];
   const log = (request: LoggedRequest): void => {
     if (options.keepRequests !== false) requests.push(request);

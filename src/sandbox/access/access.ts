@@ -1,6 +1,8 @@
 import { createHmac, randomBytes, randomUUID } from 'node:crypto';
-import type { Cluster } from '../cluster.ts';
 import { fail, forbid } from '../errors.ts';
+import type { Release } from '../release.ts';
+import type { Time } from '../time.ts';
+import type { Tuning } from '../types.ts';
 import { Caller, userOf } from './caller.ts';
 import { builtInRoles } from './roles.ts';
 
@@ -21,6 +23,12 @@ export interface Pool {
 /** Privileges by name, each with whether it propagates. */
 type Privileges = Map<string, boolean>;
 
+interface Surroundings {
+  readonly release: Release;
+  readonly time: Time;
+  readonly tuning: Tuning;
+}
+
 /** Users, tokens, tickets, roles, pools and the ACL. */
 export class Access {
   readonly users = new Map<string, { password?: string }>([['root@pam', { password: randomUUID() }]]);
@@ -29,11 +37,11 @@ export class Access {
   readonly pools = new Map<string, Pool>();
   readonly root = new Caller(this, 'root@pam');
   acl: AclEntry[] = [];
-  readonly #cluster: Cluster;
+  readonly #cluster: Surroundings;
   readonly #granted = new Map<string, Privileges>();
   #ticketKey = randomBytes(32);
 
-  constructor(cluster: Cluster) {
+  constructor(cluster: Surroundings) {
     this.#cluster = cluster;
   }
 

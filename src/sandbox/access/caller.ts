@@ -1,12 +1,15 @@
 import { forbid, rejectParams } from '../errors.ts';
-import type { Access } from './access.ts';
+
+interface Grants {
+  privileges(id: string, path: string): ReadonlyMap<string, boolean>;
+}
 
 /** Who makes a request: a user, or one of a user's tokens. */
 export class Caller {
   readonly id: string;
-  readonly #access: Access;
+  readonly #access: Grants;
 
-  constructor(access: Access, id: string) {
+  constructor(access: Grants, id: string) {
     this.#access = access;
     this.id = id;
   }

@@ -9,7 +9,7 @@ import {
   readGuestFile,
   startCommand,
 } from '../vm/agent.ts';
-import { maxCpusOf } from '../vm/status.ts';
+import { maxCpusOf } from '../vm/config.ts';
 import { type Params, type Route, route } from './route.ts';
 
 function agentRoute(

@@ -9,7 +9,7 @@ import { isFileBased } from '../storage/names.ts';
 import { KIB, parseSize } from '../storage/sizes.ts';
 import { type Location, type Store, storageOf, type Volume } from '../storage/storages.ts';
 import { allocate, free, locate, needVolumeAccess } from '../storage/volumes.ts';
-import { awaitBriefly, startTask } from '../tasks.ts';
+import { awaitBriefly, forkTask, startTask } from '../tasks.ts';
 import { type Params, type Route, route } from './route.ts';
 import { onStorage, SEEING, STORAGE, storeOf } from './storage.ts';
 
@@ -87,16 +87,11 @@ async function allocateVolume(job: Job, params: Params): Promise<string> {
 
 function deleteVolume(job: Job, params: Params): Promise<string | null> {
   const { volid, name, store } = volumeOf(job, params);
-  const task = job.cluster.tasks.fork(
-    job,
-    'imgdel',
-    (name.owner ? `${name.owner}@` : '') + store.storage.id,
-    async (worker) => {
-      await worker.work();
-      await free(worker, volid);
-      worker.log(`Removed volume '${volid}'`);
-    },
-  );
+  const task = forkTask(job, 'imgdel', (name.owner ? `${name.owner}@` : '') + store.storage.id, async (worker) => {
+    await worker.work();
+    await free(worker, volid);
+    worker.log(`Removed volume '${volid}'`);
+  });
   return awaitBriefly(job, task, params.number('delay'));
 }
 

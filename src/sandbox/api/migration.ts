@@ -9,7 +9,8 @@ import { isHaManaged, startHaTask } from '../vm/ha.ts';
 import { hostDevicesOf } from '../vm/host-devices.ts';
 import { localDevices, localVolumes, migrateVm } from '../vm/migrate.ts';
 import { needSpace } from '../vm/permissions.ts';
-import { checkUnlocked, loadVm, type Vm } from '../vm/vm.ts';
+import type { Vm } from '../vm/state.ts';
+import { checkUnlocked, loadVm } from '../vm/vm.ts';
 import { type Params, type Route, vmRoute } from './route.ts';
 
 function storagesOf(vm: Vm): string[] {

@@ -4,11 +4,13 @@ import { nodeName } from '../schema/formats.ts';
 import { each, flag, integer, type Specs, text, upTo } from '../schema/spec.ts';
 import { machine } from '../schema/vm-options.ts';
 import { startTask } from '../tasks.ts';
+import { agentEnabled } from '../vm/config.ts';
 import { bootGuest } from '../vm/guest.ts';
 import { isHaManaged, requestStart, startHaTask } from '../vm/ha.ts';
 import { stopVm } from '../vm/power.ts';
-import { agentEnabled, nodeEntry } from '../vm/status.ts';
-import { checkUnlocked, findVm, loadVm, probeVm, type QemuProcess, type Vm, withVmLock } from '../vm/vm.ts';
+import type { QemuProcess, Vm } from '../vm/state.ts';
+import { nodeEntry } from '../vm/status.ts';
+import { checkUnlocked, findVm, loadVm, probeVm, withVmLock } from '../vm/vm.ts';
 import { type Handler, type Params, type Route, vmRoute } from './route.ts';
 import { skipsLock } from './vms.ts';
 

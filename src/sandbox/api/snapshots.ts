@@ -2,10 +2,11 @@ import { fail } from '../errors.ts';
 import { snapshotName } from '../schema/formats.ts';
 import { flag, oneOf, required, text } from '../schema/spec.ts';
 import { startTask } from '../tasks.ts';
+import { shownConfig } from '../vm/config.ts';
 import { requestStart } from '../vm/ha.ts';
 import { localVolumes } from '../vm/migrate.ts';
 import { deleteSnapshot, hasFeature, listSnapshots, rollBack, snapshotOf, takeSnapshot } from '../vm/snapshots.ts';
-import { checkUnlocked, loadVm, save, shownConfig, withVmLock } from '../vm/vm.ts';
+import { checkUnlocked, loadVm, save, withVmLock } from '../vm/vm.ts';
 import { type Route, vmRoute } from './route.ts';
 
 export const snapshotRoutes: Route[] = [

@@ -2,7 +2,7 @@ import { rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { vmId } from '../schema/formats.ts';
 import { each, flag, integer, oneOf, splitList, text } from '../schema/spec.ts';
-import { succeeded, type Task } from '../tasks.ts';
+import { succeeded, type Task } from '../task-history.ts';
 import { Page, type Params, type Route, route } from './route.ts';
 
 const UPID = /^UPID:[a-zA-Z0-9-]+:[0-9A-Fa-f]{8}:[0-9A-Fa-f]{8,9}:[0-9A-Fa-f]{8}:[^:\s]+:[^:\s]*:[^:\s]+:$/;

@@ -4,9 +4,10 @@ import { DRIVE_OPTIONS, UNUSED_OPTIONS } from '../schema/drive-options.ts';
 import * as formats from '../schema/formats.ts';
 import { each, flag, integer, matching, oneOf, required, type Specs, text } from '../schema/spec.ts';
 import { VM_OPTIONS } from '../schema/vm-options.ts';
-import { awaitBriefly, startTask } from '../tasks.ts';
+import { awaitBriefly, forkTask, startTask } from '../tasks.ts';
 import { prepareClone } from '../vm/clone.ts';
 import { generateSeed, listCloudInit, rebuildCloudInit } from '../vm/cloud-init.ts';
+import { shownConfig } from '../vm/config.ts';
 import { reserveVm } from '../vm/create.ts';
 import { prepareDestroy } from '../vm/destroy.ts';
 import { type DiskRef, prepareMove, prepareReassign, prepareTemplate, resizeDisk } from '../vm/disk-tasks.ts';
@@ -15,7 +16,7 @@ import { listPending } from '../vm/pending.ts';
 import { snapshotOf } from '../vm/snapshots.ts';
 import { nodeEntry } from '../vm/status.ts';
 import { prepareUpdate } from '../vm/update.ts';
-import { checkUnlocked, loadVm, save, shownConfig, withVmLock } from '../vm/vm.ts';
+import { checkUnlocked, loadVm, save, withVmLock } from '../vm/vm.ts';
 import { type Params, type Route, route, vmRoute } from './route.ts';
 
 const driveSlot = oneOf(Object.keys(DRIVE_OPTIONS).join(' '));
@@ -133,7 +134,7 @@ export const vmRoutes: Route[] = [
     ANY_CONFIG_PRIVILEGE,
     { ...UPDATE_PARAMS, background_delay: integer(1, 30), 'import-working-storage': formats.storageId },
     (job, params) => {
-      const task = job.cluster.tasks.fork(job, 'qmconfig', params.vmid, update(job, params));
+      const task = forkTask(job, 'qmconfig', params.vmid, update(job, params));
       return awaitBriefly(job, task, params.number('background_delay'), `failed to update VM ${params.vmid}: `);
     },
   ),

@@ -1,8 +1,10 @@
 import { BRIDGES, type Cluster } from '../cluster.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
-import { agentAnswers, behaviourOf, type CommandResult, type Guest } from './guest.ts';
-import { devicesOf, loadVm, type Vm } from './vm.ts';
+import { devicesOf } from './config.ts';
+import { agentAnswers, behaviourOf } from './guest.ts';
+import type { CommandResult, Guest, Vm } from './state.ts';
+import { loadVm } from './vm.ts';
 
 const PING_SECONDS = 3;
 const HANG_POLL_MS = 25;

@@ -3,10 +3,12 @@ import { describe, fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { storageOf } from '../storage/storages.ts';
 import { imageStore, linkClone, locate, supports } from '../storage/volumes.ts';
+import { devicesOf, isTemplate, parseOption, printOption } from './config.ts';
 import { copyVolume, undoable, withVolume } from './disks.ts';
 import { type Drive, drivesOf, isCloudInit, isRemovable, printDrive } from './drives.ts';
 import { needBridges, needHostDevice, needSpace } from './permissions.ts';
 import { randomMac } from './settings.ts';
+import type { Config } from './state.ts';
 import * as vms from './vm.ts';
 
 export interface CloneRequest {
@@ -24,7 +26,7 @@ export interface CloneRequest {
 }
 
 interface Plan {
-  config: vms.Config;
+  config: Config;
   disks: { slot: string; drive: Drive; full: boolean }[];
 }
 
@@ -57,7 +59,7 @@ function planClone(job: Job, vmid: number, request: CloneRequest, running: boole
   vms.checkUnlocked(vm);
   if (running !== (vm.process !== undefined)) fail('unexpected state change');
   const source = snapshot ? (vm.snapshots.get(snapshot) ?? fail(`snapshot '${snapshot}' does not exist`)) : vm.config;
-  const full = request.full ?? !vms.isTemplate(vm.config);
+  const full = request.full ?? !isTemplate(vm.config);
   if (!full && storage) fail("parameter 'storage' not allowed for linked clones");
   if (!full && request.format) fail("parameter 'format' not allowed for linked clones");
   checkAccess(job, source, request);
@@ -77,7 +79,7 @@ function planClone(job: Job, vmid: number, request: CloneRequest, running: boole
   return { config, disks };
 }
 
-function checkAccess(job: Job, source: vms.Config, { storage, target }: CloneRequest): void {
+function checkAccess(job: Job, source: Config, { storage, target }: CloneRequest): void {
   let usesLocalStorage = false;
   for (const [, drive] of drivesOf(source)) {
     if (drive.file === 'cdrom') job.caller.need('/', 'Sys.Console');
@@ -90,11 +92,10 @@ function checkAccess(job: Job, source: vms.Config, { storage, target }: CloneReq
   if (target && usesLocalStorage) fail(`can't clone VM to node '${target}' (VM uses local storage)`);
 }
 
-function inherit(source: vms.Config, vmid: number, { name, description }: CloneRequest): vms.Config {
+function inherit(source: Config, vmid: number, { name, description }: CloneRequest): Config {
   const config = Object.fromEntries(Object.entries(source).filter(([key]) => !NOT_INHERITED.test(key)));
-  for (const [key, nic] of vms.devicesOf(config, 'net'))
-    config[key] = vms.printOption(key, { ...nic, macaddr: randomMac() });
-  config.smbios1 = vms.printOption('smbios1', { ...vms.parseOption('smbios1', config.smbios1), uuid: randomUUID() });
+  for (const [key, nic] of devicesOf(config, 'net')) config[key] = printOption(key, { ...nic, macaddr: randomMac() });
+  config.smbios1 = printOption('smbios1', { ...parseOption('smbios1', config.smbios1), uuid: randomUUID() });
   if (config.vmgenid && config.vmgenid !== '0') config.vmgenid = randomUUID();
   config.name = name ?? `Copy-of-VM-${source.name ?? vmid}`;
   if (description) config.description = description;

@@ -6,9 +6,10 @@ import { CLOUD_INIT_OPTIONS } from '../schema/vm-options.ts';
 import { MIB } from '../storage/sizes.ts';
 import { existing } from '../storage/storages.ts';
 import { allocate, locate } from '../storage/volumes.ts';
+import { devicesOf, parseOption, shownValue } from './config.ts';
 import { drivesOf, isCloudInit } from './drives.ts';
 import { decodeSshKeys } from './settings.ts';
-import { devicesOf, parseOption, shownValue, type Vm } from './vm.ts';
+import type { Vm } from './state.ts';
 
 export function isCloudInitInput(key: string): boolean {
   return key === 'name' || /^net\d/.test(key) || specFor(CLOUD_INIT_OPTIONS, key) !== undefined;

@@ -1,11 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { describe, fail, forbid } from '../errors.ts';
 import type { Job } from '../job.ts';
+import { devicesOf } from './config.ts';
 import { provideDisk, undoable } from './disks.ts';
 import { bootDisks, drivesOf, isDriveSlot, printBootOrder } from './drives.ts';
 import { needDevice, needKeys, needStorage, type Subject } from './permissions.ts';
 import { normaliseSettings, pinnedMachine } from './settings.ts';
-import { type Config, devicesOf, registerVm, save, unregisterVm, type Vm, vmLock } from './vm.ts';
+import type { Config, Vm } from './state.ts';
+import { registerVm, save, unregisterVm, vmLock } from './vm.ts';
 
 /** Checks a create and takes the id. The returned function does the rest, which is a task's work. */
 export function reserveVm(job: Job, subject: Subject, given: Config): (worker: Job) => Promise<Vm> {

@@ -1,9 +1,11 @@
 import { describe, fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { free, locate } from '../storage/volumes.ts';
+import { isTemplate } from './config.ts';
 import { ownsVolume } from './disks.ts';
 import { isRemovable, volumesOf } from './drives.ts';
-import { checkUnlocked, checkUnprotected, isTemplate, loadVm, unregisterVm, type Vm, withVmLock } from './vm.ts';
+import type { Vm } from './state.ts';
+import { checkUnlocked, checkUnprotected, loadVm, unregisterVm, withVmLock } from './vm.ts';
 
 export interface Destruction {
   purge: boolean;

@@ -6,11 +6,13 @@ import { isFileBased } from '../storage/names.ts';
 import { parseSize, printSize } from '../storage/sizes.ts';
 import { existing, storageOf } from '../storage/storages.ts';
 import { discard, giveTo, imageStore, locate, storedSize } from '../storage/volumes.ts';
+import { isTemplate } from './config.ts';
 import { copyVolume, freezeDisks, undoable, withVolume } from './disks.ts';
 import * as drives from './drives.ts';
 import { hotplugPending } from './pending.ts';
 import { needSpace } from './permissions.ts';
-import { checkDigest, checkUnlocked, isTemplate, loadVm, save, type Vm, withVmLock } from './vm.ts';
+import type { Vm } from './state.ts';
+import { checkDigest, checkUnlocked, loadVm, save, withVmLock } from './vm.ts';
 
 const SECTOR = 512;
 

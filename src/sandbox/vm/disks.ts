@@ -4,6 +4,7 @@ import { isFileBased, pathOf } from '../storage/names.ts';
 import { GIB, KIB, MIB, printSize, roundUp } from '../storage/sizes.ts';
 import { existing, type Location, type Store, storageOf, type Volume } from '../storage/storages.ts';
 import { allocate, discard, fileName, free, locate, makeBase, supportedFormat } from '../storage/volumes.ts';
+import { isTemplate } from './config.ts';
 import {
   addUnused,
   type Drive,
@@ -15,7 +16,7 @@ import {
   printDrive,
 } from './drives.ts';
 import { needSpace } from './permissions.ts';
-import { type Config, isTemplate, type Vm } from './vm.ts';
+import type { Config, Vm } from './state.ts';
 
 const CLOUD_INIT_BYTES = 4 * MIB;
 const TPM_BYTES = 4 * MIB;

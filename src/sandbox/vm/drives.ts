@@ -2,7 +2,7 @@ import { DRIVE_OPTIONS, UNUSED_OPTIONS } from '../schema/drive-options.ts';
 import { type Properties, parseProperties, printProperties, splitList } from '../schema/spec.ts';
 import { VM_OPTIONS } from '../schema/vm-options.ts';
 import { parseSize, printSize } from '../storage/sizes.ts';
-import type { Config, Vm } from './vm.ts';
+import type { Config, Vm } from './state.ts';
 
 export type Drive = Properties & { file: string };
 

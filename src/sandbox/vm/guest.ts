@@ -4,28 +4,10 @@ import type { Job } from '../job.ts';
 import { type Data, storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
 import type { GuestBehaviour } from '../types.ts';
+import { agentEnabled } from './config.ts';
 import { bootDisks, type Drive, drivesOf } from './drives.ts';
-import { type FirstBoot, readFirstBoot } from './first-boot.ts';
-import { agentEnabled } from './status.ts';
-import type { Vm } from './vm.ts';
-
-export interface CommandResult {
-  exitcode: number;
-  'out-data'?: string;
-  'err-data'?: string;
-}
-
-/** The operating system in a running VM, from one boot to the next. */
-export interface Guest {
-  bootId: string;
-  readyAt: number;
-  /** Whether the VM was started with the agent's port. */
-  hasAgent: boolean;
-  /** Unset without a seed. */
-  firstBoot: FirstBoot | undefined;
-  /** Commands that the agent started, by process id. Each gives its result once it has one. */
-  commands: Map<number, () => CommandResult | undefined>;
-}
+import { readFirstBoot } from './first-boot.ts';
+import type { Guest, Vm } from './state.ts';
 
 /** Nothing boots unless a disk in the boot order holds an operating system. */
 export function bootGuest(job: Job, vm: Vm): Guest | undefined {

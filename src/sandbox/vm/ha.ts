@@ -1,9 +1,10 @@
 import type { Cluster, HaResource } from '../cluster.ts';
 import { directJob, type Job } from '../job.ts';
-import { startTask, succeeded } from '../tasks.ts';
+import { succeeded } from '../task-history.ts';
+import { forkTask, startTask } from '../tasks.ts';
 import { migrateVm } from './migrate.ts';
 import { startVm, stopVm } from './power.ts';
-import type { Vm } from './vm.ts';
+import type { Vm } from './state.ts';
 
 const ROUND_SECONDS = 10;
 
@@ -80,7 +81,7 @@ async function act(cluster: Cluster, vmid: number, resource: HaResource): Promis
   if (step) {
     const [status, type, run] = step;
     resource.status = status;
-    const task = cluster.tasks.fork(directJob(cluster, vm.node), type, vmid, run);
+    const task = forkTask(directJob(cluster, vm.node), type, vmid, run);
     await task.finished;
     if (type === 'qmigrate' || succeeded(task)) {
       resource.status = vm.process ? 'started' : 'stopped';

@@ -2,7 +2,8 @@ import type { Cluster, Mapping } from '../cluster.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import type { Properties } from '../schema/spec.ts';
-import { type Config, devicesOf } from './vm.ts';
+import { devicesOf } from './config.ts';
+import type { Config } from './state.ts';
 
 export function hostDevicesOf(config: Config): [string, Properties][] {
   return [...devicesOf(config, 'hostpci'), ...devicesOf(config, 'usb')];

@@ -3,12 +3,12 @@ import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { type Properties, specFor, splitList } from '../schema/spec.ts';
 import { CLOUD_INIT_OPTIONS } from '../schema/vm-options.ts';
+import { maxCpusOf, memoryOf, parseOption } from './config.ts';
 import { retire } from './disks.ts';
 import { bootOrder, isCloudInit, isDriveSlot, parseDrive } from './drives.ts';
 import { cooperates } from './guest.ts';
 import { checkMapping } from './host-devices.ts';
-import { maxCpusOf, memoryOf } from './status.ts';
-import { type Config, parseOption, type Vm } from './vm.ts';
+import type { Config, Vm } from './state.ts';
 
 /** One key of a running VM. */
 interface Change {

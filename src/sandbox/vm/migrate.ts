@@ -5,7 +5,8 @@ import { existing, type Location, type Store, storageOf } from '../storage/stora
 import { fileName, freeName, locate, storedSize, supportedFormat } from '../storage/volumes.ts';
 import { type Drive, isCloudInit, isDriveSlot, isRemovable, printDrive, volumesOf } from './drives.ts';
 import { hostDevicesOf, mappingOn } from './host-devices.ts';
-import { type Config, checkUnlocked, loadVm, save, type Vm, withConfigLock, withVmLock } from './vm.ts';
+import type { Config, Vm } from './state.ts';
+import { checkUnlocked, loadVm, save, withConfigLock, withVmLock } from './vm.ts';
 
 export interface Migration {
   target: string;

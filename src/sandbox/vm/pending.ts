@@ -1,10 +1,12 @@
 import { describe } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { isCloudInitInput, rebuildCloudInit } from './cloud-init.ts';
+import { shownValue, tidy } from './config.ts';
 import { erase, retire } from './disks.ts';
 import { isCloudInit, isDriveSlot, parseDrive } from './drives.ts';
 import { hotplugFeatures, isAlwaysLive, plug, unplug } from './hotplug.ts';
-import { save, shownValue, tidy, type Vm } from './vm.ts';
+import type { Vm } from './state.ts';
+import { save } from './vm.ts';
 
 /** By key, why a pending change could not be made. */
 type Failures = Record<string, string>;

@@ -2,8 +2,9 @@ import { fail, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { storageOf } from '../storage/storages.ts';
 import { imageStore, locate, needVolumeAccess } from '../storage/volumes.ts';
+import { devicesOf, parseOption } from './config.ts';
 import { type Drive, drivesOf, isCloudInit, newDiskRequest } from './drives.ts';
-import { type Config, devicesOf, parseOption } from './vm.ts';
+import type { Config } from './state.ts';
 
 /** A VM that exists, or one about to be created in a pool. */
 export interface Subject {

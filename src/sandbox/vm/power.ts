@@ -5,13 +5,14 @@ import { existing, storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
 import { startTask } from '../tasks.ts';
 import { rebuildCloudInit } from './cloud-init.ts';
+import { agentEnabled, devicesOf, isTemplate, maxCpusOf, memoryOf } from './config.ts';
 import { drivesOf } from './drives.ts';
 import { agentAnswers, bootGuest, cooperates } from './guest.ts';
 import { checkMapping, hostDevicesOf } from './host-devices.ts';
 import { hotplugFeatures, moduleBounds, STATIC_MEMORY } from './hotplug.ts';
 import { applyPending } from './pending.ts';
-import { agentEnabled, maxCpusOf, memoryOf } from './status.ts';
-import { type Config, checkUnlocked, devicesOf, isTemplate, loadVm, probeVm, save, type Vm, withVmLock } from './vm.ts';
+import type { Config, Vm } from './state.ts';
+import { checkUnlocked, loadVm, probeVm, save, withVmLock } from './vm.ts';
 
 const CLEANUP_DELAY_SECONDS = 0.5;
 const CLEANUP_WAIT_SECONDS = 30;

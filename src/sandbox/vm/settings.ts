@@ -4,8 +4,9 @@ import type { Job } from '../job.ts';
 import { splitList } from '../schema/spec.ts';
 import { storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
+import { devicesOf, parseOption, printOption } from './config.ts';
 import { type Drive, drivesOf, isContradictory, newDiskRequest, printDrive } from './drives.ts';
-import { type Config, devicesOf, parseOption, printOption } from './vm.ts';
+import type { Config } from './state.ts';
 
 const MAX_CPU_UNITS = 10_000;
 const NEEDED_TO_IMPORT: Record<string, string[]> = {

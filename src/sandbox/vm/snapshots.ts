@@ -4,11 +4,12 @@ import type { Job } from '../job.ts';
 import { MIB } from '../storage/sizes.ts';
 import { existing, storageOf } from '../storage/storages.ts';
 import { allocate, discard, fileName, imageStore, locate, supports } from '../storage/volumes.ts';
+import { isTemplate, memoryOf } from './config.ts';
 import { ownsVolume } from './disks.ts';
 import { addUnused, drivesOf } from './drives.ts';
 import { halt, launch } from './power.ts';
-import { memoryOf } from './status.ts';
-import { type Config, checkUnlocked, isTemplate, loadVm, save, type Vm, withConfigLock, withVmLock } from './vm.ts';
+import type { Config, Vm } from './state.ts';
+import { checkUnlocked, loadVm, save, withConfigLock, withVmLock } from './vm.ts';
 
 /** These belong to the VM, and are neither saved nor rolled back. */
 const TIMELESS = /^(description|lock|unused\d+)$/;

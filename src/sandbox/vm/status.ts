@@ -1,43 +1,10 @@
 import type { Cluster } from '../cluster.ts';
-import { MIB, parseSize } from '../storage/sizes.ts';
-import { bootDisks } from './drives.ts';
-import { type Config, devicesOf, isTemplate, parseOption, type Vm } from './vm.ts';
-
-export interface VmFigures {
-  name: string;
-  status: 'running' | 'stopped';
-  template: number;
-  maxcpu: number;
-  maxmem: number;
-  maxdisk: number;
-  startedAt: number | undefined;
-}
+import { type VmFigures, vmFigures } from '../figures.ts';
+import { MIB } from '../storage/sizes.ts';
+import { devicesOf } from './config.ts';
+import type { Vm } from './state.ts';
 
 const IDLE = { cpu: 0, disk: 0, mem: 0, memhost: 0, netin: 0, netout: 0 };
-
-export function memoryOf(memory: string | undefined): number {
-  return Number(parseOption('memory', memory).current ?? 512);
-}
-
-export function maxCpusOf(config: Config): number {
-  return Number(config.sockets ?? 1) * Number(config.cores ?? 1);
-}
-
-export function agentEnabled(config: Config): boolean {
-  return parseOption('agent', config.agent).enabled === '1';
-}
-
-export function vmFigures({ id, config, process }: Vm): VmFigures {
-  return {
-    name: config.name ?? `VM ${id}`,
-    status: process ? 'running' : 'stopped',
-    template: Number(isTemplate(config)),
-    maxcpu: Number(config.vcpus ?? maxCpusOf(config)),
-    maxmem: memoryOf(config.memory) * MIB,
-    maxdisk: parseSize(bootDisks(config)[0]?.[1].size),
-    startedAt: process?.startedAt,
-  };
-}
 
 function uptime(cluster: Cluster, startedAt: number | undefined): number {
   return startedAt === undefined ? 0 : Math.floor((cluster.time.now() - startedAt) / 1000);

@@ -4,13 +4,14 @@ import type { Job } from '../job.ts';
 import { specFor, splitList } from '../schema/spec.ts';
 import { VM_OPTIONS } from '../schema/vm-options.ts';
 import { locate } from '../storage/volumes.ts';
+import { memoryOf } from './config.ts';
 import { erase, provideDisk, retire, undoable } from './disks.ts';
 import { bootOrder, isDriveSlot, isRemovable, parseDrive, printBootOrder } from './drives.ts';
 import { applyPending, dropIdlePending, hotplugPending } from './pending.ts';
 import { needBridges, needDevice, needDrive, needKeys, needStorage } from './permissions.ts';
 import { isWindows, normaliseSettings, pinnedMachine } from './settings.ts';
-import { memoryOf } from './status.ts';
-import { type Config, checkDigest, checkUnlocked, checkUnprotected, loadVm, save, type Vm, withVmLock } from './vm.ts';
+import type { Config, Vm } from './state.ts';
+import { checkDigest, checkUnlocked, checkUnprotected, loadVm, save, withVmLock } from './vm.ts';
 
 export interface UpdateRequest {
   settings: Config;

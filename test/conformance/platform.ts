@@ -39,7 +39,74 @@ export interface TemplateRequest {
 }
 
 /** What some platform, or its stand-in, cannot do. */
-export type Feature = 'linked clones' | 'serial ports' | 'deferred changes' | 'tpm';
+export type Feature =
+  | 'linked clones'
+  | 'serial ports'
+  | 'deferred changes'
+  | 'tpm'
+  | 'marks'
+  | 'external snapshots'
+  | 'protection'
+  | 'managed storage';
+
+/** A storage for disks and images that no other test uses. */
+export interface SpareStorage {
+  name: string;
+  /** Its volumes stay, and `data.find` still finds them. The last two are libvirt's; elsewhere they mean `offline`. */
+  takeAway(how?: 'offline' | 'unmounted' | 'undefined'): Promise<void>;
+  /** Does nothing unless it is away. */
+  bringBack(): Promise<void>;
+}
+
+/** What guests and administrators do to data. Volumes are spelt as in the `volumes` output, and VMs go by name. */
+export interface OutsideData {
+  /** Writes to the volume, as a guest would, and returns a mark that replaces its former one. Needs `marks`. */
+  mark(volume: string): Promise<string>;
+  /** Undefined if the volume is gone. One that was never marked has no mark, or one that `mark` did not return. */
+  markOn(volume: string): Promise<string | undefined>;
+  /** The volumes that hold this mark now. A move, a rename and a copy carry it, and a new volume of the same name does not. */
+  find(mark: string): Promise<string[]>;
+  /** The same for every mark at once. A mark that is nowhere has no entry. */
+  marks(): Promise<Map<string, string[]>>;
+
+  /** A stopped VM that Steady knows nothing of, with `disks` disks of its own (default 0). */
+  makeVm(name: string, disks?: number): Promise<void>;
+  /** `slot` is `scsiN`. The volume may be in another VM as well, while at most one of them runs. */
+  attach(name: string, slot: string, volume: string): Promise<void>;
+  /** Keeps the volume, which Proxmox lists as `unusedN` if it bears the VM's id. */
+  detach(name: string, slot: string): Promise<void>;
+  /** From under whatever stopped VM has it. */
+  deleteVolume(volume: string): Promise<void>;
+  /** Deletes the volume, and makes a blank one of the same name, format and size. A stopped VM that had it has the new one. */
+  replaceWithStranger(volume: string): Promise<void>;
+  /** Through the VM that has it, if any. */
+  grow(volume: string, sizeMiB: number): Promise<void>;
+  /** Moves a disk to another storage, deletes the original, and returns the new id. */
+  move(name: string, slot: string, storage: string): Promise<string>;
+
+  snapshot(name: string, snapshot: string): Promise<void>;
+  /** Sorted. Empty if there is no such VM. */
+  snapshots(name: string): Promise<string[]>;
+  revert(name: string, snapshot: string): Promise<void>;
+  deleteSnapshot(name: string, snapshot: string): Promise<void>;
+  /** Puts an overlay on every disk, and returns the overlays by slot. Needs `external snapshots`, as does the next. */
+  externalSnapshot(name: string, snapshot: string): Promise<Record<string, string>>;
+  /** Merges the running VM's overlays into their bases and forgets the snapshot. The overlays' files stay. */
+  commitSnapshot(name: string, snapshot: string): Promise<void>;
+
+  /** The stopped VM, without snapshots, comes back as from a backup: the same name and disks, and a new UUID. */
+  restoreWithNewUuid(name: string): Promise<void>;
+  /** Takes the stopped VM, without snapshots, off the platform and leaves its disks. The result brings it back. */
+  unregister(name: string): Promise<() => Promise<void>>;
+  spareStorage(name: string): Promise<SpareStorage>;
+
+  /** In a new drive of a stopped VM that has none. */
+  mountIso(name: string, volume: string): Promise<void>;
+  /** What the VM's drives hold, by its stored definition. */
+  media(name: string): Promise<string[]>;
+  /** Proxmox's `protection`, or the note that stands for it on libvirt. Needs `protection`. */
+  setProtection(name: string, isProtected: boolean): Promise<void>;
+}
 
 export interface TestPlatform {
   name: 'libvirt' | 'proxmox' | 'vsphere';
@@ -84,6 +151,7 @@ export interface TestPlatform {
     /** Powers it off and deletes it with its disks. Does nothing if there is no such VM. */
     delete(name: string): Promise<void>;
   };
+  data: OutsideData;
 }
 
 /** `test/<name>/platform.ts` exports `openPlatform(): Promise<TestPlatform>`. */

@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { copyFile, readFile, rm } from 'node:fs/promises';
-import { dirname } from 'node:path';
 import { GUEST } from '../../scripts/lib/paths.ts';
 import { child, children, parseXml, text, type XmlElement } from '../../src/platforms/shared/xml.ts';
 import type { TemplateRequest, TestPlatform, VmView } from '../conformance/platform.ts';
+import { outsideData, poolOf } from './outside-data.ts';
 import { pendingBetween } from './pending.ts';
 import {
   edit,
@@ -70,7 +70,7 @@ async function disksOf(domain: XmlElement) {
     const { bus, dev = '' } = child(disk, 'target')?.attributes ?? {};
     const volume = fileOf(disk);
     const sizeMiB = existsSync(volume) ? (await virtualSize(volume)) / 2 ** 20 : 0;
-    const storage = dirname(volume) === SECOND_POOL.path ? SECOND_POOL.name : 'default';
+    const storage = poolOf(volume);
     return [aliasedSlot(disk) ?? `${bus}${dev.charCodeAt(2) - 97}`, { volume, sizeMiB, storage }];
   });
   return Object.fromEntries(await Promise.all(entries));
@@ -140,6 +140,7 @@ export async function openPlatform(): Promise<TestPlatform> {
     networks: NETWORKS,
     storages: ['default', SECOND_POOL.name],
     lacks: {},
+    data: outsideData({ view, defineByHand }),
     makeTemplate: defineByHand,
     view,
     async powerHistory(name) {

@@ -3,6 +3,7 @@ import { afterAll } from 'vitest';
 import type { TestPlatform, VmView } from '../conformance/platform.ts';
 import type { Json } from '../support/cli-output.ts';
 import { openCluster, providerBlock } from './cluster.ts';
+import { outsideData } from './outside-data.ts';
 
 const DRIVE = /^(scsi|virtio|sata|ide)\d+$/;
 
@@ -113,7 +114,11 @@ export async function openPlatform(): Promise<TestPlatform> {
     unreachableProvider: providerBlock({ ...connection, endpoint: await closedEndpoint() }),
     networks,
     storages,
-    lacks: {},
+    lacks: {
+      'external snapshots': "Proxmox's snapshots leave a disk's id as it is.",
+      'managed storage': 'steady_storage is for libvirt.',
+    },
+    data: outsideData(sandbox, call, () => nextId++),
     view,
 
     async makeTemplate({ name, bootable, cpus, memoryMiB, description, disks, nics }) {

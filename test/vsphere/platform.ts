@@ -1,6 +1,7 @@
 import { afterAll } from 'vitest';
 import type { TestPlatform } from '../conformance/platform.ts';
 import { Admin, list } from './admin.ts';
+import { outsideData } from './outside-data.ts';
 import { openServer, providerBlock, realServer } from './server.ts';
 
 /** The server of this test file. */
@@ -19,7 +20,12 @@ export async function openPlatform(): Promise<TestPlatform> {
     storages,
     lacks: {
       'deferred changes': 'vSphere refuses a hardware change that the running guest cannot take; it stores none.',
+      'external snapshots': "vSphere's deltas belong to its ordinary snapshots.",
+      protection: 'vSphere has no mark that protects a VM.',
+      'managed storage': 'steady_storage is for libvirt.',
+      ...(realServer && { marks: "The API cannot write to a real server's disks." }),
     },
+    data: outsideData(admin),
 
     makeTemplate: (request) => admin.makeTemplate(request),
     view: (name) => admin.view(name),

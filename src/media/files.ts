@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { readSync } from 'node:fs';
-import { type FileHandle, open, unlink } from 'node:fs/promises';
+import { type FileHandle, open, stat, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
@@ -85,5 +85,26 @@ export class ScratchFile extends ImageFile {
   async finish(length = this.length): Promise<void> {
     this.length = length;
     await this.handle.truncate(length);
+  }
+}
+
+export async function openFile(path: string): Promise<ImageFile> {
+  try {
+    if (!(await stat(path)).isFile()) throw new Error('it is not a regular file');
+    return await ImageFile.open(path);
+  } catch (cause) {
+    const { code, message } = cause as NodeJS.ErrnoException;
+    throw new Error(`Cannot read ${path}: ${code === 'ENOENT' ? 'there is no such file' : message}.`, { cause });
+  }
+}
+
+export async function filled(fill: (out: ScratchFile) => Promise<void>): Promise<ImageFile> {
+  const out = await ScratchFile.create();
+  try {
+    await fill(out);
+    return out;
+  } catch (error) {
+    await out.close();
+    throw error;
   }
 }

@@ -2,6 +2,7 @@
 
 import type { Compression } from './decompress.ts';
 import { readQcow2Header } from './qcow2.ts';
+import { SECTOR } from './virtual-disk.ts';
 import { readVmdkHeader } from './vmdk.ts';
 
 /** A `vmdk` that leaves this folder is always streamOptimized. */
@@ -43,7 +44,13 @@ const UNSUPPORTED: readonly (readonly [name: string, offset: number, magic: stri
   ['a Git LFS pointer', 0, 'version https://git-lfs'],
 ];
 
-export function identify(head: Buffer): Content {
+// Every partition table and file system has some of these in its first bytes, and no text does.
+// biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
+const BINARY = /[\0-\x08\x0e-\x1a\x1c-\x1f]/;
+
+/** `start` is at least `HEAD_BYTES` of the image, or all of it. */
+export function identify(start: Buffer): Content {
+  const head = start.subarray(0, HEAD_BYTES);
   const has = (offset: number, magic: string): boolean =>
     head.toString('latin1', offset, offset + magic.length) === magic;
   if (head.length === 0) throw new Error('The image is empty.');
@@ -60,8 +67,37 @@ export function identify(head: Buffer): Content {
 
   const other = UNSUPPORTED.find(([, offset, magic]) => has(offset, magic))?.[0];
   if (other) throw new Error(`The image is ${other}. Give a qcow2, raw, ISO, single-file VMDK or OVA image.`);
-  if (/^\s*<(!doctype|html|head|\?xml)/i.test(head.toString('utf8', 0, 512))) {
-    throw new Error('The image is a web page or an XML document. Give the address of the image itself.');
+  const text = kindOfText(head);
+  if (text) {
+    throw new Error(`The image is ${text}, perhaps a server's error reply, and not a disk. Give the image itself.`);
   }
+  if (head.length < SECTOR) throw new Error(`The image has only ${head.length} bytes, less than one sector of a disk.`);
   return { kind: 'disk', format: 'raw' };
+}
+
+/** Errors never quote the text: a server's reply may repeat the credentials of the request. */
+function kindOfText(head: Buffer): string | undefined {
+  const text = decoded(head).trimStart();
+  if (/^<(!doctype|html|head|\?xml)/i.test(text)) return 'a web page or an XML document';
+  if (BINARY.test(text) || isFillPattern(head)) return undefined;
+  if (text.startsWith('<')) return 'a web page or an XML document';
+  return /^(\{|\[\s*[[\]{"])/.test(text) ? 'a JSON document' : 'plain text';
+}
+
+function decoded(head: Buffer): string {
+  const mark = head.toString('hex', 0, 2);
+  if (mark === 'feff')
+    return Buffer.from(head.subarray(0, head.length & ~1))
+      .swap16()
+      .toString('utf16le');
+  return head.toString(mark === 'fffe' ? 'utf16le' : 'utf8');
+}
+
+/** Whole sectors filled with one short run of bytes, as a wiped or a test disk is. */
+function isFillPattern(head: Buffer): boolean {
+  if (head.length % SECTOR !== 0) return false;
+  for (let period = 1; period <= Math.min(SECTOR, head.length / 2); period++) {
+    if (head.subarray(period).equals(head.subarray(0, -period))) return true;
+  }
+  return false;
 }

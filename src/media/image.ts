@@ -1,22 +1,12 @@
 // What drivers use of images. The machinery loads on first use, so that a plan never pays for it.
 
 import { Readable } from 'node:stream';
-import type { Compression } from './decompress.ts';
 import type { ImageFormat } from './identify.ts';
 import { progress, type Watch } from './progress.ts';
+import { type ImageOptions, type ImageSource, type Probe, Unreachable } from './source.ts';
 
-export type { Compression, ImageFormat };
-
-export interface ImageSource {
-  readonly source: { readonly url: string } | { readonly file: string };
-  readonly checksum?: string;
-}
-
-export interface ImageOptions extends Watch {
-  /** Any other disk is converted to the first disk format listed. */
-  readonly accept: readonly ImageFormat[];
-  readonly maxBytes?: number;
-}
+export type { ImageFormat, ImageSource };
+export { Unreachable };
 
 export interface LocalImage {
   readonly format: ImageFormat;
@@ -25,11 +15,6 @@ export interface LocalImage {
   /** The bytes that `open` gives. */
   readonly length: number;
   open(): Readable;
-}
-
-export interface Probe {
-  readonly format: ImageFormat | 'ova';
-  readonly compression?: Compression;
 }
 
 /** Calls `use` only with an image that has passed every check. Its temporary files end with the call. */
@@ -56,9 +41,17 @@ export async function withImage<T>(
   }
 }
 
-/** Judges a URL by its first bytes, for hosts that download by themselves. Undefined where that cannot be done. */
+/** Judges a URL for hosts that download by themselves. Undefined where this machine cannot fetch it. */
 export async function probeUrl(url: string, watch: Watch): Promise<Probe | undefined> {
-  return (await import('./prepare.ts')).probe(url, watch);
+  return (await import('./probe.ts')).probeForHost(url, watch);
+}
+
+/**
+ * Throws if the image could not be made, and stores nothing. A `probe` reads its first bytes and its tables; `whole`
+ * also verifies the checksum and unpacks it. Throws `Unreachable` where this machine has no way to the URL's host.
+ */
+export async function checkImageSource(request: ImageSource, depth: 'probe' | 'whole', watch: Watch): Promise<void> {
+  return (await import('./check.ts')).check(request, depth, watch);
 }
 
 export function imageFileName(name: string, format: ImageFormat): string {

@@ -2,7 +2,19 @@ import { inflateRawSync } from 'node:zlib';
 import { roundUp } from '../schema/units.ts';
 import { zstdDecoder } from './decompress.ts';
 import type { ImageFile, ScratchFile } from './files.ts';
-import { GRAIN, type Grain, padTo, rememberLast, SECTOR, unpacked, type VirtualDisk } from './virtual-disk.ts';
+import {
+  cutShort,
+  GRAIN,
+  type Grain,
+  mustReach,
+  padTo,
+  readPart,
+  rememberLast,
+  SECTOR,
+  type Seekable,
+  unpacked,
+  type VirtualDisk,
+} from './virtual-disk.ts';
 
 const CORRUPT = 2n;
 const EXTERNAL_DATA = 4n;
@@ -12,6 +24,9 @@ const OFFSET_MASK = 0x00ff_ffff_ffff_fe00n;
 const READS_AS_ZERO = 1n;
 const COMPRESSED = 1n << 62n;
 const SOLE_OWNER = 1n << 63n;
+/** QEMU opens no image with a larger top table. */
+const LARGEST_TABLE = 32 * 2 ** 20;
+const SUBCLUSTERS = 32;
 
 export interface Qcow2Header {
   readonly size: number;
@@ -44,42 +59,103 @@ export function readQcow2Header(head: Buffer): Qcow2Header {
 }
 
 export async function qcow2Disk(file: ImageFile): Promise<VirtualDisk> {
-  const { size, clusterBits, l1Entries, l1Offset, features } = readQcow2Header(file.read(0, SECTOR));
+  const header = readQcow2Header(file.read(0, SECTOR));
+  const { size, clusterBits, l1Entries, l1Offset, features } = header;
   if (features & EXTENDED_L2) {
     throw new Error('A qcow2 image with subclusters cannot be converted. Rewrite it with `qemu-img convert -O qcow2`.');
   }
   const blockSize = 2 ** clusterBits;
   const perTable = blockSize / 8;
-  const unzstd = features & ZSTD ? await zstdDecoder() : undefined;
+  const inflate = await inflater(header);
   const table = rememberLast((index) => {
     const offset = index < l1Entries ? file.readExactly(l1Offset + index * 8, 8).readBigUInt64BE() & OFFSET_MASK : 0n;
     return offset === 0n ? undefined : file.readExactly(Number(offset), blockSize);
   });
 
-  const inflate = (entry: bigint): Buffer => {
-    const offsetBits = 62 - (clusterBits - 8);
-    const offset = Number(BigInt.asUintN(offsetBits, entry));
-    const sectors = Number(BigInt.asUintN(62, entry) >> BigInt(offsetBits)) + 1;
-    const packed = file.read(offset, sectors * SECTOR - (offset % SECTOR));
-    if (!unzstd) return inflateRawSync(packed, { maxOutputLength: blockSize });
-    const parts: Uint8Array[] = [];
-    let length = 0;
-    for (const part of unzstd([packed.subarray(0, zstdFrameLength(packed))])) {
-      length += part.length;
-      if (length > blockSize) throw new Error('it is larger than a cluster');
-      parts.push(part);
-    }
-    return Buffer.concat(parts, blockSize);
-  };
-
   const block = (index: number): Buffer | undefined => {
     const entry = table(Math.floor(index / perTable))?.readBigUInt64BE((index % perTable) * 8) ?? 0n;
-    if (entry & COMPRESSED) return unpacked('qcow2', () => inflate(entry));
+    if (entry & COMPRESSED) return unpacked('qcow2', () => inflate(file.read(...packedRange(entry, clusterBits))));
     const offset = Number(entry & OFFSET_MASK);
     if (offset === 0 || entry & READS_AS_ZERO) return undefined;
     return file.readExactly(offset, Math.min(blockSize, size - index * blockSize));
   };
   return { size, blockSize, block };
+}
+
+/** Follows the tables, and throws if they or the clusters they name lie beyond the file's end. */
+export async function checkQcow2(image: Seekable): Promise<void> {
+  const head = await image.read(0, SECTOR);
+  const header = readQcow2Header(head);
+  const cluster = 2 ** header.clusterBits;
+  /** The tables that a top table names, each with its place there. */
+  const tablesIn = async (position: number, length: number): Promise<Map<number, number>> => {
+    if (length > LARGEST_TABLE) throw new Error('The qcow2 image is damaged.');
+    const top = await readPart(image, position, length, 'qcow2');
+    const tables = new Map<number, number>();
+    for (let at = 0; at < length; at += 8) {
+      const offset = Number(top.readBigUInt64BE(at) & OFFSET_MASK);
+      if (offset === 0) continue;
+      if (offset % cluster !== 0) throw new Error('The qcow2 image is damaged.');
+      mustReach(image, offset + cluster, 'qcow2');
+      tables.set(offset, at / 8);
+    }
+    return tables;
+  };
+  const [refcounts, refcountClusters] = [Number(head.readBigUInt64BE(48)), head.readUInt32BE(56)];
+  const [snapshots, snapshotTable] = [head.readUInt32BE(60), Number(head.readBigUInt64BE(64))];
+  if (snapshots > 0) mustReach(image, snapshotTable + snapshots * 40, 'qcow2');
+  await tablesIn(refcounts, refcountClusters * cluster);
+  for (const [offset, index] of await tablesIn(header.l1Offset, header.l1Entries * 8)) {
+    await checkClusters(image, header, await image.read(offset, cluster), index);
+  }
+}
+
+async function checkClusters(image: Seekable, header: Qcow2Header, table: Buffer, tableIndex: number): Promise<void> {
+  const cluster = 2 ** header.clusterBits;
+  const width = header.features & EXTENDED_L2 ? 16 : 8;
+  for (let at = 0; at < cluster; at += width) {
+    const entry = table.readBigUInt64BE(at);
+    if (entry & COMPRESSED) {
+      const [offset, length] = packedRange(entry, header.clusterBits);
+      if (offset + length <= image.length) continue;
+      // The file may end inside the last sector of its last cluster, so only unpacking that tells.
+      mustReach(image, offset + 1, 'qcow2');
+      const [inflate, packed] = [await inflater(header), await image.read(offset, length)];
+      try {
+        inflate(packed);
+      } catch {
+        throw cutShort('qcow2', 'it ends inside a compressed cluster');
+      }
+    } else if (entry & OFFSET_MASK && !(entry & READS_AS_ZERO)) {
+      const subclusters = width === 16 ? SUBCLUSTERS - Math.clz32(table.readUInt32BE(at + 12)) : SUBCLUSTERS;
+      const start = ((tableIndex * cluster + at) / width) * cluster;
+      const used = Math.min((cluster / SUBCLUSTERS) * subclusters, header.size - start);
+      if (used > 0) mustReach(image, Number(entry & OFFSET_MASK) + used, 'qcow2');
+    }
+  }
+}
+
+function packedRange(entry: bigint, clusterBits: number): [offset: number, length: number] {
+  const offsetBits = 62 - (clusterBits - 8);
+  const offset = Number(BigInt.asUintN(offsetBits, entry));
+  const sectors = Number(BigInt.asUintN(62, entry) >> BigInt(offsetBits)) + 1;
+  return [offset, sectors * SECTOR - (offset % SECTOR)];
+}
+
+async function inflater({ clusterBits, features }: Qcow2Header): Promise<(packed: Buffer) => Buffer> {
+  const cluster = 2 ** clusterBits;
+  if (!(features & ZSTD)) return (packed) => inflateRawSync(packed, { maxOutputLength: cluster });
+  const unzstd = await zstdDecoder();
+  return (packed) => {
+    const parts: Uint8Array[] = [];
+    let length = 0;
+    for (const part of unzstd([packed.subarray(0, zstdFrameLength(packed))])) {
+      length += part.length;
+      if (length > cluster) throw new Error('it is larger than a cluster');
+      parts.push(part);
+    }
+    return Buffer.concat(parts, cluster);
+  };
 }
 
 /** A cluster's length is known only to the sector, and the decoder would read on into its neighbour. */

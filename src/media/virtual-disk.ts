@@ -16,6 +16,13 @@ export interface Grain {
   readonly data: Buffer;
 }
 
+/** An image's own bytes, on this machine or behind a URL. */
+export interface Seekable {
+  readonly length: number;
+  /** Shorter than asked at the end. */
+  read(position: number, length: number): Buffer | Promise<Buffer>;
+}
+
 export const SECTOR = 512;
 /** The unit in which disks are converted: VMware's grain, and qcow2's usual cluster. */
 export const GRAIN = 64 * 1024;
@@ -64,4 +71,17 @@ export function unpacked(format: string, decode: () => Buffer): Buffer {
 
 export function padTo(data: Buffer, unit: number): Buffer {
   return Buffer.concat([data], roundUp(data.length, unit));
+}
+
+export function cutShort(format: string, detail: string): Error {
+  return new Error(`The ${format} image is cut short: ${detail}. Download or copy it again.`);
+}
+
+export function mustReach({ length }: Seekable, end: number, format: string): void {
+  if (end > length) throw cutShort(format, `it has ${length} bytes, but needs at least ${end}`);
+}
+
+export async function readPart(image: Seekable, position: number, length: number, format: string): Promise<Buffer> {
+  mustReach(image, position + length, format);
+  return image.read(position, length);
 }

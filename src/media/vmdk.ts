@@ -2,7 +2,19 @@ import { promisify } from 'node:util';
 import { deflate, inflateSync } from 'node:zlib';
 import { roundUp } from '../schema/units.ts';
 import type { ImageFile, ScratchFile } from './files.ts';
-import { GRAIN, type Grain, padTo, rememberLast, SECTOR, unpacked, type VirtualDisk } from './virtual-disk.ts';
+import {
+  cutShort,
+  GRAIN,
+  type Grain,
+  mustReach,
+  padTo,
+  readPart,
+  rememberLast,
+  SECTOR,
+  type Seekable,
+  unpacked,
+  type VirtualDisk,
+} from './virtual-disk.ts';
 
 const CHECKS_NEWLINES = 1;
 const COMPRESSED = 1 << 16;
@@ -20,6 +32,7 @@ export interface VmdkHeader {
 export function readVmdkHeader(head: Buffer): VmdkHeader {
   if (head.length < SECTOR) throw new Error('The VMDK image is cut short.');
   const [start, length] = [bytesAt(head, 28), bytesAt(head, 36)];
+  if (head.length < Math.min(start + length, GRAIN)) throw cutShort('VMDK', 'it ends inside its descriptor');
   const descriptor = head.toString('latin1', start, start + length);
   const type = /^[ \t]*createType\s*=\s*"(\w+)"/m.exec(descriptor)?.[1];
   const size = bytesAt(head, 12);
@@ -37,17 +50,13 @@ export function vmdkDisk(file: ImageFile): VirtualDisk {
   const first = file.readExactly(0, SECTOR);
   const atEnd = first.readBigUInt64LE(56) === DIRECTORY_AT_END;
   const header = atEnd ? file.readExactly(Math.max(0, file.length - 2 * SECTOR), SECTOR) : first;
-  const [size, blockSize, perTable] = [bytesAt(header, 12), bytesAt(header, 20), header.readUInt32LE(44)];
-  const plausible = Number.isInteger(Math.log2(blockSize)) && blockSize <= 2 ** 24 && perTable === PER_TABLE;
-  if (header.toString('latin1', 0, 4) !== 'KDMV' || !plausible) {
-    throw new Error('The VMDK image is damaged or cut short.');
-  }
+  const { size, blockSize } = geometryOf(header);
   const table = rememberLast((index) => {
     const sector = file.readExactly(bytesAt(header, 56) + index * 4, 4).readUInt32LE();
-    return sector === 0 ? undefined : file.readExactly(sector * SECTOR, perTable * 4);
+    return sector === 0 ? undefined : file.readExactly(sector * SECTOR, PER_TABLE * 4);
   });
   const block = (index: number): Buffer | undefined => {
-    const sector = table(Math.floor(index / perTable))?.readUInt32LE((index % perTable) * 4) ?? 0;
+    const sector = table(Math.floor(index / PER_TABLE))?.readUInt32LE((index % PER_TABLE) * 4) ?? 0;
     if (sector <= 1) return undefined; // 1 marks a grain of zeros
     const offset = sector * SECTOR;
     if (!(header.readUInt32LE(8) & COMPRESSED)) {
@@ -58,6 +67,50 @@ export function vmdkDisk(file: ImageFile): VirtualDisk {
     return unpacked('VMDK', () => inflateSync(packed, { maxOutputLength: blockSize }));
   };
   return { size, blockSize, block };
+}
+
+function geometryOf(header: Buffer): { size: number; blockSize: number } {
+  const [size, blockSize, perTable] = [bytesAt(header, 12), bytesAt(header, 20), header.readUInt32LE(44)];
+  const plausible = Number.isInteger(Math.log2(blockSize)) && blockSize <= 2 ** 24 && perTable === PER_TABLE;
+  if (header.toString('latin1', 0, 4) !== 'KDMV' || !plausible) {
+    throw new Error('The VMDK image is damaged or cut short.');
+  }
+  return { size, blockSize };
+}
+
+/** Throws if the footer is missing, or if the tables or the grains they name lie beyond the file's end. */
+export async function checkVmdk(image: Seekable): Promise<void> {
+  const header = await image.read(0, SECTOR);
+  if (header.readBigUInt64LE(56) === DIRECTORY_AT_END) return checkFooter(image);
+  const { size, blockSize } = geometryOf(header);
+  const directory = await readPart(image, bytesAt(header, 56), Math.ceil(size / blockSize / PER_TABLE) * 4, 'VMDK');
+  let last = { offset: 0, index: 0 };
+  for (let tableIndex = 0; tableIndex < directory.length / 4; tableIndex++) {
+    const position = directory.readUInt32LE(tableIndex * 4) * SECTOR;
+    if (position === 0) continue;
+    const table = await readPart(image, position, PER_TABLE * 4, 'VMDK');
+    for (let entry = 0; entry < PER_TABLE; entry++) {
+      const offset = table.readUInt32LE(entry * 4) * SECTOR;
+      if (offset > last.offset) last = { offset, index: tableIndex * PER_TABLE + entry };
+    }
+  }
+  if (last.offset <= SECTOR) return;
+  const length =
+    header.readUInt32LE(8) & COMPRESSED
+      ? 12 + (await readPart(image, last.offset, 12, 'VMDK')).readUInt32LE(8)
+      : Math.min(blockSize, size - last.index * blockSize);
+  mustReach(image, last.offset + length, 'VMDK');
+}
+
+/** The footer is written last, before an end marker. Padding may follow. */
+async function checkFooter(image: Seekable): Promise<void> {
+  const start = Math.max(SECTOR, roundUp(image.length, SECTOR) - 2 * GRAIN);
+  const tail = await image.read(start, image.length - start);
+  for (let at = 0; at + 3 * SECTOR <= tail.length; at += SECTOR) {
+    const isMarked = tail.readUInt32LE(at + 12) === MARKER.footer;
+    if (isMarked && tail.toString('latin1', at + SECTOR, at + SECTOR + 4) === 'KDMV') return;
+  }
+  throw cutShort('VMDK', 'its footer is missing');
 }
 
 /** The one form of disk that vSphere imports. Its capacity is rounded up to whole mebibytes, as ESXi's are. */

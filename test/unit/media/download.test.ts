@@ -84,20 +84,21 @@ test('stops when aborted', async () => {
 });
 
 test('honours http_proxy, https_proxy and no_proxy', async () => {
+  const sector = (text) => Buffer.concat([Buffer.from(text)], 512);
   const seen = [];
-  const origin = await serve((_, response) => response.end('direct'));
-  const proxy = await serve((request, response) => response.end(`proxied ${request.url}`));
+  const origin = await serve((_, response) => response.end(sector('direct')));
+  const proxy = await serve((request, response) => response.end(sector(`proxied ${request.url}`)));
   proxy.server.on('connect', (request, socket) => {
     seen.push(request.url);
     socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
   });
   vi.stubEnv('http_proxy', `http://${proxy.host}`);
   vi.stubEnv('HTTPS_PROXY', `http://${proxy.host}`);
-  expect(String(await fetchImage(`http://${origin.host}/a`))).toBe(`proxied http://${origin.host}/a`);
+  expect(await fetchImage(`http://${origin.host}/a`)).toEqual(sector(`proxied http://${origin.host}/a`));
   await expect(fetchImage(`https://${origin.host}/a`)).rejects.toThrow(/403/);
   expect(seen).toEqual([origin.host]);
   vi.stubEnv('no_proxy', '127.0.0.1');
-  expect(String(await fetchImage(`http://${origin.host}/a`))).toBe('direct');
+  expect(await fetchImage(`http://${origin.host}/a`)).toEqual(sector('direct'));
 });
 
 test.skipIf(needing('gzip', 'xz', 'zstd', 'bzip2')).each([

@@ -26,7 +26,7 @@ export function outsideData(sandbox: Sandbox, call: CallVm, freeId: () => number
   }
 
   async function deleteVolume(volid: string) {
-    await sandbox.call('DELETE', `${locate(volid).content}/${encodeURIComponent(volid)}`);
+    await sandbox.call('DELETE', `${locate(volid).content}/${volid}`);
   }
 
   return {

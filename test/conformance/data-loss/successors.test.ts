@@ -1,0 +1,117 @@
+// Check, build, then delete: a plan that replaces something first checks what the successor needs.
+import { publish } from '../../support/web-server.ts';
+import { platform } from '../platform.ts';
+import { view } from '../scenario.ts';
+import { CREATE_FIRST, data, dataScenario, ONE_DISK, rawImage } from './support.ts';
+
+const REPLACE = '-replace=steady_vm.vm';
+
+dataScenario('an image that cannot be made again replaces neither the old one nor its VMs', async (s) => {
+  const [good, next] = [await rawImage(), await rawImage()];
+  const vm = s.vm('vm', 'scsi0 = { image = steady_image.os.id }', 'replace_on = ["image"]');
+  await s.given(s.image('os', good.url) + vm);
+  const [{ scsi0 }, image] = [await s.markDisks('vm'), await s.markObject('steady_image.os')];
+
+  await s.refuses(s.image('os', `${next.url}-mistyped`) + vm, ['url', '404']);
+  await s.refuses(s.image('os', next.url, `checksum = "${good.checksum}"`) + vm, ['checksum']);
+  await s.refuses(s.image('os', (await publish('os.raw', Buffer.from('<!DOCTYPE html><html>Log in'))).url) + vm, []);
+  await s.refuses(s.image('os', next.url, 'storage = "mistyped"') + vm, ['mistyped']);
+  await s.refuses(`resource "steady_image" "os" { file = "${s.tf.dir}/mistyped.raw" }\n${vm}`, ['mistyped.raw']);
+  await s.expectKept(scsi0, image);
+});
+
+dataScenario('a VM is not replaced by one that cannot be made', async (s) => {
+  await s.given(s.vm('vm', ONE_DISK));
+  const { scsi0 } = await s.markDisks('vm');
+  const taken = await s.outsider();
+  // Proxmox lets VMs share a name, and tells them apart by an id.
+  const namesake =
+    platform.name === 'proxmox'
+      ? s.vm('vm', ONE_DISK, `proxmox = { vm_id = ${(await view(taken)).id} }`)
+      : s.vm('vm', ONE_DISK, '', taken);
+  const says = [platform.name === 'proxmox' ? 'vm_id' : taken];
+  const nowhere = scsi0.volume.replace(/\d(?=\D*$)/, '77');
+  const copyOf = (vm: string) => s.vm('vm', `scsi0 = { copy_of = { vm = "${vm}", slot = "scsi0" } }`);
+
+  await s.refuses(namesake, says, REPLACE);
+  await s.refuses(s.vm('vm', 'scsi0 = { size = "8MiB", storage = "mistyped" }'), ['mistyped'], REPLACE);
+  await s.refuses(s.vm('vm', `scsi0 = { image = "${nowhere}" }`), [nowhere], REPLACE);
+  await s.refuses(s.vm('vm', `${ONE_DISK}, scsi1 = { attach = "${nowhere}" }`), [nowhere], REPLACE);
+  // Its source would be gone by then.
+  await s.refuses(copyOf(s.name('vm')), [s.name('vm')], REPLACE);
+  await s.tf.run('taint', 'steady_vm.vm');
+  await s.refuses(copyOf('mistyped'), ['mistyped']);
+  await s.refuses(namesake, says);
+  await s.expectKept(scsi0);
+});
+
+dataScenario('a clone is not replaced once its source is gone', async (s) => {
+  const template = await s.template();
+  const clone = (source: string) => s.vm('copy', '', `clone = { vm = "${source}" }\nreplace_on = ["clone"]`);
+  await s.given(clone(template));
+  const { scsi0 } = await s.markDisks('copy');
+  await s.refuses(clone('mistyped'), ['mistyped']);
+  await platform.outside.delete(template);
+  await s.refuses(clone(template), [template], '-replace=steady_cloned_vm.copy');
+  await s.expectKept(scsi0);
+});
+
+dataScenario('a steady_disk or a named image is not replaced by one whose name is taken', async (s) => {
+  const [first, second] = [await rawImage(), await rawImage()];
+  const image = (label: string, url: string, name = label) => s.image(label, url, `name = "${s.name(name)}"`);
+  const taken = s.disk('other') + image('theirs', first.url);
+  await s.given(s.disk('data') + image('os', first.url) + taken);
+  const volumes = await Promise.all(
+    ['steady_disk.data', 'steady_disk.other', 'steady_image.os', 'steady_image.theirs'].map((at) => s.markObject(at)),
+  );
+
+  await s.refuses(s.disk('data') + image('os', second.url, 'theirs') + taken, [s.name('theirs')]);
+  await s.tf.run('taint', 'steady_disk.data');
+  const renamed = s.disk('data').replace(s.name('data'), s.name('other'));
+  await s.refuses(renamed + image('os', first.url) + taken, [s.name('other')]);
+  await s.expectKept(...volumes);
+});
+
+dataScenario('a snapshot outlives a name that it cannot take, and a new name of its VM', async (s) => {
+  const config = (snapshot: string, vm = s.name('vm')) =>
+    s.vm('vm', ONE_DISK, '', vm) + s.snapshot('it', 'steady_vm.vm.name', '', snapshot);
+  await s.given(config('monday'));
+  const { scsi0 } = await s.markDisks('vm');
+  await data.snapshot(s.name('vm'), 'byhand');
+
+  await s.refuses(config('byhand'), ['byhand']);
+  const badName = { proxmox: '1 bad name', libvirt: 'bad/name' }[platform.name];
+  if (badName) await s.refuses(config(badName), [badName]);
+
+  await s.write(config('monday', s.name('renamed')));
+  const { actions } = await s.announces([]);
+  s.expect(actions['steady_snapshot.it'] ?? 'update').toBe('update');
+  const { ok, errors } = await s.attemptSaved();
+  s.expect(ok, errors).toBe(true);
+  s.expect(await data.snapshots(s.name('renamed'))).toEqual(['byhand', 'monday']);
+  await s.expectKept(scsi0);
+  await s.expectSettled();
+});
+
+dataScenario(
+  'a steady_disk stays whole when its VM becomes a template, or is replaced by one made first',
+  async (s) => {
+    const config = (more: string, name?: string) =>
+      s.disk('data') + s.vm('vm', `${ONE_DISK}, scsi1 = { attach = steady_disk.data.id }`, more, name);
+    await s.given(config(''));
+    const { scsi0, scsi1 } = await s.markDisks('vm');
+
+    // The successor needs the disk while the old VM still holds it.
+    await s.write(config(CREATE_FIRST, s.name('next')));
+    const { ok } = await s.attempt(REPLACE);
+    await s.expectInSlot(ok ? 'next' : 'vm', 'scsi1', scsi1);
+    if (!ok) await s.expectKept(scsi0);
+
+    await s.given(config(''));
+    await s.write(config('template = true'));
+    const converted = await s.attempt();
+    s.expect(converted.ok || !converted.began, converted.errors).toBe(true);
+    s.expect((await view(s.name('vm'))).template).toBe(converted.ok);
+    await s.expectKept(scsi1);
+  },
+);

@@ -26,7 +26,7 @@ func init() {
 }
 
 func (w *world) search(name string, spec types.HostDatastoreBrowserSearchSpec, recurse bool) ([]searchResult, error) {
-	directory, err := w.parsePath(name)
+	directory, err := w.reachable(name)
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,13 @@ func (s *server) addControl(mux *http.ServeMux) {
 		s.expireSessions()
 		return nil, nil
 	})
+	route("POST /control/datastores/{name}", func(r *http.Request) (any, error) {
+		var body struct{ Accessible bool }
+		if err := json.NewDecoder(r.Body).Decode(&body); err != nil {
+			return nil, err
+		}
+		return nil, s.steerDatastore(r.PathValue("name"), body.Accessible)
+	})
 	route("GET /control/requests", func(*http.Request) (any, error) { return s.requestCounts(false), nil })
 	route("DELETE /control/requests", func(*http.Request) (any, error) { return s.requestCounts(true), nil })
 	route("GET /control/files", func(*http.Request) (any, error) { return s.viewFiles() })

@@ -34,6 +34,9 @@ func handleVMResult[R any](run func(*world, *machine, *R) (any, error)) {
 		if err != nil {
 			return nil, err
 		}
+		if err := w.checkHome(m); err != nil && !is[*types.UnregisterVM](request) && !is[*types.PowerOffVM_Task](request) {
+			return nil, err
+		}
 		return run(w, m, request)
 	})
 }

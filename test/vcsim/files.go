@@ -92,7 +92,7 @@ func (w *world) resolve(datacenter *ref, name string) (datastorePath, error) {
 	if datacenter == nil && !w.esxi {
 		return datastorePath{}, invalidArgument("datacenter", "vCenter needs it to resolve a datastore path")
 	}
-	return w.parsePath(name)
+	return w.reachable(name)
 }
 
 // fileStem is a VM's name as it appears in the names of its files.
@@ -107,6 +107,9 @@ func (w *world) makeDirectory(directory datastorePath) {
 }
 
 func (w *world) createFile(name datastorePath, content io.Reader) error {
+	if err := name.checkAccessible(); err != nil {
+		return err
+	}
 	file, err := os.OpenFile(name.local(), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if os.IsExist(err) {
 		return fileExists(name.String())
@@ -153,7 +156,10 @@ func (s *server) serveFile(out http.ResponseWriter, r *http.Request) {
 	}
 	if r.Method == http.MethodPut || r.Method == http.MethodPost {
 		name := fmt.Sprintf("[%s] %s", r.URL.Query().Get("dsName"), strings.TrimPrefix(r.URL.Path, "/folder/"))
-		if err := s.atomically(func() error { return s.checkUnlocked(name) }); err != nil {
+		if err := s.atomically(func() error {
+			_, err := s.reachable(name)
+			return errors.Join(err, s.checkUnlocked(name))
+		}); err != nil {
 			http.Error(out, err.Error(), http.StatusInternalServerError)
 			return
 		}

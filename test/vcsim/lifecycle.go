@@ -116,7 +116,7 @@ func (w *world) register(m *machine) {
 
 // registerAgain brings back an unregistered VM under a new id. The .vmx file holds no settings, so no other VM can be registered.
 func (w *world) registerAgain(folder ref, request *types.RegisterVM_Task) (any, error) {
-	file, err := w.parsePath(request.Path)
+	file, err := w.reachable(request.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -131,8 +131,8 @@ func (w *world) registerAgain(folder ref, request *types.RegisterVM_Task) (any, 
 		return nil, fileNotFound(request.Path)
 	case w.exists(last):
 		return nil, refuse(&types.AlreadyExists{Name: request.Path}, "%s is registered already.", request.Path)
-	case request.Pool == nil || request.AsTemplate || len(last.snapshots) > 0:
-		return nil, notSupported("the simulator registers only plain virtual machines without snapshots")
+	case request.Pool == nil || request.AsTemplate:
+		return nil, notSupported("the simulator registers no templates")
 	}
 	m := &machine{object: &simulator.VirtualMachine{}, config: deepCopy(last.config), power: poweredOff, pool: request.Pool, deltas: last.deltas, guest: last.guest}
 	m.object.Self, m.object.Parent, m.config.Template = w.newRef("VirtualMachine", "vm"), &folder, false
@@ -141,6 +141,11 @@ func (w *world) registerAgain(folder ref, request *types.RegisterVM_Task) (any, 
 	}
 	if m.host, err = w.chooseHost(*request.Pool, request.Host, last.host); err != nil {
 		return nil, err
+	}
+	m.snapshots, m.current = last.snapshots, last.current
+	for _, s := range m.snapshots {
+		s.Snapshot, s.Vm = w.newRef("VirtualMachineSnapshot", "snapshot"), m.object.Self
+		w.registerSnapshot(s)
 	}
 	w.register(m)
 	return m.object.Self, nil
@@ -186,6 +191,9 @@ func (w *world) destroyEntity(id ref) error {
 // destroy deletes every attached disk, whoever made it. Only a disk that another VM uses, or a
 // first-class disk marked keepAfterDeleteVm, survives. So do unattached files in the VM's directory.
 func (w *world) destroy(m *machine) error {
+	if err := w.checkHome(m); err != nil {
+		return err
+	}
 	if err := w.unregister(m); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ func (w *world) publish(m *machine) {
 	w.relist(m.object.Self, holders(&before), holders(&after))
 	w.syncVolumes()
 
-	if before.Config != nil {
+	if before.Name != "" {
 		// Update applies the changes too, so it gets a blank twin to apply them to.
 		twin := &mo.VirtualMachine{}
 		twin.Self = m.object.Self
@@ -90,6 +90,10 @@ func (w *world) properties(m *machine) *mo.VirtualMachine {
 	}
 	overlay(&vm.Summary.Config, config)
 	overlay(vm.Summary.Guest, vm.Guest)
+	if w.checkHome(m) != nil {
+		vm.Runtime.ConnectionState = types.VirtualMachineConnectionStateInaccessible
+		vm.Config, vm.Snapshot, vm.RootSnapshot, vm.Summary.Runtime = nil, nil, nil, vm.Runtime
+	}
 	return vm
 }
 

@@ -144,12 +144,16 @@ func (w *world) takeSnapshot(m *machine, name, description string, memory, quies
 	if memory {
 		s.State = m.power
 	}
-	managed := &simulator.VirtualMachineSnapshot{}
-	managed.Self, managed.Vm, managed.Config = s.Snapshot, s.Vm, *s.config
-	w.registry.Put(managed)
+	w.registerSnapshot(s)
 	m.snapshots, m.current = append(m.snapshots, s), s
 	w.reconfigured(m, config)
 	return s.Snapshot, nil
+}
+
+func (w *world) registerSnapshot(s *snapshot) {
+	managed := &simulator.VirtualMachineSnapshot{}
+	managed.Self, managed.Vm, managed.Config = s.Snapshot, s.Vm, *s.config
+	w.registry.Put(managed)
 }
 
 // revert restores the hardware and the power state too.

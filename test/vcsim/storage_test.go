@@ -223,3 +223,29 @@ func TestMigrationAndAutoStart(t *testing.T) {
 	v.ok(wait(folder.Destroy(background)))
 	v.equal(v.files("] a/"), "[]")
 }
+
+func TestDatastoreThatIsAway(t *testing.T) {
+	v, file := vCenter(t).create("a", spec{}), "[spare] data.vmdk"
+	control[any](v.rig, "POST", "datastores/spare", `{"accessible": true}`)
+	v.ok(v.makeDisk(file))
+	for _, name := range []string{"spare", "LocalDS_0"} {
+		control[any](v.rig, "POST", "datastores/"+name, `{"accessible": false}`)
+	}
+	v.refused(wait(v.disks().DeleteVirtualDisk(background, file, v.dc)), "InaccessibleDatastore")
+	v.refused(wait(v.Destroy(background)), "InvalidState")
+	v.equal(v.read().Runtime.ConnectionState, "inaccessible")
+	v.equal(v.read().Config == nil, true)
+
+	for _, name := range []string{"spare", "LocalDS_0"} {
+		control[any](v.rig, "POST", "datastores/"+name, `{"accessible": true}`)
+	}
+	v.ok(v.change(add(existingDisk(-1, 1000, 1, file))))
+}
+
+func TestRegisteringBringsSnapshotsBack(t *testing.T) {
+	v := vCenter(t).create("a", spec{})
+	v.snapshot("s")
+	v.ok(v.Unregister(background))
+	v.ok(wait(v.folder().RegisterVM(background, "[LocalDS_0] a/a.vmx", "", false, v.pool(), nil)))
+	v.ok(wait(v.vm("a").RevertToSnapshot(background, "s", true)))
+}

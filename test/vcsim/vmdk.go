@@ -35,7 +35,7 @@ func extentName(descriptor string) string {
 }
 
 func (w *world) readDisk(name string) (diskFile, error) {
-	location, err := w.parsePath(name)
+	location, err := w.reachable(name)
 	if err != nil {
 		return diskFile{}, err
 	}

@@ -114,7 +114,20 @@ export class Admin {
 
   async fileExists(path: string) {
     const parsed = parsePath(path);
-    return parsed !== undefined && (await this.client.datastores.sizeOf(parsed, signal)) !== undefined;
+    return parsed !== undefined && (await this.client.datastores.stat(parsed, signal)) !== undefined;
+  }
+
+  async deleteFile(name: string) {
+    const [manager, method] = name.endsWith('.vmdk')
+      ? ['virtualDiskManager', 'DeleteVirtualDisk_Task']
+      : ['fileManager', 'DeleteDatastoreFile_Task'];
+    const { datacenter } = await this.client.inventory.tree(signal);
+    await this.task(method, await this.client.session.manager(manager), { name, datacenter: datacenter.ref });
+  }
+
+  /** Storage vMotion of the whole VM, as the dialog does it unless told otherwise. */
+  async moveStorage(name: string, datastore: string) {
+    await this.task('RelocateVM_Task', name, { spec: { datastore: (await this.entity('datastore', datastore)).ref } });
   }
 
   async powerHistory(name: string) {

@@ -49,5 +49,5 @@ export const rig: FaultRig = {
     const files = Object.keys(await admin.control('GET', 'files'));
     return files.filter((file) => file.includes(`] ${name}`) && /(?<!-flat)\.vmdk$/.test(file));
   },
-  deleteFile: (file) => admin.client.datastores.delete(file, new AbortController().signal),
+  deleteFile: (file) => admin.deleteFile(file),
 };

@@ -1,11 +1,13 @@
 // What `steady doctor` checks on vSphere.
 
-import type { Checkup, Task } from '../driver.ts';
+import type { Checkup } from '../driver.ts';
 import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
+import type { Task } from '../task.ts';
 import type { Client } from './wire/client.ts';
-import { flagAt, itemsAt, textAt } from './wire/data.ts';
+import { textAt } from './wire/data.ts';
 import { isFault } from './wire/fault.ts';
 import type { Tree } from './wire/inventory.ts';
+import { grantedOn } from './wire/privileges.ts';
 import { versionAtLeast } from './wire/session.ts';
 
 const OLDEST_SUPPORTED = '7.0';
@@ -23,7 +25,7 @@ const PRIVILEGE_SETS: readonly PrivilegeSet[] = [
       ...under('VirtualMachine.Inventory', 'Create Delete'),
       ...under('VirtualMachine.Interact', 'PowerOn PowerOff DeviceConnection'),
       ...under('VirtualMachine.Config', CONFIG),
-      ...under('Datastore', 'AllocateSpace Browse'),
+      ...under('Datastore', 'AllocateSpace Browse FileManagement'),
       'Resource.AssignVMToPool',
       'Network.Assign',
     ],
@@ -35,26 +37,22 @@ const PRIVILEGE_SETS: readonly PrivilegeSet[] = [
   { purpose: 'Templates', privileges: under('VirtualMachine.Provisioning', 'MarkAsTemplate MarkAsVM') },
   { purpose: 'Snapshots', privileges: under('VirtualMachine.State', 'CreateSnapshot RemoveSnapshot RenameSnapshot') },
   { purpose: 'Changing host', privileges: under('Resource', 'HotMigrate ColdMigrate') },
-  { purpose: 'Images and disks', privileges: [...under('Datastore', 'FileManagement DeleteFile'), 'VApp.Import'] },
+  { purpose: 'Images and disks', privileges: ['Datastore.DeleteFile', 'VApp.Import'] },
 ];
 
 /** A user may rightly be confined to one folder, pool, datastore or network, so a privilege counts on any of them. */
-async function grantedSomewhere(client: Client, tree: Tree, signal: AbortSignal): Promise<Set<string | undefined>> {
-  const { session, properties } = client;
-  const own = await properties.require(await session.manager('sessionManager', signal), ['currentSession'], signal);
+function grantedSomewhere(client: Client, tree: Tree, signal: AbortSignal): Promise<Set<string | undefined>> {
   const kinds = ['folder', 'resource pool', 'datastore', 'network'] as const;
-  const request = {
-    entity: [tree.datacenter, ...kinds.flatMap((kind) => tree.all(kind))].map(({ ref }) => ref),
-    sessionId: textAt(own, 'currentSession', 'key'),
-    privId: PRIVILEGE_SETS.flatMap((set) => set.privileges),
-  };
-  const manager = await session.manager('authorizationManager', signal);
-  const answers = await session.call('HasPrivilegeOnEntities', manager, request, { signal, repeatable: true });
-  const all = itemsAt(answers).flatMap((answer) => itemsAt(answer, 'privAvailability'));
-  return new Set(all.filter((each) => flagAt(each, 'isGranted')).map((each) => textAt(each, 'privId')));
+  const entities = [tree.datacenter, ...kinds.flatMap((kind) => tree.all(kind))].map(({ ref }) => ref);
+  return grantedOn(
+    client,
+    entities,
+    PRIVILEGE_SETS.flatMap((set) => set.privileges),
+    signal,
+  );
 }
 
-export async function* examine(client: Client, { signal }: Task): AsyncIterable<Checkup> {
+export async function* doctor(client: Client, { signal }: Task): AsyncIterable<Checkup> {
   const { session, settings } = client;
   const { origin: url, trust, user } = settings;
   const isRefused = (error: unknown): boolean => isFault(error, 'InvalidLogin', 'NoPermission');

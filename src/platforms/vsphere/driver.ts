@@ -1,36 +1,50 @@
 import type { Driver } from '../driver.ts';
-import { examine } from './doctor.ts';
-import { servicesOf } from './objects/index.ts';
+import type { VmDriver } from '../vm-driver.ts';
+import { doctor } from './doctor.ts';
+import { objectsOf } from './objects/index.ts';
 import { clone, create } from './vm/create.ts';
-import { destroy } from './vm/destroy.ts';
+import { destroy, discard } from './vm/destroy.ts';
 import type { TaggedMachine } from './vm/fields/table.ts';
 import { cloudInitFinished, guestAddresses } from './vm/guest.ts';
 import { findMachine } from './vm/machine.ts';
 import { observe } from './vm/observe.ts';
 import { powerOff, shutDown, start } from './vm/power.ts';
-import { inspect } from './vm/preflight.ts';
-import { update } from './vm/update/index.ts';
+import { preflight } from './vm/preflight.ts';
+import { write } from './vm/update/index.ts';
+import { Fleet } from './volumes/fleet.ts';
+import { holdings } from './volumes/holdings.ts';
+import { volumeStore } from './volumes/store.ts';
 import type { Client } from './wire/client.ts';
 
-export function createDriver(client: Client): Driver<TaggedMachine> {
+function vmDriver(client: Client): VmDriver<TaggedMachine> {
   return {
     async find(reference, { signal }) {
       const machine = await findMachine(client, reference, signal);
       return machine && { id: machine.ref.id, uuid: machine.uuid };
     },
     observe: (vm, task) => observe(client, vm, task),
+    holdings: ({ native }, extent, { signal }) => holdings(client, native, extent, signal),
     addresses: ({ native }, { signal }) => guestAddresses(client, native, signal),
     cloudInitFinished: ({ native }, { signal }) => cloudInitFinished(client, native, signal),
-    inspect: (proposal, { signal }) => inspect(client, proposal, signal),
+    preflight: (proposal, { signal }) => preflight(client, proposal, signal),
     create: (creation, { signal }) => create(client, creation, signal),
     clone: ({ native }, creation, { signal }) => clone(client, native, creation, signal),
-    update: ({ native }, request, task) => update(client, native, request, task),
+    write: ({ native }, changeSet, { signal }) => write(client, native, changeSet, signal),
+    discard: (_vm, volumes, { signal }) => discard(client, volumes, signal),
+    destroy: ({ native }, volumes, task) => destroy(client, native, volumes, task),
     start: ({ native }, { signal }) => start(client, native, signal),
     shutDown: ({ native }, timeoutMs, { signal }) => shutDown(client, native, timeoutMs, signal),
     powerOff: ({ native }, { signal }) => powerOff(client, native, signal),
-    destroy: ({ native }, destruction, { signal }) => destroy(client, native, destruction, signal),
-    services: servicesOf(client),
-    examine: (task) => examine(client, task),
+  };
+}
+
+export function createDriver(client: Client): Driver {
+  const fleet = new Fleet(client);
+  return {
+    vms: vmDriver(client),
+    volumes: volumeStore(client, fleet),
+    objects: objectsOf(client, fleet),
+    doctor: (task) => doctor(client, task),
     close: () => client.close(),
   };
 }

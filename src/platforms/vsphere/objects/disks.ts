@@ -1,56 +1,101 @@
-import type { DiskService, Volume } from '../../objects.ts';
-import { editAfresh } from '../vm/edit.ts';
+import { marksConflict } from '../../../guests/volumes.ts';
+import { type Problem, refuseIfAny } from '../../../schema/problem.ts';
+import type { DiskRequest, DiskService } from '../../objects.ts';
+import type { Task } from '../../task.ts';
+import { basesOf, markOf, volumeOf } from '../vm/devices.ts';
+import { asVm, editAfresh } from '../vm/edit.ts';
 import { capacityOf, diskBytes, setCapacity } from '../vm/fields/disks.ts';
+import { reread } from '../vm/machine.ts';
 import type { Reconfiguration } from '../vm/reconfiguration.ts';
-import { DISK_DIRECTORY, findFile, usesFile, usesOf } from '../volumes/files.ts';
+import { DISK_DIRECTORY } from '../volumes/files.ts';
+import type { DeviceUse, Fleet } from '../volumes/fleet.ts';
 import type { Client } from '../wire/client.ts';
-import { formatPath } from '../wire/datastores.ts';
-import { freePlace, volumeIn } from './files.ts';
+import { Ref } from '../wire/data.ts';
+import { formatPath, parsePath } from '../wire/datastores.ts';
+import { type FileKind, findVolume, makeFile, type NewFile, placeProblems, volumeIn } from './files.ts';
 
-export function diskService(client: Client): DiskService {
-  const find = async (id: string, signal: AbortSignal): Promise<Volume | undefined> => {
-    const file = await findFile(client, id, DISK_DIRECTORY, ['.vmdk'], signal);
-    if (!file) return undefined;
-    // The browser may not tell the capacity of a disk that a running VM has locked.
-    const uses = file.size === 0 ? await usesOf(client, [file.path], signal) : [];
-    return volumeIn({ ...file, size: Math.max(file.size, ...uses.map(({ device }) => capacityOf(device))) });
+function fileFor({ name, storage }: DiskRequest): NewFile {
+  return { storage, directory: DISK_DIRECTORY, file: name.endsWith('.vmdk') ? name : `${name}.vmdk` };
+}
+
+function formatProblems({ format }: DiskRequest): Problem[] {
+  return format && format !== 'vmdk'
+    ? [{ path: ['format'], message: 'vSphere stores every disk as "vmdk". Remove format.' }]
+    : [];
+}
+
+export function diskService(client: Client, fleet: Fleet): DiskService {
+  const attachments = async (task: Task): Promise<DeviceUse[]> =>
+    (await fleet.read(task)).uses.filter(({ as, volume, device }) => as === 'disk' && volume.id === volumeOf(device));
+  const holderOf = async (id: string, task: Task): Promise<DeviceUse | undefined> =>
+    (await attachments(task)).find(({ volume }) => volume.id === id);
+
+  const kind: FileKind = {
+    directory: DISK_DIRECTORY,
+    extensions: ['.vmdk'],
+    async describe(file, task) {
+      const mark = await client.datastores.markOfDisk(file.path, task.signal);
+      // The browser may not tell the capacity of a disk that a running VM has locked.
+      const holder = file.size === 0 ? await holderOf(file.path, task) : undefined;
+      return holder
+        ? volumeIn({ ...file, size: capacityOf(holder.device) }, markOf(holder.device))
+        : volumeIn(file, mark);
+    },
+    async attached({ uuid }, task) {
+      // A linked clone's disk has the UUID of its base.
+      const alike = (await attachments(task)).filter(
+        ({ device }) => uuid && markOf(device).uuid === uuid && basesOf(device).length === 0,
+      );
+      // So may a full clone's, but the mark on a VM does not pass to its clones.
+      const borrowed = alike.filter(({ isBorrowed }) => isBorrowed);
+      return (borrowed.length > 0 ? borrowed : alike).flatMap(({ volume: { id }, device }) => {
+        const place = parsePath(id);
+        return place ? volumeIn({ ...place, path: id, size: capacityOf(device) }, markOf(device)) : [];
+      });
+    },
   };
 
   return {
-    async create({ name, size, storage, format }, { signal }) {
-      if (format && format !== 'vmdk') throw new Error('vSphere stores every disk as "vmdk". Remove format.');
-      const place = await freePlace(
+    preflight: async (request, { signal }) => [
+      ...formatProblems(request),
+      ...(await placeProblems(client, fileFor(request), signal)),
+    ],
+
+    async create(request, making, { signal }) {
+      refuseIfAny(formatProblems(request));
+      const size = diskBytes(request.size);
+      const place = await makeFile(
         client,
-        storage,
-        DISK_DIRECTORY,
-        name.endsWith('.vmdk') ? name : `${name}.vmdk`,
+        fileFor(request),
+        (at) => client.datastores.createDisk(formatPath(at), size, signal),
         signal,
       );
       const path = formatPath(place);
-      await client.datastores.createDisk(path, diskBytes(size), signal);
-      return volumeIn({ ...place, path, size: diskBytes(size) });
+      making({ id: path });
+      return volumeIn({ ...place, path, size }, await client.datastores.markOfDisk(path, signal));
     },
 
-    find: ({ id }, { signal }) => find(id, signal),
+    find: (reference, task) => findVolume(client, kind, reference, task),
 
-    holders: async ({ id }, { signal }) => (await usesOf(client, [id], signal)).map(({ name }) => name),
-
-    async grow({ id }, size, { signal }) {
+    async grow(reference, size, task) {
+      const { signal } = task;
       const bytes = diskBytes(size);
-      const disk = await find(id, signal);
-      if (!disk) throw new Error(`${id} no longer exists. Plan again.`);
+      const disk = await findVolume(client, kind, reference, task);
+      if (!disk || marksConflict(reference.mark, disk.mark))
+        throw new Error(`${reference.id} no longer exists. Plan again.`);
       if (disk.size >= bytes) return disk;
       const grow = (edit: Reconfiguration): void => {
-        for (const device of edit.machine.devices) if (usesFile(device, [id])) setCapacity(edit.edit(device), bytes);
+        for (const device of edit.machine.devices)
+          if (volumeOf(device) === disk.id) setCapacity(edit.edit(device), bytes);
       };
       // A VM keeps the size of its disks itself, and locks their files while it runs.
-      const [holder] = await usesOf(client, [id], signal);
-      await (holder ? editAfresh(client, holder.vm, grow, signal) : client.datastores.growDisk(id, bytes, signal));
-      const grown = await find(id, signal);
-      if (!grown || grown.size < bytes) throw new Error(`vSphere reported success, but ${id} has not grown.`);
+      const holder = await holderOf(disk.id, task);
+      const machine = holder && (await reread(client, new Ref('VirtualMachine', holder.user.id), signal));
+      if (machine) await asVm(client, machine, () => editAfresh(client, machine.ref, grow, signal), signal);
+      else await client.datastores.growDisk(disk.id, bytes, signal);
+      const grown = await findVolume(client, kind, disk, task);
+      if (!grown || grown.size < bytes) throw new Error(`vSphere reported success, but ${disk.id} has not grown.`);
       return grown;
     },
-
-    delete: ({ id }, { signal }) => client.datastores.delete(id, signal),
   };
 }

@@ -1,31 +1,123 @@
-// What images and standalone disks have in common: each is one file in a directory of Steady's.
+// What images and standalone disks have in common: each is one file, made in a directory of Steady's.
 
-import type { Volume } from '../../objects.ts';
+import { type Mark, marksConflict } from '../../../guests/volumes.ts';
+import { type Problem, Refusal } from '../../../schema/problem.ts';
+import type { StandaloneVolume, VolumeReference } from '../../objects.ts';
+import type { Task } from '../../task.ts';
 import { lookUp } from '../vm/resolve.ts';
-import { chooseDatastore, type File } from '../volumes/files.ts';
+import { chooseDatastore, findFile, usableDatastores } from '../volumes/files.ts';
 import type { Client } from '../wire/client.ts';
-import { type DatastorePath, formatPath } from '../wire/datastores.ts';
+import { DatastoreAway, type DatastorePath, type File, formatPath, parsePath } from '../wire/datastores.ts';
+import { isFault } from '../wire/fault.ts';
+import { candidates } from '../wire/inventory.ts';
 
-export function volumeIn({ path, file, datastore, size }: File): Volume {
+export interface FileKind {
+  readonly directory: string;
+  readonly extensions: readonly string[];
+  describe(file: File, task: Task): Promise<StandaloneVolume>;
+  /** Those with this mark that VMs hold, which Storage vMotion may have taken anywhere. */
+  attached?(mark: Mark, task: Task): Promise<StandaloneVolume[]>;
+}
+
+export interface NewFile {
+  readonly storage: string | undefined;
+  readonly directory: string;
+  readonly file: string;
+}
+
+export function volumeIn(
+  { path, file, datastore, size }: Omit<File, 'modified'>,
+  mark: Mark | undefined,
+): StandaloneVolume {
   return {
     id: path,
     name: file,
     storage: datastore,
     format: file.toLowerCase().endsWith('.iso') ? 'iso' : 'vmdk',
     size,
+    mark,
   };
 }
 
-/** Where a new file goes. Throws if that place is taken. */
-export async function freePlace(
+function nameTaken(path: string): Refusal {
+  const message = `${path} exists already, and is never overwritten. Import it, or choose another name.`;
+  return new Refusal({ path: ['name'], message, takenBy: path });
+}
+
+/** Returns the datastore. Throws if the place is taken. */
+async function checkPlace(client: Client, { storage, directory, file }: NewFile, signal: AbortSignal): Promise<string> {
+  const { name: datastore } = await lookUp(['storage'], undefined, '', chooseDatastore(client, storage, signal));
+  const real = await client.datastores.realDirectory(datastore, directory, signal);
+  const present = real && (await client.datastores.stat({ datastore, directory: real, file }, signal));
+  if (present) throw nameTaken(present.path);
+  return datastore;
+}
+
+export function placeProblems(client: Client, request: NewFile, signal: AbortSignal): Promise<Problem[]> {
+  return checkPlace(client, request, signal).then(
+    () => [],
+    (error) => (error instanceof Refusal ? [...error.problems] : Promise.reject(error)),
+  );
+}
+
+/** `make` must fail with `FileAlreadyExists` rather than overwrite: that is what stops the second of two runs. */
+export async function makeFile(
   client: Client,
-  storage: string | undefined,
-  directory: string,
-  file: string,
+  request: NewFile,
+  make: (place: DatastorePath) => Promise<void>,
   signal: AbortSignal,
 ): Promise<DatastorePath> {
-  const { name: datastore } = await lookUp(['storage'], undefined, '', chooseDatastore(client, storage, signal));
-  const place = { datastore, directory: await client.datastores.ensureDirectory(datastore, directory, signal), file };
-  if ((await client.datastores.sizeOf(place, signal)) === undefined) return place;
-  throw new Error(`${formatPath(place)} exists already, and is never overwritten. Import it, or choose another name.`);
+  const datastore = await checkPlace(client, request, signal);
+  const directory = await client.datastores.ensureDirectory(datastore, request.directory, signal);
+  const place = { datastore, directory, file: request.file };
+  await make(place).catch((error) =>
+    Promise.reject(isFault(error, 'FileAlreadyExists') ? nameTaken(formatPath(place)) : error),
+  );
+  return place;
+}
+
+/** What has the id, unless the volume with the mark is elsewhere by now. */
+export async function findVolume(
+  client: Client,
+  kind: FileKind,
+  { id, mark = {} }: VolumeReference,
+  task: Task,
+): Promise<StandaloneVolume | undefined> {
+  const { signal, isRefresh } = task;
+  const place = parsePath(id);
+  const hasMark = Object.keys(mark).length > 0;
+  const theOnly = (found: readonly StandaloneVolume[] = []): StandaloneVolume | undefined => {
+    const paths = [...new Set(found.map((each) => each.id))];
+    if (paths.length < 2) return found[0];
+    throw new Error(
+      `${id} was moved, and ${candidates(paths)} could each be it. Take it out of state with "state rm", and import the right one.`,
+    );
+  };
+  const attached = async (): Promise<StandaloneVolume | undefined> =>
+    hasMark ? theOnly(await kind.attached?.(mark, task)) : undefined;
+
+  let file: File | undefined;
+  try {
+    file = await (place
+      ? client.datastores.stat(place, signal, isRefresh)
+      : findFile(client, id, kind.directory, kind.extensions, signal));
+  } catch (error) {
+    // The datastore may have been emptied and retired. A loose file elsewhere could as well be a backup.
+    const moved = error instanceof DatastoreAway ? await attached() : undefined;
+    if (moved && moved.id !== id) return moved;
+    throw error;
+  }
+  const present = file && (await kind.describe(file, task));
+  if (!place || !hasMark || (present && !marksConflict(mark, present.mark))) return present;
+
+  const loose = async (): Promise<StandaloneVolume[]> => {
+    const searches = (await usableDatastores(client, signal)).map(({ name }) =>
+      client.datastores.named(name, place.file, signal),
+    );
+    const namesakes = await Promise.all((await Promise.all(searches)).flat().map((each) => kind.describe(each, task)));
+    return namesakes.filter(
+      (each) => Object.keys(each.mark ?? {}).some((trait) => trait in mark) && !marksConflict(mark, each.mark),
+    );
+  };
+  return (await attached()) ?? theOnly(await loose()) ?? present;
 }

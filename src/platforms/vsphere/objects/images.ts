@@ -1,42 +1,51 @@
 import { randomBytes } from 'node:crypto';
 import { imageFileName, type LocalImage, withImage } from '../../../media/image.ts';
-import { listInWords } from '../../../schema/problem.ts';
-import type { ImageService, Operation } from '../../objects.ts';
-import { asVm, CLEANUP_MS, editAfresh } from '../vm/edit.ts';
-import { setIso } from '../vm/fields/disks.ts';
-import { readMachine } from '../vm/machine.ts';
-import type { Reconfiguration } from '../vm/reconfiguration.ts';
-import { findFile, IMAGE_DIRECTORY, usesFile, usesOf } from '../volumes/files.ts';
+import type { ImageRequest, ImageService } from '../../objects.ts';
+import type { Task } from '../../task.ts';
+import type { Making } from '../../volume-store.ts';
+import { IMAGE_DIRECTORY, markOfFile } from '../volumes/files.ts';
 import type { Client } from '../wire/client.ts';
-import type { Ref } from '../wire/data.ts';
 import { type DatastorePath, formatPath } from '../wire/datastores.ts';
-import { freePlace, volumeIn } from './files.ts';
+import { type FileKind, findVolume, makeFile, type NewFile, placeProblems, volumeIn } from './files.ts';
 import { importDisk } from './import-disk.ts';
+
+const IMAGES: FileKind = {
+  directory: IMAGE_DIRECTORY,
+  extensions: ['.vmdk', '.iso'],
+  describe: async (file) => volumeIn(file, markOfFile(file)),
+};
+
+function fileFor({ name, storage }: ImageRequest, format: LocalImage['format']): NewFile {
+  return { storage, directory: IMAGE_DIRECTORY, file: imageFileName(name, format) };
+}
+
+/** Before the content is read, only the names hint at it. */
+function likelyFormat({ name, source }: ImageRequest): LocalImage['format'] {
+  const names = [name, 'url' in source ? source.url : source.file];
+  return names.some((each) => /\.iso(\.\w+)?([?#]|$)/i.test(each)) ? 'iso' : 'vmdk';
+}
 
 export function imageService(client: Client): ImageService {
   return {
-    create: (request, operation) =>
-      withImage(request, { ...operation, accept: ['vmdk', 'iso'] }, async (image) => {
-        const file = imageFileName(request.name, image.format);
-        const place = await freePlace(client, request.storage, IMAGE_DIRECTORY, file, operation.signal);
+    preflight: (request, { signal }) => placeProblems(client, fileFor(request, likelyFormat(request)), signal),
+
+    create: (request, making, task) =>
+      withImage(request, { ...task, accept: ['vmdk', 'iso'] }, async (image) => {
+        const store = image.format === 'iso' ? uploadIso : importDisk;
+        const place = await makeFile(
+          client,
+          fileFor(request, image.format),
+          (at) => store(client, image, at, making, task),
+          task.signal,
+        );
         const path = formatPath(place);
-        await (image.format === 'iso' ? uploadIso : importDisk)(client, image, place, operation);
-        return volumeIn({ ...place, path, size: image.virtualSize });
+        making({ id: path });
+        const file = await client.datastores.stat(place, task.signal);
+        if (!file) throw new Error(`vSphere reported success, but has no file ${path}.`);
+        return volumeIn({ ...file, size: image.virtualSize }, markOfFile(file));
       }),
 
-    async find({ id }, { signal }) {
-      const file = await findFile(client, id, IMAGE_DIRECTORY, ['.vmdk', '.iso'], signal);
-      return file && volumeIn(file);
-    },
-
-    async delete({ id }, { signal }) {
-      const uses = await usesOf(client, [id], signal);
-      const holders = uses.filter(({ device }) => device.$type === 'VirtualDisk').map(({ name }) => name);
-      if (holders.length > 0)
-        throw new Error(`${id} is a disk of ${listInWords(holders)}, or the base of one. Detach it first.`);
-      for (const { vm } of uses) await eject(client, vm, id, signal);
-      await client.datastores.delete(id, signal);
-    },
+    find: (reference, task) => findVolume(client, IMAGES, reference, task),
   };
 }
 
@@ -45,24 +54,11 @@ async function uploadIso(
   client: Client,
   image: LocalImage,
   place: DatastorePath,
-  { signal, log }: Operation,
+  making: Making,
+  { signal }: Task,
 ): Promise<void> {
   const partial = { ...place, file: `${place.file}.${randomBytes(4).toString('hex')}.part` };
-  try {
-    await client.datastores.upload(partial, image, signal);
-    await client.datastores.move(formatPath(partial), formatPath(place), signal);
-  } catch (error) {
-    await client.datastores
-      .delete(formatPath(partial), AbortSignal.timeout(CLEANUP_MS))
-      .catch(() => log(`Could not delete ${formatPath(partial)}.`));
-    throw error;
-  }
-}
-
-async function eject(client: Client, vm: Ref, path: string, signal: AbortSignal): Promise<void> {
-  const empty = (edit: Reconfiguration): void => {
-    for (const device of edit.machine.devices) if (usesFile(device, [path])) setIso(edit.edit(device), '', false);
-  };
-  const machine = await readMachine(client, vm, signal);
-  if (machine) await asVm(client, machine, () => editAfresh(client, vm, empty, signal), signal);
+  making({ id: formatPath(partial) });
+  await client.datastores.upload(partial, image, signal);
+  await client.datastores.move(formatPath(partial), formatPath(place), signal);
 }

@@ -4,7 +4,8 @@
 import { randomBytes } from 'node:crypto';
 import type { LocalImage } from '../../../media/image.ts';
 import { KiB } from '../../../schema/units.ts';
-import type { Operation } from '../../objects.ts';
+import type { Task } from '../../task.ts';
+import type { Making } from '../../volume-store.ts';
 import { ofType, SCSI_CONTROLLERS, volumeOf } from '../vm/devices.ts';
 import { CLEANUP_MS, editAfresh, runOnVm } from '../vm/edit.ts';
 import { reread } from '../vm/machine.ts';
@@ -50,7 +51,8 @@ export async function importDisk(
   client: Client,
   image: LocalImage,
   place: DatastorePath,
-  { signal, log }: Operation,
+  making: Making,
+  { signal, warn }: Task,
 ): Promise<void> {
   const datastore = await client.inventory.find('datastore', place.datastore, signal);
   const { host, pool } = await anywhereWith(client, datastore, signal);
@@ -63,11 +65,11 @@ export async function importDisk(
   const granted = refAt(await client.session.call('ImportVApp', pool.ref, request));
   if (!granted) throw new Error('vSphere gave no lease for the upload.');
   const lease = new Lease(client, granted);
-  let loose: string | undefined;
   try {
     const vm = await lease.upload(image, signal);
-    [loose] = ofType((await reread(client, vm, signal)).devices, 'VirtualDisk').map(volumeOf);
+    const [loose] = ofType((await reread(client, vm, signal)).devices, 'VirtualDisk').map(volumeOf);
     if (!loose) throw new Error('vSphere reported success, but imported no disk.');
+    making({ id: loose });
     await editAfresh(
       client,
       vm,
@@ -77,15 +79,13 @@ export async function importDisk(
       signal,
     );
     await client.datastores.move(loose, formatPath(place), signal);
-    loose = undefined;
   } finally {
     const cleanup = AbortSignal.timeout(CLEANUP_MS);
     const tidy = async (): Promise<void> => {
       await lease.abandon(cleanup);
       if (lease.vm)
         await runOnVm(client, lease.vm, 'Destroy_Task', {}, cleanup).catch(ignoring('ManagedObjectNotFound'));
-      if (loose) await client.datastores.delete(loose, cleanup);
     };
-    await tidy().catch(() => log(`Could not delete the VM ${name}. Delete it by hand.`));
+    await tidy().catch(() => warn(`Could not delete the VM ${name}. Delete it by hand.`));
   }
 }

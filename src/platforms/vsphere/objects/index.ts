@@ -1,14 +1,15 @@
-import type { Services } from '../../objects.ts';
+import type { Objects } from '../../objects.ts';
+import type { Fleet } from '../volumes/fleet.ts';
 import type { Client } from '../wire/client.ts';
 import { diskService } from './disks.ts';
 import { imageService } from './images.ts';
 import { inventoryService } from './inventory.ts';
 import { snapshotService } from './snapshots.ts';
 
-export function servicesOf(client: Client): Services {
+export function objectsOf(client: Client, fleet: Fleet): Objects {
   return {
     images: imageService(client),
-    disks: diskService(client),
+    disks: diskService(client, fleet),
     snapshots: snapshotService(client),
     inventory: inventoryService(client),
   };

@@ -1,6 +1,7 @@
 import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
 import { asVm, runOnVm } from '../vm/edit.ts';
-import { locate, type Machine, type SnapshotNode, snapshotNamed } from '../vm/machine.ts';
+import { LONGEST_NAME } from '../vm/fields/vm.ts';
+import { locate, type Machine, type SnapshotNode, snapshotNamed, snapshotsOf } from '../vm/machine.ts';
 import type { Client } from '../wire/client.ts';
 import { escapeName, textAt } from '../wire/data.ts';
 
@@ -21,6 +22,16 @@ export function snapshotService(client: Client): SnapshotService {
   };
 
   return {
+    checkName: (name) =>
+      escapeName(name).length > LONGEST_NAME
+        ? `vSphere takes up to ${LONGEST_NAME} characters. Shorten it.`
+        : undefined,
+
+    async list({ vmId, vmUuid }, { signal }) {
+      const machine = await locate(client, { id: vmId, uuid: vmUuid }, signal);
+      return machine ? snapshotsOf(machine).map(({ name }) => name) : [];
+    },
+
     async create(request, { signal }) {
       const [machine, taken] = await look(request, signal);
       if (!machine) throw new Error(`There is no VM with the UUID ${request.vmUuid}.`);

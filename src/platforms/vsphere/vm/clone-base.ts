@@ -64,12 +64,12 @@ export function ensureBase(
   return next;
 }
 
-function basesOf(machine: Machine): number {
+function countBases(machine: Machine): number {
   return snapshotsOf(machine).filter(({ name }) => name.startsWith(BASE_NAME)).length;
 }
 
 async function takeBase(client: Client, machine: Machine, signal: AbortSignal): Promise<Ref | undefined> {
-  const name = `${BASE_NAME}-${basesOf(machine) + 1}`;
+  const name = `${BASE_NAME}-${countBases(machine) + 1}`;
   const request = {
     name,
     description: 'Linked clones share the disks as they were here.',
@@ -81,5 +81,5 @@ async function takeBase(client: Client, machine: Machine, signal: AbortSignal): 
 
 /** After a template was edited, so that the next linked clone has the edit. It must be a VM at this moment. */
 export async function renewBase(client: Client, machine: Machine, signal: AbortSignal): Promise<void> {
-  if (basesOf(machine) > 0) await takeBase(client, machine, signal);
+  if (countBases(machine) > 0) await takeBase(client, machine, signal);
 }

@@ -1,20 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import type { Policy } from '../../../guests/policy-fields.ts';
-import type { Spec } from '../../../guests/vm/spec.ts';
-import { listInWords, Refusal } from '../../../schema/problem.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
+import { listInWords, messageOf, type Problem, Refusal } from '../../../schema/problem.ts';
 import { compareSlots } from '../../../schema/slots.ts';
 import { MiB } from '../../../schema/units.ts';
-import type { Creation } from '../../driver.ts';
+import { poll } from '../../shared/waiting.ts';
+import type { VmCreation } from '../../vm-driver.ts';
+import { looseCopiesOf } from '../volumes/copies.ts';
 import { chooseDatastore } from '../volumes/files.ts';
 import type { Client } from '../wire/client.ts';
 import { type Data, escapeName, itemsAt, Ref, refAt, textAt } from '../wire/data.ts';
 import { parsePath } from '../wire/datastores.ts';
 import { Fault, isFault } from '../wire/fault.ts';
 import type { Entity } from '../wire/inventory.ts';
-import { backoff } from '../wire/waiting.ts';
 import { ensureBase, presentBase } from './clone-base.ts';
 import { keyOf, slotsOf, volumeOf } from './devices.ts';
-import { CLEANUP_MS, editAfresh } from './edit.ts';
+import { editAfresh } from './edit.ts';
 import { hardwareVersionName } from './fields/boot.ts';
 import { kindOf } from './fields/disks.ts';
 import { guestIdFor, osOf } from './fields/guest-type.ts';
@@ -24,7 +25,7 @@ import { type Machine, reread, withUuid } from './machine.ts';
 import { FORMER_CORES, formatNotes, NOTES_KEY, type Notes, SEED_IS_OURS, SEED_REPORTS } from './notes.ts';
 import { ensureFolder, networksOf, type Placement, place } from './placement.ts';
 import { configSpec, optionValues, type Reconfiguration } from './reconfiguration.ts';
-import { looseCopiesOf, provisioningFlags } from './update/disks.ts';
+import { provisioningFlags } from './update/disks.ts';
 import { emptySeedKeys, REPORT_KEY, seedKeys } from './update/seed.ts';
 
 /** How long to look for a VM whose making went unanswered. */
@@ -37,7 +38,7 @@ export interface Site extends Placement {
 /** Where a new VM goes. Writes nothing. */
 export async function siteFor(
   client: Client,
-  { desired, policy }: Pick<Creation, 'desired' | 'policy'>,
+  { desired, policy }: Pick<VmCreation, 'desired' | 'policy'>,
   source: Machine | undefined,
   signal: AbortSignal,
 ): Promise<Site> {
@@ -52,7 +53,7 @@ export async function siteFor(
   return { ...(await place(client, wish, signal)), datastore };
 }
 
-export async function create(client: Client, creation: Creation, signal: AbortSignal): Promise<void> {
+export async function create(client: Client, creation: VmCreation, signal: AbortSignal): Promise<void> {
   const { vm } = creation.desired;
   const { host, pool, datastore } = await siteFor(client, creation, undefined, signal);
   const uuid = randomUUID();
@@ -78,7 +79,7 @@ export async function create(client: Client, creation: Creation, signal: AbortSi
 export async function clone(
   client: Client,
   source: TaggedMachine,
-  creation: Creation,
+  creation: VmCreation,
   signal: AbortSignal,
 ): Promise<void> {
   const { desired, policy } = creation;
@@ -156,7 +157,7 @@ async function giveOwnIdentity(
 async function diskLocators(
   client: Client,
   source: Machine,
-  { desired, policy }: Creation,
+  { desired, policy }: VmCreation,
   home: Entity,
   signal: AbortSignal,
 ): Promise<Data[]> {
@@ -179,30 +180,35 @@ async function diskLocators(
   return (await Promise.all(locators)).flat();
 }
 
-function declaredStorage(desired: Spec, slot: string, disk: Data): string | undefined {
+function declaredStorage(desired: VmSpec, slot: string, disk: Data): string | undefined {
   const storage = desired.disks[slot]?.storage;
   return storage === parsePath(volumeOf(disk))?.datastore ? undefined : storage;
 }
 
-async function nameTaken(client: Client, name: string, folder: Ref): Promise<Refusal> {
-  const signal = AbortSignal.timeout(CLEANUP_MS);
+/** Undefined if the folder has no VM of this name. */
+export async function nameTaken(
+  client: Client,
+  name: string,
+  folder: Ref,
+  signal: AbortSignal,
+): Promise<Problem | undefined> {
+  const other = await client.inventory.vmIn(folder, name, signal);
+  if (!other) return undefined;
   // The refusal stands even where these details cannot be had.
-  const vms = await client.inventory.vms(signal).catch(() => []);
-  const other = vms.find((vm) => vm.name === name && vm.parent?.id === folder.id)?.ref;
-  const findCopies = async (vm: Ref): Promise<string[]> =>
-    looseCopiesOf(client, await reread(client, vm, signal), signal);
-  const copies = other ? await findCopies(other).catch(() => []) : [];
+  const copies = await reread(client, other, signal)
+    .then((machine) => looseCopiesOf(client, machine, signal))
+    .catch(() => []);
   const message =
     `Its folder has a VM called ${JSON.stringify(name)} already, perhaps from an apply that was cut short. ` +
-    `Import that one${other ? ` with the id ${other.id}` : ''}, delete it, or choose another name.` +
+    `Import that one with the id ${other.id}, delete it, or choose another name.` +
     (copies.length > 0 ? ` Its directory also holds ${listInWords(copies)}, which is not attached to it.` : '');
-  return new Refusal({ path: ['name'], message });
+  return { path: ['name'], message, takenBy: other.id };
 }
 
 /** Runs the task that makes a VM, and reports the VM even if the task's reply is lost: `mark` is ours alone. */
 async function make(
   client: Client,
-  { desired, created }: Creation,
+  { desired, created }: VmCreation,
   mark: { readonly uuid: string; readonly kind: 'instance' | 'bios'; readonly folder: Ref },
   run: () => Promise<unknown>,
 ): Promise<Ref> {
@@ -217,17 +223,14 @@ async function make(
     if (!(vm instanceof Ref)) throw new Error('vSphere reported success, but named no VM.');
     return await report(vm);
   } catch (error) {
-    if (isFault(error, 'DuplicateName')) throw await nameTaken(client, desired.vm.name, mark.folder);
-    if (error instanceof Fault) throw error;
     const signal = AbortSignal.timeout(SEARCH_MS);
-    const search = async (): Promise<Ref> => {
-      for (const pause = backoff(signal, 100); ; await pause()) {
-        const [found] = await withUuid(client, mark.uuid, mark.kind, signal);
-        if (found) return found;
-      }
-    };
-    const doubt = 'If the VM is made all the same, the next apply finds it by its name.';
-    const reason = error instanceof Error ? error.message : String(error);
-    return report(await search().catch(() => Promise.reject(new Error(`${reason} ${doubt}`, { cause: error }))));
+    if (isFault(error, 'DuplicateName')) {
+      const problem = await nameTaken(client, desired.vm.name, mark.folder, signal).catch(() => undefined);
+      throw new Refusal(problem ?? { path: ['name'], message: `${error.message} Choose another name.` });
+    }
+    if (error instanceof Fault) throw error;
+    const found = poll(async () => (await withUuid(client, mark.uuid, mark.kind, signal))[0], { signal, firstMs: 100 });
+    const message = `${messageOf(error)} If the VM is made all the same, the next apply finds it by its name.`;
+    return report(await found.catch(() => Promise.reject(new Error(message, { cause: error }))));
   }
 }

@@ -1,87 +1,100 @@
 // vSphere deletes every disk that a VM holds, in its snapshots too. So all that must survive is detached first.
 
-import { listInWords } from '../../../schema/problem.ts';
-import type { Destruction } from '../../driver.ts';
-import { usesOf } from '../volumes/files.ts';
+import type { Cleared } from '../../../lifecycle/volumes.ts';
+import { listInWords, messageOf } from '../../../schema/problem.ts';
+import type { Task } from '../../task.ts';
+import { looseCopiesOf } from '../volumes/copies.ts';
 import type { Client } from '../wire/client.ts';
-import { type Data, itemsAt } from '../wire/data.ts';
+import type { Data } from '../wire/data.ts';
 import { parsePath } from '../wire/datastores.ts';
 import { ignoring } from '../wire/fault.ts';
-import { chainOf, ofType, volumeOf } from './devices.ts';
-import { editAfresh, markAsVm, runOnVm } from './edit.ts';
-import { type Machine, reread, snapshotsOf } from './machine.ts';
+import { basesOf, chainOf, layersOf, ofType, volumeOf } from './devices.ts';
+import { asVm, editAfresh, runOnVm } from './edit.ts';
+import { devicesInSnapshots, type Machine, reread } from './machine.ts';
 import type { Reconfiguration } from './reconfiguration.ts';
-import { isOwnMapping } from './update/disks.ts';
+
+/** A delta goes before the file beneath it, without which it could not be opened. */
+export async function discard({ datastores }: Client, volumes: readonly Cleared[], signal: AbortSignal): Promise<void> {
+  const depth = ({ id }: Cleared): number => Number(/-(\d{6})\.vmdk$/.exec(id)?.[1] ?? 0);
+  for (const volume of volumes.toSorted((a, b) => depth(b) - depth(a))) await datastores.delete(volume, signal);
+}
+
+interface Disks {
+  readonly machine: Machine;
+  readonly inSnapshots: readonly Data[];
+  readonly all: readonly Data[];
+}
+
+async function readDisks(client: Client, { ref }: Machine, signal: AbortSignal): Promise<Disks> {
+  const machine = await reread(client, ref, signal);
+  const snapshots = await devicesInSnapshots(client, machine, signal);
+  const inSnapshots = snapshots.flatMap(({ devices }) => ofType(devices, 'VirtualDisk'));
+  return { machine, inSnapshots, all: [...ofType(machine.devices, 'VirtualDisk'), ...inSnapshots] };
+}
 
 export async function destroy(
   client: Client,
-  seen: Machine,
-  destruction: Destruction,
-  signal: AbortSignal,
+  observed: Machine,
+  volumes: readonly Cleared[],
+  task: Task,
 ): Promise<void> {
-  const { owned, force } = destruction;
-  const spared = (machine: Machine, devices = machine.devices): Data[] =>
-    ofType(devices, 'VirtualDisk').filter((disk) => !owned.has(volumeOf(disk)) && !isOwnMapping(machine, disk));
+  const { signal } = task;
+  const isCleared = (file: string): boolean => volumes.some(({ id }) => id === file);
+  let disks = await readDisks(client, observed, signal);
+  const left = (await looseCopiesOf(client, disks.machine, signal)).filter((file) => !isCleared(file));
 
-  await refuseWhileShared(client, seen, owned, signal);
-  await destruction.stop();
-  // Read again: a volume may have been attached while the guest shut down.
-  const machine = await reread(client, seen.ref, signal);
-  const snapshots = snapshotsOf(machine).map(({ ref }) =>
-    client.properties.require(ref, ['config.hardware.device'], signal),
-  );
-  const inSnapshots = (await Promise.all(snapshots)).flatMap((each) =>
-    spared(machine, itemsAt(each, 'config.hardware.device')),
-  );
-  const survivors = [...new Set([...spared(machine), ...inSnapshots].map(volumeOf))];
-
-  if (survivors.length > 0) {
-    const detach = (edit: Reconfiguration): void => {
-      for (const disk of spared(edit.machine)) edit.remove(disk);
-    };
+  // The base of a linked clone counts too: vSphere spares it only while a registered VM has it.
+  const sparedIn = (disk: Data): string[] => [volumeOf(disk), ...basesOf(disk)].filter((file) => !isCleared(file));
+  const spared = [...new Set(disks.all.flatMap(sparedIn))];
+  if (spared.length > 0) {
     try {
-      if (machine.isTemplate) await markAsVm(client, machine, signal);
-      // This also merges what was written since into the disks themselves.
-      if (inSnapshots.length > 0) await runOnVm(client, machine.ref, 'RemoveAllSnapshots_Task', {}, signal);
-      await editAfresh(client, machine.ref, detach, signal);
-      if (spared(await reread(client, machine.ref, signal)).length > 0) throw new Error('A disk is still attached.');
-    } catch (error) {
-      if (!force || signal.aborted) {
-        const reason = error instanceof Error ? error.message : String(error);
-        throw new Error(
-          `The VM is kept, since destroying it would delete ${listInWords(survivors)}, which it does not own. ${reason} ` +
-            'Detach that by hand, or set force_destroy = true.',
-          { cause: error },
-        );
-      }
+      await detach(client, disks, (disk) => sparedIn(disk).length > 0, signal);
+      disks = await readDisks(client, observed, signal);
+      if (disks.all.flatMap(sparedIn).length > 0) throw new Error('A disk is still attached.');
+    } catch (cause) {
+      const kept = `The VM is kept, since destroying it would delete ${listInWords(spared)}, which it does not own.`;
+      throw new Error(`${kept} ${messageOf(cause)} Detach that by hand.`, { cause });
     }
   }
-  await runOnVm(client, machine.ref, 'Destroy_Task', {}, signal).catch(ignoring('ManagedObjectNotFound'));
 
-  const left = await Promise.all(
-    [...owned].map(async (volume) => {
-      const path = parsePath(volume);
-      return path && (await client.datastores.sizeOf(path, signal)) !== undefined ? volume : [];
-    }),
+  const held = disks.all.flatMap(chainOf);
+  // First, since vSphere removes the VM's directory only if nothing else is in it.
+  await discard(
+    client,
+    volumes.filter(({ id }) => !held.includes(id)),
+    signal,
   );
-  if (left.flat().length > 0)
-    throw new Error(`The VM is destroyed, but vSphere left ${listInWords(left.flat())} behind. Delete it by hand.`);
+  await runOnVm(client, observed.ref, 'Destroy_Task', {}, signal).catch(ignoring('ManagedObjectNotFound'));
+
+  const places = volumes.flatMap(({ id }) => (held.includes(id) && parsePath(id)) || []);
+  const remains = (await Promise.all(places.map((place) => client.datastores.stat(place, signal)))).flatMap(
+    (file) => file?.path ?? [],
+  );
+  if (remains.length > 0)
+    throw new Error(`The VM is destroyed, but vSphere left ${listInWords(remains)} behind. Delete it by hand.`);
+  const strays = left.filter((file) => !held.includes(file) && !spared.includes(file));
+  if (strays.length > 0)
+    task.warn(`${listInWords(strays)} was not attached to the VM, and is kept. Delete it if nothing needs it.`);
 }
 
-/** Only a disk with a layer on top of it can be the base of a linked clone. */
-async function refuseWhileShared(
+async function detach(
   client: Client,
-  machine: Machine,
-  owned: ReadonlySet<string>,
+  { machine, inSnapshots }: Disks,
+  mustLeave: (disk: Data) => boolean,
   signal: AbortSignal,
 ): Promise<void> {
-  const bases = ofType(machine.devices, 'VirtualDisk').flatMap((disk) => {
-    const volume = volumeOf(disk);
-    return owned.has(volume) && (machine.isTemplate || chainOf(disk)[0] !== volume) ? volume : [];
-  });
-  if (bases.length === 0) return;
-  const others = (await usesOf(client, bases, signal)).filter(({ vm }) => vm.id !== machine.ref.id);
-  if (others.length === 0) return;
-  const names = listInWords([...new Set(others.map(({ name }) => name))]);
-  throw new Error(`The VM is kept, since its disks are the base of the linked clones ${names}. Destroy those first.`);
+  const remove = (edit: Reconfiguration): void => {
+    for (const disk of ofType(edit.machine.devices, 'VirtualDisk').filter(mustLeave)) {
+      const [delta] = basesOf(disk).length > 0 ? [] : layersOf(disk);
+      if (delta)
+        throw new Error(`Its latest data is in ${delta}, which vSphere has not merged. Consolidate the VM's disks.`);
+      edit.remove(disk);
+    }
+  };
+  const work = async (): Promise<void> => {
+    // This also merges what was written since into the disks themselves.
+    if (inSnapshots.some(mustLeave)) await runOnVm(client, machine.ref, 'RemoveAllSnapshots_Task', {}, signal);
+    await editAfresh(client, machine.ref, remove, signal);
+  };
+  await asVm(client, machine, work, signal);
 }

@@ -1,8 +1,9 @@
 // Which virtual device stands in which slot.
 
+import type { Mark } from '../../../guests/volumes.ts';
 import { parseSlot } from '../../../schema/slots.ts';
 import { type Data, dataAt, numberAt, textAt } from '../wire/data.ts';
-import { parsePath } from '../wire/datastores.ts';
+import { diskMark, parsePath } from '../wire/datastores.ts';
 
 export const SCSI_CONTROLLERS = {
   pvscsi: 'ParaVirtualSCSIController',
@@ -131,6 +132,28 @@ export function chainOf(disk: Data): string[] {
 export function volumeOf(disk: Data): string {
   const chain = chainOf(disk);
   return chain.findLast((file) => inSameDirectory(file, chain[0] ?? '')) ?? '';
+}
+
+/** The deltas of snapshots on top of the disk's own file, newest first. */
+export function layersOf(disk: Data): string[] {
+  const chain = chainOf(disk);
+  return chain.slice(0, chain.indexOf(volumeOf(disk)));
+}
+
+/** The files that a linked clone's disk shares with its source. */
+export function basesOf(disk: Data): string[] {
+  const chain = chainOf(disk);
+  return chain.slice(chain.indexOf(volumeOf(disk)) + 1);
+}
+
+/** The UUID of the disk's own file, which a move keeps. */
+export function markOf(disk: Data): Mark {
+  const own = layersOf(disk).map(() => 'parent');
+  return diskMark(textAt(disk, 'backing', ...own, 'uuid') || textAt(disk, 'backing', 'uuid'));
+}
+
+export function isMultiWriter(disk: Data): boolean {
+  return textAt(disk, 'backing', 'sharing') === 'sharingMultiWriter';
 }
 
 export function inSameDirectory(a: string, b: string): boolean {

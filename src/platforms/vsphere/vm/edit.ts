@@ -1,5 +1,6 @@
 // Running tasks on a VM.
 
+import { retry } from '../../shared/waiting.ts';
 import type { Client } from '../wire/client.ts';
 import { type Data, dataAt, itemsAt, type Ref, textAt, type Value } from '../wire/data.ts';
 import { isFault } from '../wire/fault.ts';
@@ -45,15 +46,16 @@ export async function editAfresh(
   build: (edit: Reconfiguration) => void | Promise<void>,
   signal: AbortSignal,
 ): Promise<void> {
-  for (let attempt = 1; ; attempt++) {
+  const attempt = async (): Promise<void> => {
     const edit = new Reconfiguration(await reread(client, vm, signal));
     await build(edit);
-    try {
-      return await send(client, edit, signal);
-    } catch (error) {
-      if (!isFault(error, 'ConcurrentAccess') || attempt === ATTEMPTS) throw error;
-    }
-  }
+    await send(client, edit, signal);
+  };
+  await retry(attempt, {
+    when: (error, count) => isFault(error, 'ConcurrentAccess') && count < ATTEMPTS,
+    signal,
+    firstMs: 20,
+  });
 }
 
 export async function markAsTemplate(client: Client, vm: Ref, signal: AbortSignal): Promise<void> {

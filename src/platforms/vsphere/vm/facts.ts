@@ -1,7 +1,7 @@
 import { MiB } from '../../../schema/units.ts';
 import { type Data, flagAt, numberAt, textAt } from '../wire/data.ts';
 import { versionAtLeast } from '../wire/session.ts';
-import { chainOf } from './devices.ts';
+import { chainOf, isMultiWriter } from './devices.ts';
 import { type Machine, snapshotsOf } from './machine.ts';
 
 /** What the rules need to know of a VM beside its settings. What does not apply is left out. */
@@ -15,7 +15,7 @@ export type VsphereFacts = {
   readonly hasSnapshots?: true | undefined;
   /** Slots of disks that have a parent: in a snapshot, or shared with the source of a linked clone. */
   readonly layered?: readonly string[] | undefined;
-  /** For each disk its slot, a space, and the end of its UUID, which a move to another datastore keeps. */
+  /** Only in private state from release 0.1.0, which has no marks: for each disk its slot, a space, and its UUID's end. */
   readonly diskIds?: readonly string[] | undefined;
   /** Slots of disks that several VMs may write to. */
   readonly shared?: readonly string[] | undefined;
@@ -32,19 +32,11 @@ export function heedsModes({ values, config, apiVersion }: Machine): boolean {
   return !versionAtLeast(apiVersion, '8') || textAt(config, 'flags', 'virtualExecUsage') !== undefined;
 }
 
-export function isMultiWriter(disk: Data): boolean {
-  return textAt(disk, 'backing', 'sharing') === 'sharingMultiWriter';
-}
-
 export function factsOf(machine: Machine): VsphereFacts {
   const slotsWhere = (test: (disk: Data) => boolean): string[] | undefined => {
     const slots = [...machine.slots.disks].flatMap(([slot, disk]) => (test(disk) ? slot : []));
     return slots.length > 0 ? slots : undefined;
   };
-  const diskIds = [...machine.slots.disks].flatMap(([slot, disk]) => {
-    const uuid = textAt(disk, 'backing', 'uuid');
-    return uuid ? `${slot} ${uuid.slice(-12)}` : [];
-  });
   const bytes = (name: string): number | undefined => (numberAt(machine.config, name) ?? 0) * MiB || undefined;
   return {
     coresPerSocket: coresPerSocket(machine),
@@ -53,7 +45,6 @@ export function factsOf(machine: Machine): VsphereFacts {
     heedsModes: heedsModes(machine) || undefined,
     hasSnapshots: snapshotsOf(machine).length > 0 || undefined,
     layered: slotsWhere((disk) => chainOf(disk).length > 1),
-    diskIds: diskIds.length > 0 ? diskIds : undefined,
     shared: slotsWhere(isMultiWriter),
   };
 }

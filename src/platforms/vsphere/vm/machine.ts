@@ -1,12 +1,13 @@
 // A VM as the server describes it.
 
-import type { VmRef } from '../../../guests/observation.ts';
+import type { GuestRef } from '../../../guests/observation.ts';
 import type { Client } from '../wire/client.ts';
 import { type Data, dataAt, flagAt, itemsAt, Ref, refAt, refsAt, textAt, unescapeName } from '../wire/data.ts';
 import { type DatastorePath, parsePath } from '../wire/datastores.ts';
 import { type Entity, matching, type Tree, theOne } from '../wire/inventory.ts';
 import { versionAtLeast } from '../wire/session.ts';
 import { type DeviceFamily, type Slots, slotsOf } from './devices.ts';
+import { type Marks, readMarks } from './marks.ts';
 import { NOTES_KEY, type Notes, parseNotes } from './notes.ts';
 
 export interface Machine {
@@ -21,6 +22,7 @@ export interface Machine {
   readonly slots: Readonly<Record<DeviceFamily, Slots>>;
   readonly extraConfig: ReadonlyMap<string, string>;
   readonly notes: Notes | undefined;
+  readonly marks: Marks;
   /** Where its `.vmx` file is. */
   readonly home: DatastorePath;
   readonly isOff: boolean;
@@ -34,7 +36,7 @@ export interface Machine {
   readonly readAt: number;
 }
 
-const PATHS = ['name', 'parent', 'resourcePool', 'config', 'runtime', 'snapshot'];
+const PATHS = ['name', 'parent', 'resourcePool', 'config', 'runtime', 'snapshot', 'customValue'];
 const FLAG_PATHS = ['capability.virtualExecUsageIgnored', 'capability.virtualMmuUsageIgnored'];
 const HOST = { path: 'runtime.host', type: 'HostSystem', paths: ['config.autoStart'] };
 
@@ -53,10 +55,14 @@ export async function readMachine(client: Client, ref: Ref, signal: AbortSignal)
   const name = unescapeName(textAt(values, 'name') ?? ref.id);
   const config = dataAt(values, 'config');
   const home = parsePath(textAt(config, 'files', 'vmPathName') ?? '');
-  if (!config || !home || !dataAt(config, 'hardware')) {
-    const state = textAt(values, 'runtime', 'connectionState') ?? 'unreadable';
-    throw new Error(`vSphere cannot show the settings of ${name}: it is ${state}. Check its host and datastore.`);
+  const state = textAt(values, 'runtime', 'connectionState') ?? 'unreadable';
+  if (!config || !home || !dataAt(config, 'hardware') || state === 'inaccessible') {
+    throw new Error(
+      `vSphere cannot show the settings of ${name}: it is ${state}. Bring its host and datastore back. ` +
+        'If they are gone for good, take the VM out of state with "state rm".',
+    );
   }
+  const uuid = (textAt(config, 'instanceUuid') || textAt(config, 'uuid') || '').toLowerCase();
   const devices = itemsAt(config, 'hardware', 'device');
   const host = refAt(values, 'runtime', 'host');
   const related = [host, refAt(values, 'parent'), refAt(values, 'resourcePool'), ...devices.map(networkRefOf)];
@@ -65,7 +71,7 @@ export async function readMachine(client: Client, ref: Ref, signal: AbortSignal)
   const extraConfig = new Map(options.map((each) => [textAt(each, 'key') ?? '', textAt(each, 'value') ?? '']));
   return {
     ref,
-    uuid: (textAt(config, 'instanceUuid') || textAt(config, 'uuid') || '').toLowerCase(),
+    uuid,
     name,
     values,
     config,
@@ -73,6 +79,7 @@ export async function readMachine(client: Client, ref: Ref, signal: AbortSignal)
     slots: slotsOf(devices),
     extraConfig,
     notes: parseNotes(extraConfig.get(NOTES_KEY)),
+    marks: readMarks(uuid, values, textAt(config, 'annotation')),
     home,
     isOff: textAt(values, 'runtime', 'powerState') === 'poweredOff',
     isTemplate: flagAt(config, 'template'),
@@ -109,7 +116,7 @@ export async function withUuid(
 }
 
 /** A VM that was taken out of the inventory and registered again has a new id, and is still the same VM. */
-export async function locate(client: Client, vm: VmRef, signal: AbortSignal): Promise<Machine | undefined> {
+export async function locate(client: Client, vm: GuestRef, signal: AbortSignal): Promise<Machine | undefined> {
   const atId = await readMachine(client, new Ref('VirtualMachine', vm.id), signal);
   if (atId?.uuid === vm.uuid) return atId;
   const [moved, another] = await withUuid(client, vm.uuid, 'instance', signal);
@@ -139,13 +146,28 @@ export interface SnapshotNode {
   readonly node: Data;
 }
 
-export function snapshotsOf({ values }: Machine): SnapshotNode[] {
+export function snapshotsOf({ values }: Pick<Machine, 'values'>): SnapshotNode[] {
   const walk = (node: Data): SnapshotNode[] => {
     const ref = refAt(node, 'snapshot');
     const own = ref ? [{ ref, name: unescapeName(textAt(node, 'name') ?? ''), node }] : [];
     return [...own, ...itemsAt(node, 'childSnapshotList').flatMap(walk)];
   };
   return itemsAt(values, 'snapshot', 'rootSnapshotList').flatMap(walk);
+}
+
+/** The devices that each snapshot would bring back. One that was deleted meanwhile has none. */
+export function devicesInSnapshots(
+  { properties }: Client,
+  machine: Pick<Machine, 'values'>,
+  signal?: AbortSignal,
+): Promise<{ name: string; devices: Data[] }[]> {
+  const path = 'config.hardware.device';
+  return Promise.all(
+    snapshotsOf(machine).map(async ({ ref, name }) => ({
+      name,
+      devices: itemsAt(await properties.read(ref, [path], signal), path),
+    })),
+  );
 }
 
 export function snapshotNamed(machine: Machine, name: string): SnapshotNode | undefined {

@@ -1,13 +1,16 @@
-import type { PowerState, VmRef } from '../../../guests/observation.ts';
-import type { BySlot, Disk, PartialSpec, SettingsOf } from '../../../guests/vm/spec.ts';
-import type { Observed, Task } from '../../driver.ts';
+import type { GuestRef, PowerState } from '../../../guests/observation.ts';
+import type { BySlot } from '../../../guests/spec.ts';
+import type { Disk, PartialVmSpec, SettingsOf } from '../../../guests/vm/spec.ts';
 import { readFields } from '../../shared/field-rules.ts';
-import { OTHERS_DIRECTORIES, slotsInOthersDirectories } from '../volumes/files.ts';
+import type { Task } from '../../task.ts';
+import type { ObservedVm } from '../../vm-driver.ts';
+import { isBorrowed, slotsInOthersDirectories } from '../volumes/borrowed.ts';
 import type { Client } from '../wire/client.ts';
-import { type Data, numberAt, textAt } from '../wire/data.ts';
-import { parsePath } from '../wire/datastores.ts';
-import { type DeviceFamily, keyOf, volumeOf } from './devices.ts';
-import { factsOf, isMultiWriter } from './facts.ts';
+import { textAt } from '../wire/data.ts';
+import { DatastoreAway, parsePath } from '../wire/datastores.ts';
+import type { Tree } from '../wire/inventory.ts';
+import { chainOf, type DeviceFamily, markOf, ofType, volumeOf } from './devices.ts';
+import { factsOf } from './facts.ts';
 import { diskFields, kindOf } from './fields/disks.ts';
 import { readExtraConfig } from './fields/extra-config.ts';
 import { pciFields, serialFields, usbFields } from './fields/host-devices.ts';
@@ -23,11 +26,11 @@ const FLEET_SIZE = 8;
 
 export async function observe(
   client: Client,
-  vm: VmRef,
+  vm: GuestRef,
   { signal, isRefresh }: Task,
-): Promise<Observed<TaggedMachine> | undefined> {
+): Promise<ObservedVm<TaggedMachine> | undefined> {
   const isFleet = isRefresh === true && client.refreshed++ >= FLEET_SIZE;
-  if (isFleet) await client.convoy.join();
+  if (isFleet) await client.readGate.pass();
   const tagsOn = async (id: string): Promise<string[] | undefined> =>
     (await client.session.isVcenter(signal)) ? client.tagging.namesOn(id, signal, isFleet) : undefined;
   const tags = tagsOn(vm.id);
@@ -35,9 +38,23 @@ export async function observe(
   tags.catch(() => undefined);
   const machine = await locate(client, vm, signal);
   if (!machine) return undefined;
-  const seen = observationOf({ ...machine, tags: await (machine.ref.id === vm.id ? tags : tagsOn(machine.ref.id)) });
+  await requireStorage(client, machine, signal);
+  const observed = observationOf({
+    ...machine,
+    tags: await (machine.ref.id === vm.id ? tags : tagsOn(machine.ref.id)),
+  });
   const elsewhere = await slotsInOthersDirectories(client, machine, signal);
-  return { ...seen, borrowed: [...new Set([...seen.borrowed, ...elsewhere])] };
+  return { ...observed, borrowed: [...new Set([...observed.borrowed, ...elsewhere])] };
+}
+
+/** A VM still lists a disk whose datastore is away, but without its size or UUID. */
+async function requireStorage(client: Client, { devices }: Machine, signal: AbortSignal): Promise<void> {
+  const used = ofType(devices, 'VirtualDisk')
+    .flatMap(chainOf)
+    .map((file) => parsePath(file)?.datastore);
+  const away = (tree: Tree): string | undefined => tree.awayDatastores.find((name) => used.includes(name));
+  const name = away(await client.inventory.tree(signal, (tree) => !away(tree)));
+  if (name) throw new DatastoreAway(name);
 }
 
 export function powerOf(state: string | undefined): PowerState {
@@ -45,7 +62,7 @@ export function powerOf(state: string | undefined): PowerState {
   return state === 'poweredOn' ? 'on' : 'paused';
 }
 
-export function observationOf(machine: TaggedMachine): Observed<TaggedMachine> {
+export function observationOf(machine: TaggedMachine): ObservedVm<TaggedMachine> {
   const { ref, uuid, host, values, slots } = machine;
   return {
     id: ref.id,
@@ -58,17 +75,12 @@ export function observationOf(machine: TaggedMachine): Observed<TaggedMachine> {
     running: { vm: {}, nics: Object.fromEntries([...slots.nics.keys()].map((slot) => [slot, {}])) },
     boot: textAt(values, 'runtime', 'bootTime') ?? '',
     borrowed: [...slots.disks].flatMap(([slot, disk]) => (isBorrowed(machine, disk) ? slot : [])),
+    marks: Object.fromEntries(
+      [...slots.disks].flatMap(([slot, disk]) => (kindOf(disk) === 'volume' ? [[slot, markOf(disk)]] : [])),
+    ),
     facts: factsOf(machine),
     native: machine,
   };
-}
-
-export function isBorrowed({ devices }: Machine, disk: Data): boolean {
-  if (disk.$type !== 'VirtualDisk') return false;
-  const controller = devices.find((device) => keyOf(device) === numberAt(disk, 'controllerKey'));
-  const onSharedBus = (textAt(controller, 'sharedBus') ?? 'noSharing') !== 'noSharing';
-  const directory = parsePath(volumeOf(disk))?.directory ?? '';
-  return disk.vDiskId !== undefined || isMultiWriter(disk) || onSharedBus || OTHERS_DIRECTORIES.includes(directory);
 }
 
 /** A seed that another tool wrote counts too, so that an import does not write it anew. */
@@ -76,7 +88,7 @@ export function seedSlotOf({ notes, extraConfig }: Machine): string {
   return notedText(notes, SEED_SLOT) ?? (SEED_KEYS.some((key) => extraConfig.has(key)) ? DEFAULT_SEED_SLOT : '');
 }
 
-function storedSpec(machine: TaggedMachine): PartialSpec {
+function storedSpec(machine: TaggedMachine): PartialVmSpec {
   const read = <F extends DeviceFamily>(family: F, table: DeviceTable<F>): BySlot<Partial<SettingsOf<F>>> =>
     Object.fromEntries(
       [...machine.slots[family]].map(([slot, device]) => [slot, readFields(family, table, { machine, slot, device })]),

@@ -1,7 +1,7 @@
 // Where a VM runs and where it is listed.
 
 import { randomInt } from 'node:crypto';
-import type { Spec } from '../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import { Refusal } from '../../../schema/problem.ts';
 import type { Client } from '../wire/client.ts';
 import { escapeName, flagAt, type Ref, refAt, refsAt, textAt } from '../wire/data.ts';
@@ -88,7 +88,7 @@ function inOneCluster(hosts: readonly Entity[], tree: Tree): readonly Entity[] {
 }
 
 /** The networks that a VM's NICs are to be on. One that is gone, as an inherited one may be, is no reason to fail. */
-export async function networksOf(client: Client, { nics }: Spec, signal: AbortSignal): Promise<Entity[]> {
+export async function networksOf(client: Client, { nics }: VmSpec, signal: AbortSignal): Promise<Entity[]> {
   const tree = await client.inventory.tree(signal);
   return Object.values(nics).flatMap(({ network }) => tree.matching('network', network).slice(0, 1));
 }

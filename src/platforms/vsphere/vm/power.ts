@@ -1,7 +1,7 @@
+import { poll } from '../../shared/waiting.ts';
 import type { Client } from '../wire/client.ts';
 import { textAt } from '../wire/data.ts';
 import { isFault } from '../wire/fault.ts';
-import { backoff } from '../wire/waiting.ts';
 import { runOnVm } from './edit.ts';
 import type { Machine } from './machine.ts';
 
@@ -38,8 +38,6 @@ export async function shutDown(
   timeoutMs: number,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const deadline = Date.now() + timeoutMs;
-  const pause = backoff(signal, 25);
   const ask = async (): Promise<boolean> => {
     try {
       await client.session.call('ShutdownGuest', machine.ref, {}, { signal, repeatable: true });
@@ -50,11 +48,11 @@ export async function shutDown(
       throw error;
     }
   };
-  let heard = await ask();
-  while (!(await isIn(client, machine, 'poweredOff', signal))) {
-    if (Date.now() >= deadline) return false;
-    await pause();
+  let heard = false;
+  const outcome = async (elapsedMs: number): Promise<boolean | undefined> => {
     if (!heard) heard = await ask();
-  }
-  return true;
+    if (await isIn(client, machine, 'poweredOff', signal)) return true;
+    return elapsedMs >= timeoutMs ? false : undefined;
+  };
+  return poll(outcome, { signal, firstMs: 25 });
 }

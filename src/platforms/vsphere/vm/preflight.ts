@@ -2,14 +2,16 @@
 
 import { type Path, type Problem, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
-import type { Proposal } from '../../driver.ts';
-import type { Use } from '../volumes/files.ts';
+import type { VmProposal } from '../../vm-driver.ts';
 import type { Client } from '../wire/client.ts';
+import { parsePath } from '../wire/datastores.ts';
 import { type Entity, sameEntity } from '../wire/inventory.ts';
+import { lacksPrivilege } from '../wire/privileges.ts';
 import { versionAtLeast } from '../wire/session.ts';
-import { Shared } from '../wire/waiting.ts';
+import { SharedWork } from '../wire/shared-work.ts';
 import { lacksBase, presentBase, settled } from './clone-base.ts';
-import { siteFor } from './create.ts';
+import { nameTaken, siteFor } from './create.ts';
+import { volumeOf } from './devices.ts';
 import { hardwareVersionOf } from './fields/boot.ts';
 import { memoryCeiling } from './fields/compute.ts';
 import { folderSteps } from './fields/vm.ts';
@@ -17,7 +19,7 @@ import { NO_REPORT } from './guest.ts';
 import { findMachine, locate, type Machine } from './machine.ts';
 import { SEED_REPORTS } from './notes.ts';
 import { folderAt } from './placement.ts';
-import { checkFree, contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, touches } from './resolve.ts';
+import { contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, touches } from './resolve.ts';
 import { LINKED_DISK, lowerVersion } from './rules.ts';
 import { destinationFor } from './update/migrate.ts';
 import { changesAddresses, changesSeed } from './update/notes.ts';
@@ -40,18 +42,18 @@ async function problemsOf(...checks: Promise<unknown>[]): Promise<Problem[]> {
   return [...new Set((await Promise.all(caught)).flat())];
 }
 
-export async function inspect(client: Client, proposal: Proposal, signal: AbortSignal): Promise<Problem[]> {
-  const { vm, desired, differences, policy } = proposal;
+export async function preflight(client: Client, proposal: VmProposal, signal: AbortSignal): Promise<Problem[]> {
+  const { guest, desired, differences, policy } = proposal;
   const sets = (key: string): boolean => touches(differences, 'vm', '', key);
   if (!(await client.session.isVcenter(signal))) {
     const problems = needingVcenter(proposal, sets);
     if (problems.length > 0) return problems;
   }
-  const machine = vm && (await locate(client, vm, signal));
-  const source = !vm && policy['clone.vm'] ? await findMachine(client, policy['clone.vm'], signal) : undefined;
+  const machine = guest && (await locate(client, guest, signal));
+  const source = !guest && policy.source ? await findMachine(client, policy.source, signal) : undefined;
   const named = await problemsOf(...namedThings(client, proposal, sets, signal));
 
-  const host = new Shared(async (): Promise<Entity> => {
+  const host = new SharedWork(async (): Promise<Entity> => {
     if (!machine) return (await lookUp(['disks'], undefined, '', siteFor(client, proposal, source, signal))).host;
     const found = (await destinationFor(client, machine, differences, desired, signal))?.host ?? machine.host;
     return (
@@ -69,33 +71,37 @@ export async function inspect(client: Client, proposal: Proposal, signal: AbortS
     ...(source ? await cloneProblems(await settled(client, source, signal), proposal) : []),
     ...guestProblems(proposal, machine, sets),
     ...needingNewerVcenter(proposal, (await client.session.login(signal)).version),
-    ...(await folderNotice(client, proposal, sets, signal)),
+    ...(await folderProblems(client, proposal, sets, signal)),
+    ...(machine ? await deletionProblems(client, machine, proposal, signal) : []),
   ];
 }
 
-function needingVcenter({ vm, desired, differences, policy }: Proposal, sets: (key: string) => boolean): Problem[] {
-  const moved = vm && differences.find((each) => each.action === 'set' && each.key === 'storage');
+function needingVcenter(
+  { guest, desired, differences, policy }: VmProposal,
+  sets: (key: string) => boolean,
+): Problem[] {
+  const moved = guest && differences.find((each) => each.action === 'set' && each.key === 'storage');
   const needs = (path: string, failed: unknown, fix = 'Remove this'): Check => [
     path,
     failed,
     `This needs vCenter, and the provider connects to an ESXi host. ${fix}, or connect to vCenter.`,
   ];
   return failing([
-    needs('clone', !vm && policy['clone.vm'], 'Use steady_vm with copy_of'),
+    needs('clone', !guest && policy.source, 'Use steady_vm with copy_of'),
     needs('template', sets('template') && desired.vm.template, 'Use power = "off"'),
     needs('tpm', sets('tpm') && desired.vm.tpm),
     needs('vsphere.folder', sets('vsphere.folder') && folderSteps(desired.vm['vsphere.folder']).length > 0),
-    needs('vsphere.customize', !vm && desired.vm['vsphere.customize.os'], 'Use cloud_init'),
+    needs('vsphere.customize', !guest && desired.vm['vsphere.customize.os'], 'Use cloud_init'),
     needs(moved ? moved.path.join('.') : '', moved, 'Undo the move'),
   ]);
 }
 
 /** An older server would refuse the request only once the VM is made. */
-function needingNewerVcenter({ vm, desired }: Proposal, apiVersion: string): Problem[] {
+function needingNewerVcenter({ guest, desired }: VmProposal, apiVersion: string): Problem[] {
   return failing([
     [
       'vsphere.customize.domain_ou',
-      !vm && desired.vm['vsphere.customize.domain_ou'] && !versionAtLeast(apiVersion, '8.0.2'),
+      !guest && desired.vm['vsphere.customize.domain_ou'] && !versionAtLeast(apiVersion, '8.0.2'),
       "This needs vCenter 8.0 U2 or later. Remove it, and create the computer's account in that unit beforehand.",
     ],
   ]);
@@ -103,7 +109,7 @@ function needingNewerVcenter({ vm, desired }: Proposal, apiVersion: string): Pro
 
 function namedThings(
   client: Client,
-  { vm, desired, differences, policy }: Proposal,
+  { guest, desired, differences, policy }: VmProposal,
   sets: (key: string) => boolean,
   signal: AbortSignal,
 ): Promise<unknown>[] {
@@ -119,7 +125,7 @@ function namedThings(
     entity(['host'], 'host', desired.vm.host),
     entity(['vsphere', 'resource_pool'], 'resource pool', desired.vm['vsphere.resource_pool']),
   ];
-  if (!vm && policy['clone.storage'])
+  if (!guest && policy['clone.storage'])
     checks.push(datastoreNamed(client, ['clone', 'storage'], policy['clone.storage'], signal));
   for (const [slot, { network }] of Object.entries(desired.nics)) {
     if (network && touches(differences, 'nics', slot, 'network'))
@@ -139,17 +145,14 @@ function namedThings(
 
 function devices(
   client: Client,
-  { vm, desired, differences }: Proposal,
+  { desired, differences }: VmProposal,
   host: () => Promise<Entity>,
   signal: AbortSignal,
 ): Promise<unknown>[] {
   const disks = Object.entries(desired.disks).map(async ([slot, disk]) => {
     // The core looks up the source of a copy, which this run may yet make or power off.
     if (disk.kind === 'seed' || disk['copy_of.vm'] || !touches(differences, 'disks', slot, 'iso')) return;
-    const content = await contentOf(client, slot, disk, host, signal);
-    // A VM that this run replaces still holds its disks, under the same name.
-    const isOwn = (use: Use): boolean => (vm ? use.vm.id === vm.id : use.name === desired.vm.name);
-    if (content.kind === 'attach') await checkFree(client, slot, content.path, isOwn, signal);
+    await contentOf(client, slot, disk, host, signal);
   });
   const pci = Object.entries(desired.pci).map(async ([slot, { address, mapping }]) => {
     if ((address || mapping) && touches(differences, 'pci', slot, 'address', 'mapping'))
@@ -158,7 +161,10 @@ function devices(
   return [...disks, ...pci];
 }
 
-async function cloneProblems(source: Machine, { desired: { vm }, differences, policy }: Proposal): Promise<Problem[]> {
+async function cloneProblems(
+  source: Machine,
+  { desired: { vm }, differences, policy }: VmProposal,
+): Promise<Problem[]> {
   const isInstant = vm['vsphere.instant_clone'];
   const shares = isInstant || policy['clone.linked'];
   const grown = differences.filter((each) => each.action === 'set' && each.key === 'size');
@@ -170,7 +176,12 @@ async function cloneProblems(source: Machine, { desired: { vm }, differences, po
         [
           'clone.linked',
           !isInstant && source.isTemplate && lacksBase(source, policy),
-          `The template ${source.name} gets a snapshot, which linked clones need. Its disks cannot grow while it has one.`,
+          `This edits the template ${source.name}: it gets a snapshot, which linked clones need. Its disks cannot grow while it has one.`,
+        ],
+        [
+          'vsphere.instant_clone',
+          isInstant,
+          `This edits ${source.name}: it is paused for a moment, and its disks get a delta that they keep. They cannot grow from then on.`,
         ],
       ],
       true,
@@ -197,7 +208,7 @@ async function cloneProblems(source: Machine, { desired: { vm }, differences, po
 }
 
 function guestProblems(
-  { desired, differences, policy }: Proposal,
+  { desired, differences, policy }: VmProposal,
   machine: Machine | undefined,
   sets: (key: string) => boolean,
 ): Problem[] {
@@ -212,7 +223,7 @@ function guestProblems(
       ['wait_for.cloud_init', policy['wait_for.cloud_init'] && !reports && vm.power !== 'off', NO_REPORT],
       [
         'vsphere.instant_clone',
-        !machine && vm['vsphere.instant_clone'] && !policy['clone.vm'],
+        !machine && vm['vsphere.instant_clone'] && !policy.source,
         'Only steady_cloned_vm takes this. Remove it.',
       ],
       [
@@ -249,16 +260,38 @@ function guestProblems(
   ];
 }
 
-async function folderNotice(
+async function folderProblems(
   client: Client,
-  { desired }: Proposal,
+  { guest, desired: { vm } }: VmProposal,
   sets: (key: string) => boolean,
   signal: AbortSignal,
 ): Promise<Problem[]> {
-  if (!sets('vsphere.folder')) return [];
-  const exists = folderAt(await client.inventory.tree(signal), folderSteps(desired.vm['vsphere.folder']));
-  return failing(
-    [['vsphere.folder', !exists, 'This folder does not exist yet. It is made, and outlives the VM.']],
-    true,
-  );
+  if (guest && !sets('vsphere.folder') && !sets('name')) return [];
+  const folder = folderAt(await client.inventory.tree(signal), folderSteps(vm['vsphere.folder']));
+  if (!folder)
+    return failing(
+      [['vsphere.folder', sets('vsphere.folder'), 'This folder does not exist yet. It is made, and outlives the VM.']],
+      true,
+    );
+  const taken = vm.name && (guest || sets('name')) ? await nameTaken(client, vm.name, folder.ref, signal) : undefined;
+  return taken && taken.takenBy !== guest?.id ? [taken] : [];
+}
+
+/** A disk is deleted once it is detached, as a file. That takes a privilege which no other edit of a VM needs. */
+async function deletionProblems(
+  client: Client,
+  machine: Machine,
+  { differences }: VmProposal,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  const privilege = 'Datastore.FileManagement';
+  const checks = differences.map(async (each): Promise<Problem[]> => {
+    const disk = each.action === 'remove' && each.deletes ? machine.slots.disks.get(each.slot) : undefined;
+    const [datastore] = machine.tree.matching('datastore', (disk && parsePath(volumeOf(disk))?.datastore) ?? '');
+    if (!disk || !datastore || !(await lacksPrivilege(client, datastore.ref, privilege, signal))) return [];
+    return [
+      { path: each.path, message: `Deleting this disk takes ${privilege} on ${datastore.name}. Grant it to the user.` },
+    ];
+  });
+  return (await Promise.all(checks)).flat();
 }

@@ -27,7 +27,7 @@ const GROUP_ORDERS = {
 
 interface DeviceChange {
   readonly operation: 'add' | 'edit' | 'remove';
-  readonly fileOperation?: 'create' | 'destroy' | undefined;
+  readonly fileOperation?: 'create' | undefined;
   readonly device: Draft;
 }
 
@@ -78,8 +78,9 @@ export class Reconfiguration {
     return draft;
   }
 
-  remove(device: Data, fileOperation?: 'destroy'): void {
-    this.#changes.push({ operation: 'remove', fileOperation, device: { ...device } });
+  /** A disk's files stay. */
+  remove(device: Data): void {
+    this.#changes.push({ operation: 'remove', device: { ...device } });
   }
 
   /** Where a disk in this slot plugs in. Its controller is added if the VM lacks it. */

@@ -1,12 +1,13 @@
 // Looks up what changes name: networks, datastores, files and host devices. Writes nothing.
 
 import type { Difference } from '../../../guests/change.ts';
-import type { Disk, Spec } from '../../../guests/vm/spec.ts';
+import type { Disk, VmSpec } from '../../../guests/vm/spec.ts';
 import { type Path, type Problem, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
-import { DISK_DIRECTORY, type File, findFile, IMAGE_DIRECTORY, type Use, usesOf } from '../volumes/files.ts';
+import { DISK_DIRECTORY, findFile, IMAGE_DIRECTORY, usableDatastore } from '../volumes/files.ts';
 import type { Client } from '../wire/client.ts';
 import { type Data, dataAt, itemsAt, numberAt, refAt, textAt } from '../wire/data.ts';
+import { DatastoreAway, type File } from '../wire/datastores.ts';
 import { candidates, type Entity, LookupError } from '../wire/inventory.ts';
 import { chainOf } from './devices.ts';
 import { capacityOf, diskBytes } from './fields/disks.ts';
@@ -26,6 +27,7 @@ export async function lookUp<T>(path: Path, missing: Missing | undefined, name: 
   try {
     return await work;
   } catch (error) {
+    if (error instanceof DatastoreAway) throw new Refusal({ path, message: error.advice });
     if (!(error instanceof LookupError)) throw error;
     throw new Refusal({
       path,
@@ -55,7 +57,7 @@ export async function networkBacking(client: Client, slot: string, name: string,
 }
 
 export function datastoreNamed(client: Client, path: Path, name: string, signal: AbortSignal): Promise<Entity> {
-  return lookUp(path, 'storage', name, client.inventory.find('datastore', name, signal));
+  return lookUp(path, 'storage', name, usableDatastore(client, name, signal));
 }
 
 /** `host` is where the VM is to run; it matters for a LUN alone. */
@@ -101,23 +103,6 @@ export async function contentOf(
   return { kind: 'copy', path: chainOf(original)[0] ?? '', size: capacityOf(original) };
 }
 
-/** Refuses a volume that another VM holds. */
-export async function checkFree(
-  client: Client,
-  slot: string,
-  path: string,
-  isOwn: (use: Use) => boolean,
-  signal: AbortSignal,
-): Promise<void> {
-  const holder = (await usesOf(client, [path], signal)).find((use) => !isOwn(use));
-  if (!holder) return;
-  throw new Refusal({
-    path: ['disks', slot, 'attach'],
-    message: `The VM ${holder.name} holds this disk. Detach it there first, in an apply of its own.`,
-    missing: { kind: 'vm', name: holder.name },
-  });
-}
-
 /** What this host can offer a VM. */
 async function offersOf(client: Client, host: Entity, signal: AbortSignal): Promise<Data> {
   const browser =
@@ -145,7 +130,7 @@ async function lunNamed(client: Client, slot: string, name: string, host: Entity
 export async function pciBacking(
   client: Client,
   slot: string,
-  { pci }: Spec,
+  { pci }: VmSpec,
   host: Entity,
   signal: AbortSignal,
 ): Promise<Data> {

@@ -1,5 +1,7 @@
 import type { Difference } from '../../../guests/change.ts';
-import type { Spec } from '../../../guests/vm/spec.ts';
+import type { Sighting } from '../../../guests/rules.ts';
+import { vmKind } from '../../../guests/vm/kind.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import { compareSlots, parseSlot } from '../../../schema/slots.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
@@ -22,7 +24,8 @@ export function lowerVersion(present: number): string {
 function impossibleChange(difference: Difference, facts: VsphereFacts | undefined): string | undefined {
   const { part, slot } = difference;
   const isLayered = part === 'disks' && facts?.layered?.includes(slot);
-  if (difference.action === 'remove' && isLayered && facts?.hasSnapshots) {
+  // Detached like this, a disk would go back to what it held when the snapshot was taken.
+  if (difference.action === 'remove' && !difference.deletes && isLayered && facts?.hasSnapshots) {
     return "A snapshot holds part of this disk's data. Delete the VM's snapshots first.";
   }
   if (difference.action !== 'set') return undefined;
@@ -35,7 +38,7 @@ function impossibleChange(difference: Difference, facts: VsphereFacts | undefine
 }
 
 /** The server places these devices itself, so their slots can only count them. */
-function gaps(differences: readonly Difference[], desired: Spec): Problem[] {
+function gaps(differences: readonly Difference[], desired: VmSpec): Problem[] {
   return (['serials', 'pci', 'usb'] as const).flatMap((family) => {
     if (!differences.some(({ part }) => part === family)) return [];
     const slots = Object.keys(desired[family]).sort(compareSlots);
@@ -46,7 +49,7 @@ function gaps(differences: readonly Difference[], desired: Spec): Problem[] {
   });
 }
 
-function conflicts(differences: readonly Difference[], desired: Spec, isNew: boolean): Problem[] {
+function conflicts(differences: readonly Difference[], desired: VmSpec, isNew: boolean): Problem[] {
   const { vm } = desired;
   const changes = (...names: string[]): boolean => differences.some(({ path }) => names.includes(path[0] ?? ''));
   const addsAddress = differences.some(({ part, action }) => part === 'pci' && action !== 'remove');
@@ -83,18 +86,29 @@ function conflicts(differences: readonly Difference[], desired: Spec, isNew: boo
   return checks.filter(([, failed]) => failed).map(([path, , message]) => ({ path: path.split('.'), message }));
 }
 
+/**
+ * Storage vMotion, by hand or by Storage DRS, keeps a disk's UUID and names its file after the VM's directory. A copy
+ * can have that UUID too, so on the same datastore only such a name counts: the disk was moved away and back.
+ */
+function succeedsVolume(last: Sighting<VsphereFacts>, now: Sighting<VsphereFacts>, slot: string): boolean {
+  const { uuid } = now.mark;
+  if (!uuid) return false;
+  const isSame = last.mark.uuid
+    ? last.mark.uuid === uuid
+    : last.facts.diskIds?.some((each) => each.toLowerCase() === `${slot} ${uuid.slice(-12)}`) === true;
+  const [from, to] = [parsePath(last.id), parsePath(now.id)];
+  const stem = (name = ''): string => name.replace(/(_\d+)*(\.vmdk)?$/, '');
+  return isSame && (from?.datastore !== to?.datastore || stem(to?.file) === stem(to?.directory));
+}
+
 export const rules: DriverRules<'vsphere', VsphereFacts> = {
   platform: 'vsphere',
+  kind: vmKind,
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, ...hostDeviceRules, 'vsphere.extra_config': extraConfigRules },
   seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),
   namesVolume: namesFile,
-  // Storage vMotion, by hand or by Storage DRS, renames a disk's files after its VM.
-  succeedsVolume: (recorded, volume, facts, last) => {
-    const id = facts.diskIds?.find((each) => each.startsWith(`${last.slot} `));
-    const hasMoved = parsePath(recorded)?.datastore !== parsePath(volume)?.datastore;
-    return hasMoved && id !== undefined && last.facts.diskIds?.includes(id) === true;
-  },
+  succeedsVolume,
   check: ({ differences, desired, stored, facts }) => [
     ...differences.flatMap((difference) => {
       const message = impossibleChange(difference, facts);

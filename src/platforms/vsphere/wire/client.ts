@@ -2,7 +2,7 @@ import { HttpsClient } from '../../shared/https.ts';
 import { Datastores } from './datastores.ts';
 import { Inventory } from './inventory.ts';
 import { Properties } from './properties.ts';
-import { Convoy } from './read-gate.ts';
+import { ReadGate } from './read-gate.ts';
 import { Session } from './session.ts';
 import type { Settings } from './settings.ts';
 import { Tagging } from './tagging.ts';
@@ -19,7 +19,7 @@ export class Client {
   readonly inventory: Inventory;
   readonly datastores: Datastores;
   readonly tagging: Tagging;
-  readonly convoy = new Convoy();
+  readonly readGate = new ReadGate();
   /** How many VMs this process has refreshed. */
   refreshed = 0;
 

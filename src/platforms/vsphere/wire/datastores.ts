@@ -1,12 +1,15 @@
 // Files and virtual disks on datastores.
 
 import type { Readable } from 'node:stream';
+import type { Mark } from '../../../guests/volumes.ts';
+import type { Cleared } from '../../../lifecycle/volumes.ts';
 import type { HttpsClient } from '../../shared/https.ts';
-import { type Data, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
+import { type Data, flagAt, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, ignoring, isFault } from './fault.ts';
-import type { Inventory } from './inventory.ts';
+import { type Entity, type Inventory, LookupError } from './inventory.ts';
 import type { Properties } from './properties.ts';
 import type { Session } from './session.ts';
+import { SharedWork } from './shared-work.ts';
 import type { Tasks } from './tasks.ts';
 
 /** The parts of `[datastore] directory/file`. */
@@ -37,8 +40,41 @@ export interface Upload {
   open(): Readable;
 }
 
+export interface File extends DatastorePath {
+  readonly path: string;
+  /** A disk's capacity, or 0 if that is untold. */
+  readonly size: number;
+  /** When it was last written, which tells apart files that are only ever read. */
+  readonly modified: string | undefined;
+}
+
+/** Nothing can be said of the files on this datastore, least of all that they are gone. */
+export class DatastoreAway extends Error {
+  /** For a configuration that names it, where nothing in state is at stake. */
+  readonly advice: string;
+
+  constructor(name: string, state = 'is not accessible') {
+    super(
+      `The datastore ${name} ${state}, so Steady cannot tell what became of the files on it. Bring it back. ` +
+        'If it is gone for good, take the resource out of state with "state rm".',
+    );
+    this.advice = `The datastore ${name} ${state}. Bring it back, or name another.`;
+  }
+}
+
+/** The API spells a disk's UUID with dashes in one place, and as spaced bytes in another. */
+export function diskMark(uuid: string | undefined): Mark {
+  const digits = uuid?.replace(/[^0-9a-f]/gi, '').toLowerCase();
+  return digits ? { uuid: digits } : {};
+}
+
+export function isDiskFile(name: string): boolean {
+  return name.endsWith('.vmdk');
+}
+
 export class Datastores {
   readonly #aliases = new Map<string, string>();
+  readonly #listings = new Map<string, SharedWork<Data[]>>();
 
   constructor(
     private readonly https: HttpsClient,
@@ -48,13 +84,51 @@ export class Datastores {
     private readonly inventory: Inventory,
   ) {}
 
-  /** A file's size, or a disk's capacity (0 if untold). Undefined only where the datastore says that there is no such file. */
-  async sizeOf(path: DatastorePath, signal: AbortSignal): Promise<number | undefined> {
-    const details = { diskType: false, capacityKb: true, hardwareVersion: false };
-    const query = path.file.endsWith('.vmdk') ? { $type: 'VmDiskFileQuery', details } : undefined;
-    const files = await this.#search(path, query, signal);
-    const file = files.find((each) => textAt(each, 'path') === path.file);
-    return file && (query ? (numberAt(file, 'capacityKb') ?? 0) * 1024 : (numberAt(file, 'fileSize') ?? 0));
+  /**
+   * Undefined only where the datastore says that there is no such file. With `mayShare`, one listing of its directory
+   * serves the whole process.
+   */
+  async stat(place: DatastorePath, signal: AbortSignal, mayShare = false): Promise<File | undefined> {
+    const query = queryFor(place.file);
+    const list = (): Promise<Data[]> => {
+      const key = `${formatPath({ ...place, file: '' })} ${query?.$type}`;
+      const listing =
+        this.#listings.get(key) ?? new SharedWork(() => this.#search({ ...place, file: '*' }, query, signal));
+      this.#listings.set(key, listing);
+      return listing.get();
+    };
+    const files = await (mayShare ? list() : this.#search(place, query, signal));
+    const info = files.find((each) => textAt(each, 'path') === place.file);
+    return info && fileFrom(place, info);
+  }
+
+  /** The files of this name, in any directory. Slow on a large datastore. */
+  async named(datastore: string, file: string, signal: AbortSignal): Promise<File[]> {
+    const results = await this.#browse(
+      'SearchDatastoreSubFolders_Task',
+      { datastore, directory: '', file },
+      queryFor(file),
+      signal,
+    );
+    return results.flatMap((result) => {
+      const place = parsePath(`${textAt(result, 'folderPath')?.replace(/\/$/, '')}/${file}`);
+      const info = itemsAt(result, 'file').find((each) => textAt(each, 'path') === file);
+      return place && info ? fileFrom(place, info) : [];
+    });
+  }
+
+  /** Undefined if the server will not say, as for a file that is missing or locked. */
+  async markOfDisk(path: string, signal: AbortSignal): Promise<Mark | undefined> {
+    const request = { name: path, datacenter: await this.#datacenter(signal) };
+    const manager = await this.session.manager('virtualDiskManager', signal);
+    try {
+      return diskMark(
+        textAt(await this.session.call('QueryVirtualDiskUuid', manager, request, { signal, repeatable: true })),
+      );
+    } catch (error) {
+      if (error instanceof Fault) return undefined;
+      throw error;
+    }
   }
 
   /** The names in a directory. */
@@ -128,7 +202,7 @@ export class Datastores {
   async move(from: string, to: string, signal: AbortSignal): Promise<void> {
     const datacenter = await this.#datacenter(signal);
     const source = { sourceName: from, sourceDatacenter: datacenter };
-    if (from.endsWith('.vmdk')) {
+    if (isDiskFile(from)) {
       await this.#onDisks(
         'MoveVirtualDisk_Task',
         { ...source, destName: to, destDatacenter: datacenter, force: false },
@@ -141,16 +215,20 @@ export class Datastores {
   }
 
   /** Deleting what is not there succeeds. */
-  async delete(path: string, signal: AbortSignal): Promise<void> {
-    const [manager, method] = path.endsWith('.vmdk')
+  async delete({ id }: Cleared, signal: AbortSignal): Promise<void> {
+    const [manager, method] = isDiskFile(id)
       ? ['virtualDiskManager', 'DeleteVirtualDisk_Task']
       : ['fileManager', 'DeleteDatastoreFile_Task'];
-    const request = { name: path, datacenter: await this.#datacenter(signal) };
-    await this.tasks
-      .run(method, await this.session.manager(manager), request, { signal })
-      .catch(ignoring('FileNotFound'));
+    const request = { name: id, datacenter: await this.#datacenter(signal) };
+    try {
+      await this.tasks.run(method, await this.session.manager(manager), request, { signal });
+    } catch (error) {
+      if (!isFault(error, 'FileNotFound')) throw error;
+      await this.#requireAccessible(parsePath(id)?.datastore ?? '', signal);
+    }
   }
 
+  /** Never overwrites. */
   async createDisk(path: string, bytes: number, signal: AbortSignal): Promise<void> {
     const spec = { $type: 'FileBackedVirtualDiskSpec', ...diskSpec('thin'), capacityKb: bytes / 1024 };
     await this.#onDisks(
@@ -187,32 +265,58 @@ export class Datastores {
     return (await this.inventory.tree(signal)).datacenter.ref;
   }
 
-  async #describe(datastore: string, signal: AbortSignal): Promise<Data> {
-    const { ref } = await this.inventory.find('datastore', datastore, signal);
-    return this.properties.require(ref, ['browser', 'summary'], signal);
+  async #entity(datastore: string, signal: AbortSignal): Promise<Entity> {
+    try {
+      return await this.inventory.find('datastore', datastore, signal);
+    } catch (error) {
+      throw error instanceof LookupError && error.missing
+        ? new DatastoreAway(datastore, 'is not in the inventory')
+        : error;
+    }
+  }
+
+  async #requireAccessible(datastore: string, signal: AbortSignal): Promise<void> {
+    const values = await this.properties.read((await this.#entity(datastore, signal)).ref, ['summary'], signal);
+    if (!flagAt(values, 'summary', 'accessible')) throw new DatastoreAway(datastore);
   }
 
   async #isObjectStore(datastore: string, signal: AbortSignal): Promise<boolean> {
-    return OBJECT_STORES.includes(
-      textAt(await this.#describe(datastore, signal), 'summary', 'type')?.toLowerCase() ?? '',
-    );
+    const { values } = await this.#entity(datastore, signal);
+    return OBJECT_STORES.includes(textAt(values, 'summary', 'type')?.toLowerCase() ?? '');
   }
 
   async #search(path: DatastorePath, query: Data | undefined, signal: AbortSignal): Promise<Data[]> {
-    const datastore = await this.#describe(path.datastore, signal);
-    const browser = refAt(datastore, 'browser');
-    if (!browser || textAt(datastore, 'summary', 'accessible') === 'false') {
-      throw new Error(`The datastore ${path.datastore} is not accessible.`);
-    }
-    const details = { fileType: true, fileSize: true, modification: false, fileOwner: false };
+    return (await this.#browse('SearchDatastore_Task', path, query, signal)).flatMap((each) => itemsAt(each, 'file'));
+  }
+
+  async #browse(method: string, path: DatastorePath, query: Data | undefined, signal: AbortSignal): Promise<Data[]> {
+    const browser = refAt((await this.#entity(path.datastore, signal)).values, 'browser');
+    if (!browser) throw new DatastoreAway(path.datastore, 'cannot be browsed');
+    const details = { fileType: true, fileSize: true, modification: true, fileOwner: false };
     // A name with wildcards in it would not match itself.
     const matchPattern = /[*?[\\]/.test(path.file) ? '*' : path.file;
     const request = { datastorePath: formatPath({ ...path, file: '' }), searchSpec: { query, details, matchPattern } };
-    const result = await this.tasks
-      .run('SearchDatastore_Task', browser, request, { signal })
-      .catch(ignoring('FileNotFound'));
-    return itemsAt(result, 'file');
+    const outcome = await this.tasks.run(method, browser, request, { signal }).then(itemsAt, (error) => {
+      if (error instanceof Fault) return error;
+      throw error;
+    });
+    const results = outcome instanceof Fault ? [] : outcome;
+    // A datastore that is away may answer as an empty one does.
+    if (!results.some((each) => each.file)) await this.#requireAccessible(path.datastore, signal);
+    if (outcome instanceof Fault && outcome.kind !== 'FileNotFound') throw outcome;
+    return results;
   }
+}
+
+function queryFor(file: string): Data | undefined {
+  const details = { diskType: false, capacityKb: true, hardwareVersion: false };
+  return isDiskFile(file) ? { $type: 'VmDiskFileQuery', details } : undefined;
+}
+
+function fileFrom({ datastore, directory, file }: DatastorePath, info: Data): File {
+  const size = isDiskFile(file) ? (numberAt(info, 'capacityKb') ?? 0) * 1024 : (numberAt(info, 'fileSize') ?? 0);
+  const place = { datastore, directory, file };
+  return { ...place, path: formatPath(place), size, modified: textAt(info, 'modification') };
 }
 
 function diskSpec(provisioning: Provisioning): Data {

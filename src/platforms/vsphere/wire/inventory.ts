@@ -1,10 +1,12 @@
 // The datacenter's folders, hosts, pools, datastores, networks and VMs, by name or path.
 
 import { listInWords } from '../../../schema/problem.ts';
-import { type Data, flagAt, type Ref, refAt, textAt, unescapeName } from './data.ts';
+import { unlessAborted } from '../../shared/waiting.ts';
+import { Batcher } from './batcher.ts';
+import { type Data, escapeName, flagAt, type Ref, refAt, textAt, unescapeName } from './data.ts';
 import type { Found, Properties } from './properties.ts';
 import type { Session } from './session.ts';
-import { abortable, Batcher, Shared } from './waiting.ts';
+import { SharedWork } from './shared-work.ts';
 
 export interface Entity {
   readonly ref: Ref;
@@ -42,7 +44,7 @@ const PATHS = {
   ComputeResource: NAMED,
   ResourcePool: NAMED,
   HostSystem: NAMED,
-  Datastore: NAMED,
+  Datastore: [...NAMED, 'browser', 'summary'],
   Network: NAMED,
   DistributedVirtualPortgroup: [...NAMED, 'key', 'config.distributedVirtualSwitch', 'config.uplink'],
   OpaqueNetwork: [...NAMED, 'summary'],
@@ -91,6 +93,8 @@ export function theOne(found: readonly Entity[], what: string, reference: string
 /** The inventory as it was at one moment. */
 export class Tree {
   readonly datacenter: Entity;
+  /** The names of those that no host can reach. */
+  readonly awayDatastores: readonly string[];
   readonly #found: ReadonlyMap<string, Found>;
   readonly #entities = new Map<string, Entity>();
   readonly #labels = new Map<Entity, string>();
@@ -102,10 +106,12 @@ export class Tree {
     const chosen = datacenter ? theOne(matching(all, datacenter), 'datacenter', datacenter) : all[0];
     if (!chosen || (!datacenter && all.length > 1)) {
       const problem = datacenter ? `There is no datacenter ${JSON.stringify(datacenter)}.` : 'No datacenter is set.';
-      const seen = candidates(all.map(({ path }) => path.slice(1))) || 'none';
-      throw new Error(`${problem} Set the provider's datacenter, or VSPHERE_DATACENTER. The user can see ${seen}.`);
+      const visible = candidates(all.map(({ path }) => path.slice(1))) || 'none';
+      throw new Error(`${problem} Set the provider's datacenter, or VSPHERE_DATACENTER. The user can see ${visible}.`);
     }
     this.datacenter = chosen;
+    const away = this.all('datastore').filter(({ values }) => textAt(values, 'summary', 'accessible') === 'false');
+    this.awayDatastores = away.map(({ name }) => name);
   }
 
   entityOf({ ref, values }: Found): Entity {
@@ -167,7 +173,7 @@ export class Tree {
 }
 
 export class Inventory {
-  readonly #tree = new Shared(() => this.#load());
+  readonly #tree = new SharedWork(() => this.#load());
   /** Objects that a fresh reading lacked too: the user may not see them. */
   readonly #hidden = new Set<string>();
   readonly #vms = new Batcher<void, Entity[]>(() => this.#listVms());
@@ -182,10 +188,10 @@ export class Inventory {
   async tree(signal: AbortSignal | undefined, enough: (tree: Tree) => boolean = () => true): Promise<Tree> {
     const earlier = this.#tree.started;
     const pending = this.#tree.get();
-    const tree = await abortable(pending, signal);
+    const tree = await unlessAborted(pending, signal);
     if (pending !== earlier || enough(tree)) return tree;
     this.#tree.forget(pending);
-    return abortable(this.#tree.get(), signal);
+    return unlessAborted(this.#tree.get(), signal);
   }
 
   /** The inventory with these objects in it, as far as the user may see them. */
@@ -208,9 +214,17 @@ export class Inventory {
     );
   }
 
+  /** The VM of this name in a folder. Never cached. */
+  async vmIn(folder: Ref, name: string, signal: AbortSignal): Promise<Ref | undefined> {
+    const index = await this.session.manager('searchIndex', signal);
+    const request = { entity: folder, name: escapeName(name) };
+    const child = refAt(await this.session.call('FindChild', index, request, { signal, repeatable: true }));
+    return child?.type === 'VirtualMachine' ? child : undefined;
+  }
+
   /** Never cached. */
   vms(signal: AbortSignal): Promise<Entity[]> {
-    return abortable(this.#vms.ask(), signal);
+    return unlessAborted(this.#vms.ask(), signal);
   }
 
   async #load(): Promise<Tree> {

@@ -2,11 +2,11 @@
 
 import { connect } from 'node:tls';
 import { HttpsClient } from '../../shared/https.ts';
+import { poll, unlessAborted } from '../../shared/waiting.ts';
 import type { Client } from './client.ts';
 import { type Data, dataAt, itemsAt, type Ref, refAt, textAt } from './data.ts';
 import type { Upload } from './datastores.ts';
 import { Fault } from './fault.ts';
-import { abortable, backoff } from './waiting.ts';
 
 /** A lease ends after five minutes without news. */
 const RENEW_MS = 10_000;
@@ -77,14 +77,15 @@ export class Lease {
       await this.client.session.call('HttpNfcLeaseAbort', this.ref, {}, { signal }).catch(() => undefined);
   }
 
-  async #ready(signal: AbortSignal): Promise<Data> {
-    for (const pause = backoff(signal); ; await pause()) {
+  #ready(signal: AbortSignal): Promise<Data> {
+    const ask = async (): Promise<Data | undefined> => {
       const values = await this.client.properties.require(this.ref, ['state', 'info', 'error'], signal);
       if (values.state === 'error') {
         throw new Fault('the import', dataAt(values, 'error', 'fault'), textAt(values, 'error', 'localizedMessage'));
       }
-      if (values.state === 'ready') return dataAt(values, 'info') ?? {};
-    }
+      return values.state === 'ready' ? (dataAt(values, 'info') ?? {}) : undefined;
+    };
+    return poll(ask, { signal });
   }
 
   /** vCenter vouches for the host's certificate, over the connection that is trusted already. */
@@ -110,7 +111,7 @@ async function fingerprintsOf(url: URL, signal: AbortSignal): Promise<{ fingerpr
   });
   const shaken = new Promise((resolve, reject) => socket.once('secureConnect', resolve).on('error', reject));
   try {
-    await abortable(shaken, AbortSignal.any([signal, AbortSignal.timeout(CONNECT_MS)]));
+    await unlessAborted(shaken, AbortSignal.any([signal, AbortSignal.timeout(CONNECT_MS)]));
     return socket.getPeerCertificate();
   } catch (cause) {
     throw new Error(`Cannot connect to ${url.host}. Disk images go straight to an ESXi host, so it must be in reach.`, {

@@ -1,9 +1,10 @@
 // Reading properties. Concurrent callers that want the same properties share one request.
 
+import { unlessAborted } from '../../shared/waiting.ts';
+import { Batcher } from './batcher.ts';
 import { type Data, dataAt, itemsAt, type Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
 import type { Call, Session } from './session.ts';
-import { abortable, Batcher } from './waiting.ts';
 
 /** An object's properties, under their dotted paths. */
 export interface Found {
@@ -55,7 +56,7 @@ export class Properties {
     const shape = JSON.stringify([ref.type, paths, link]);
     const batcher = this.#batchers.get(shape) ?? new Batcher((refs) => this.#readBatch(refs, ref.type, paths, link));
     this.#batchers.set(shape, batcher);
-    const all = await abortable(batcher.ask(ref), signal);
+    const all = await unlessAborted(batcher.ask(ref), signal);
     const found = all.get(keyOf(ref));
     if (!found) throw new Error(`vSphere said nothing of ${ref.type} ${ref.id}. Check that the user may read it.`);
     if (found.fault?.kind === GONE) return undefined;

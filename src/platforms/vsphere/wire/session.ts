@@ -1,11 +1,12 @@
 // A vim25 SOAP session: calls, faults, and logging in again when the server has forgotten us.
 
 import { type HttpsClient, HttpsError, type HttpsReply, type HttpsRequest } from '../../shared/https.ts';
+import { retry, unlessAborted } from '../../shared/waiting.ts';
 import { children, element, localName, parseXml, serializeXml, type XmlElement, XmlError } from '../../shared/xml.ts';
 import { type Data, dataAt, decode, encode, listAt, Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
 import type { Settings } from './settings.ts';
-import { abortable, backoff, Shared } from './waiting.ts';
+import { SharedWork } from './shared-work.ts';
 
 /** Enough to ask a server for its own version. */
 const OLDEST_API = '6.5';
@@ -36,22 +37,25 @@ export function versionAtLeast(version: string, least: string): boolean {
 }
 
 /** Sends a request, and again after a failure that cannot have changed anything. */
-export async function exchange(https: HttpsClient, request: HttpsRequest, repeatable: boolean): Promise<HttpsReply> {
-  const pause = backoff(request.signal, 200);
-  for (let attempt = 1; ; attempt++) {
-    try {
-      const reply = await https.request(request);
-      if (!repeatable || reply.status < 502 || attempt === ATTEMPTS) return reply;
-    } catch (error) {
-      const passing = error instanceof HttpsError && ['connect', 'broken', 'timeout'].includes(error.failure);
-      if (!passing || (error.maybeDelivered && !repeatable) || attempt === ATTEMPTS) throw error;
-    }
-    await pause();
-  }
+export function exchange(https: HttpsClient, request: HttpsRequest, repeatable: boolean): Promise<HttpsReply> {
+  const send = async (attempt: number): Promise<HttpsReply> => {
+    const reply = await https.request(request);
+    if (!repeatable || reply.status < 502 || attempt === ATTEMPTS) return reply;
+    throw new HttpsError(`The server answered with HTTP ${reply.status}.`, 'broken', true);
+  };
+  const isPassing = (error: unknown): boolean =>
+    error instanceof HttpsError &&
+    ['connect', 'broken', 'timeout'].includes(error.failure) &&
+    (repeatable || !error.maybeDelivered);
+  return retry(send, {
+    when: (error, attempt) => attempt < ATTEMPTS && isPassing(error),
+    signal: request.signal,
+    firstMs: 150,
+  });
 }
 
 export class Session {
-  readonly #login = new Shared(() => this.#logIn());
+  readonly #login = new SharedWork(() => this.#logIn());
   #rejected: Fault | undefined;
 
   constructor(
@@ -61,7 +65,7 @@ export class Session {
   ) {}
 
   login(signal?: AbortSignal): Promise<Login> {
-    return abortable(this.#login.get(), signal);
+    return unlessAborted(this.#login.get(), signal);
   }
 
   async isVcenter(signal?: AbortSignal): Promise<boolean> {
@@ -81,20 +85,22 @@ export class Session {
    * Runs calls that belong to one session, as a view or a continuation token does. If the session has expired,
    * `work` runs again in a new one.
    */
-  async within<T>(work: (call: Call, login: Login) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    for (let attempt = 1; ; attempt++) {
-      const pending = this.#login.get();
-      const login = await abortable(pending, signal);
+  within<T>(work: (call: Call, login: Login) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    let pending: Promise<Login>;
+    const inSession = async (): Promise<T> => {
+      pending = this.#login.get();
+      const login = await unlessAborted(pending, signal);
       const call: Call = async (method, target, parameters, options) =>
         (await this.#send(login, method, target, parameters, options)).value;
-      try {
-        return await work(call, login);
-      } catch (error) {
-        if (!isFault(error, 'NotAuthenticated') || attempt === ATTEMPTS) throw error;
-        this.log('The vSphere session has expired; logging in again.');
-        this.#login.forget(pending);
-      }
-    }
+      return work(call, login);
+    };
+    const when = (error: unknown, attempt: number): boolean => {
+      if (!isFault(error, 'NotAuthenticated') || attempt === ATTEMPTS) return false;
+      this.log('The vSphere session has expired; logging in again.');
+      this.#login.forget(pending);
+      return true;
+    };
+    return retry(inSession, { when, signal, firstMs: 0 });
   }
 
   /** vCenter limits its sessions, and keeps an abandoned one for half an hour. */
@@ -102,7 +108,7 @@ export class Session {
     const pending = this.#login.started;
     if (!pending) return;
     this.#login.forget(pending);
-    const login = await abortable(pending, signal);
+    const login = await unlessAborted(pending, signal);
     await this.#send(login, 'Logout', managerIn(login.content, 'sessionManager'), {}, { signal });
   }
 

@@ -1,11 +1,14 @@
 // vCenter's tags, which only its REST API knows. A plain name is a tag in the category `steady`;
 // `category:name` is one in any other.
 
+import pMap from 'p-map';
 import type { HttpsClient, HttpsReply } from '../../shared/https.ts';
+import { retry, unlessAborted } from '../../shared/waiting.ts';
+import { Batcher } from './batcher.ts';
 import { type Data, itemsAt, listAt, textAt, type Value } from './data.ts';
 import { ATTEMPTS, exchange } from './session.ts';
 import type { Settings } from './settings.ts';
-import { abortable, Batcher, Shared } from './waiting.ts';
+import { SharedWork } from './shared-work.ts';
 
 export const OWN_CATEGORY = 'steady';
 const SESSION = '/rest/com/vmware/cis/session';
@@ -29,10 +32,10 @@ function texts(value: Value, ...path: string[]): string[] {
 }
 
 export class Tagging {
-  readonly #token = new Shared(() => this.#logIn());
+  readonly #token = new SharedWork(() => this.#logIn());
   readonly #attached = new Batcher<string, ReadonlyMap<string, string[]>>((vms) => this.#listAttached(vms));
-  #attachedToAll = new Shared(() => this.#listAllAttached());
-  readonly #described = new Map<string, Shared<Value>>();
+  #attachedToAll = new SharedWork(() => this.#listAllAttached());
+  readonly #described = new Map<string, SharedWork<Value>>();
   /** Tags are made one at a time, so that VMs that share a new tag do not race to make it. */
   #making: Promise<unknown> = Promise.resolve();
 
@@ -43,17 +46,17 @@ export class Tagging {
 
   /** With `mayShare` it goes by one listing of all VMs' tags, which lasts until this process changes a tag. */
   async namesOn(vm: string, signal: AbortSignal, mayShare = false): Promise<string[]> {
-    return [...(await abortable(this.#idsByName(vm, mayShare), signal)).keys()].sort();
+    return [...(await unlessAborted(this.#idsByName(vm, mayShare), signal)).keys()].sort();
   }
 
   /** Makes missing tags, and the category `steady`. */
   async set(vm: string, names: readonly string[], signal: AbortSignal): Promise<void> {
-    const present = await abortable(this.#idsByName(vm), signal);
+    const present = await unlessAborted(this.#idsByName(vm), signal);
     const added: string[] = [];
     for (const name of names.filter((each) => !present.has(each))) {
       const made = this.#making.then(() => this.#ensureTag(name));
       this.#making = made.catch(() => undefined);
-      added.push(await abortable(made, signal));
+      added.push(await unlessAborted(made, signal));
     }
     // Detach first: a category may allow only one of its tags on a VM.
     for (const [name, id] of present) if (!names.includes(name)) await this.#associate('detach', id, vm);
@@ -62,14 +65,14 @@ export class Tagging {
 
   /** Whether the category that a `category:name` tag asks for exists. */
   async hasCategoryFor(name: string, signal: AbortSignal): Promise<boolean> {
-    return !name.includes(':') || (await abortable(this.#categoryFor(name), signal)) !== undefined;
+    return !name.includes(':') || (await unlessAborted(this.#categoryFor(name), signal)) !== undefined;
   }
 
   async logOut(signal: AbortSignal): Promise<void> {
     const pending = this.#token.started;
     if (!pending) return;
     this.#token.forget(pending);
-    const headers = { 'vmware-api-session-id': await abortable(pending, signal) };
+    const headers = { 'vmware-api-session-id': await unlessAborted(pending, signal) };
     await this.https.request({ method: 'DELETE', path: SESSION, headers, signal });
   }
 
@@ -107,22 +110,18 @@ export class Tagging {
 
   #describe(kind: 'tag' | 'category', id: string): Promise<Value> {
     const path = `/${kind}/id:${encodeId(id)}`;
-    const shared = this.#described.get(path) ?? new Shared(() => this.#send({ method: 'GET', path }));
+    const shared = this.#described.get(path) ?? new SharedWork(() => this.#send({ method: 'GET', path }));
     this.#described.set(path, shared);
     return shared.get();
   }
 
   async #listed(kind: 'tag' | 'category', request: Request): Promise<{ id: string; name: string }[]> {
-    const listed = [];
-    const ids = texts(await this.#send(request));
+    const named = async (id: string): Promise<{ id: string; name: string }> => ({
+      id,
+      name: textAt(await this.#describe(kind, id), 'name') ?? '',
+    });
     // A few at a time: the tagging service throttles its clients.
-    for (let start = 0; start < ids.length; start += 8) {
-      const page = ids.slice(start, start + 8).map(async (id) => {
-        return { id, name: textAt(await this.#describe(kind, id), 'name') ?? '' };
-      });
-      listed.push(...(await Promise.all(page)));
-    }
-    return listed;
+    return pMap(texts(await this.#send(request)), named, { concurrency: 8 });
   }
 
   async #categoryFor(tag: string): Promise<{ id: string; name: string } | undefined> {
@@ -159,23 +158,23 @@ export class Tagging {
   async #associate(action: 'attach' | 'detach', tag: string, vm: string): Promise<void> {
     const path = `/tag-association/id:${encodeId(tag)}?~action=${action}`;
     await this.#send({ method: 'POST', path, body: { object_id: objectId(vm) } }).finally(() => {
-      this.#attachedToAll = new Shared(() => this.#listAllAttached());
+      this.#attachedToAll = new SharedWork(() => this.#listAllAttached());
     });
   }
 
-  async #send({ method, path, body, repeatable = true }: Request, attempt = 1): Promise<Value> {
-    const pending = this.#token.get();
-    const headers = { 'vmware-api-session-id': await pending, 'content-type': 'application/json' };
-    const request = {
-      method,
-      path: TAGGING + path,
-      headers,
-      body: method === 'POST' ? JSON.stringify(body ?? {}) : undefined,
+  #send({ method, path, body, repeatable = true }: Request): Promise<Value> {
+    const content = method === 'POST' ? JSON.stringify(body ?? {}) : undefined;
+    let hasExpired = false;
+    const send = async (): Promise<Value> => {
+      hasExpired = false;
+      const pending = this.#token.get();
+      const headers = { 'vmware-api-session-id': await pending, 'content-type': 'application/json' };
+      const reply = await exchange(this.https, { method, path: TAGGING + path, headers, body: content }, repeatable);
+      hasExpired = reply.status === 401;
+      if (hasExpired) this.#token.forget(pending);
+      return resultOf(reply, `${method} ${path}`);
     };
-    const reply = await exchange(this.https, request, repeatable);
-    if (reply.status !== 401 || attempt === ATTEMPTS) return resultOf(reply, `${method} ${path}`);
-    this.#token.forget(pending);
-    return this.#send({ method, path, body, repeatable }, attempt + 1);
+    return retry(send, { when: (_error, attempt) => hasExpired && attempt < ATTEMPTS, firstMs: 0 });
   }
 
   async #logIn(): Promise<string> {

@@ -1,9 +1,8 @@
-import { withGrace } from '../../shared/grace.ts';
+import { poll, retry, withGrace } from '../../shared/waiting.ts';
 import { type Data, dataAt, listAt, Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
 import type { Properties } from './properties.ts';
 import type { Session } from './session.ts';
-import { backoff } from './waiting.ts';
 
 /** How long an interrupted task may take to stop or finish, so that its outcome is known. */
 const GRACE_MS = 30_000;
@@ -11,7 +10,8 @@ const GRACE_MS = 30_000;
 const OUTAGE_MS = 60_000;
 const SLOW_MS = 2000;
 /** Asking for one of these twice does no harm, and their callers expect the fault that the second may give. */
-const REPEATABLE = /^(PowerOnVM|PowerOffVM|Destroy|SearchDatastore|DeleteVirtualDisk|DeleteDatastoreFile)_Task$/;
+const REPEATABLE =
+  /^(PowerOnVM|PowerOffVM|Destroy|SearchDatastore(SubFolders)?|DeleteVirtualDisk|DeleteDatastoreFile)_Task$/;
 
 export interface TaskOptions {
   readonly signal: AbortSignal;
@@ -44,17 +44,13 @@ export class Tasks {
 
   /** Tries `work` again for as long as the server says that another task holds the object. */
   async whenIdle<T>(target: Ref, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-    const pause = backoff(signal, 250, 5000);
-    for (;;) {
-      signal.throwIfAborted();
-      try {
-        return await work();
-      } catch (error) {
-        if (!isFault(error, 'TaskInProgress')) throw error;
-        this.log(`${target.id} is busy with another task; waiting for it.`);
-        await pause().catch(() => Promise.reject(error));
-      }
-    }
+    const when = (error: unknown): boolean => {
+      if (!isFault(error, 'TaskInProgress')) return false;
+      this.log(`${target.id} is busy with another task; waiting for it.`);
+      return true;
+    };
+    signal.throwIfAborted();
+    return retry(work, { when, signal, firstMs: 250 });
   }
 
   /** After a lost reply our task may be any of these. Once they have ended, what the caller reads is final. */
@@ -85,12 +81,11 @@ export class Tasks {
     throw new Fault(method, dataAt(info, 'error', 'fault'), textAt(info, 'error', 'localizedMessage'));
   }
 
-  async #outcome(method: string, task: Ref, { signal, whileSlow }: TaskOptions): Promise<Data> {
-    const pause = backoff(signal, 10, 500);
+  #outcome(method: string, task: Ref, { signal, whileSlow }: TaskOptions): Promise<Data> {
     const started = Date.now();
     let answered = started;
     let progress: string | undefined;
-    for (;;) {
+    const ask = async (): Promise<Data | undefined> => {
       const values = await this.properties.read(task, ['info'], signal).catch((error): Data => {
         if (signal.aborted || error instanceof Fault || Date.now() - answered > OUTAGE_MS) throw error;
         return {};
@@ -104,7 +99,8 @@ export class Tasks {
         progress = textAt(info, 'progress');
         if (answered - started > SLOW_MS) await whileSlow?.();
       }
-      await pause();
-    }
+      return undefined;
+    };
+    return poll(ask, { signal, longestMs: 500 });
   }
 }

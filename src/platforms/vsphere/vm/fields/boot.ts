@@ -1,6 +1,6 @@
 // Firmware, controllers and the order of booting.
 
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { WriteContext } from '../../../shared/field-rules.ts';
 import { type Data, flagAt, itemsAt, numberAt, textAt } from '../../wire/data.ts';
 import { controllersOn, keyOf, ofType, SCSI_CONTROLLERS } from '../devices.ts';
@@ -23,13 +23,13 @@ function readBootOrder({ config, slots }: Machine): string[] {
 }
 
 /** vSphere has one entry for all CD drives, and none for a seed. */
-function asStored(order: readonly string[], { disks }: Spec): string[] {
+function asStored(order: readonly string[], { disks }: VmSpec): string[] {
   const entries = order.filter((slot) => disks[slot]?.kind !== 'seed');
   return [...new Set(entries.map((slot) => (disks[slot]?.kind === 'cdrom' ? 'cd' : slot)))];
 }
 
 /** The order names devices by key, which a new device has only once it exists. */
-export function writeBootOrder(edit: Reconfiguration, desired: Spec): void {
+export function writeBootOrder(edit: Reconfiguration, desired: VmSpec): void {
   const { disks, nics } = edit.machine.slots;
   const entries = asStored(desired.vm.boot_order, desired).flatMap((slot): Data[] => {
     if (slot === 'cd') return [{ $type: `${BOOTABLE}CdromDevice` }];
@@ -94,6 +94,7 @@ export const bootFields = {
   },
   tpm: {
     impact: 'offline',
+    erases: (_had, wanted) => (wanted ? undefined : 'tpm'),
     read: ({ devices }) => ofType(devices, 'VirtualTPM').length > 0,
     write: (edit, wanted) => {
       if (wanted) edit.add({ $type: 'VirtualTPM' });

@@ -1,6 +1,6 @@
 // CPUs and memory, and the rules of hot add.
 
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { formatSize, GiB, MiB, roundUp } from '../../../../schema/units.ts';
 import type { WriteContext } from '../../../shared/field-rules.ts';
 import { flagAt, numberAt, textAt } from '../../wire/data.ts';
@@ -25,14 +25,14 @@ export function memoryCeiling(started: number, os: string): number {
  * Hot add plugs in whole sockets. So unless `cpu_sockets` is declared, their size stays and their number follows;
  * once that line is removed, they get their former size back.
  */
-function coresWanted({ vm }: Spec, present = 1): number {
+function coresWanted({ vm }: VmSpec, present = 1): number {
   if (vm.cpu_sockets > 0) return vm.cpus / vm.cpu_sockets;
   const kept = vm[FORMER_CORES] || present;
   return vm.cpus % kept === 0 ? kept : 1;
 }
 
 /** What the notes must say of the sockets' former size, once `desired` is written to this VM. */
-export function formerCores(before: Machine, desired: Spec): number {
+export function formerCores(before: Machine, desired: VmSpec): number {
   const former = desired.vm[FORMER_CORES] || coresPerSocket(before);
   return desired.vm.cpu_sockets > 0 && coresWanted(desired) !== former ? former : 0;
 }
@@ -201,11 +201,11 @@ export const computeFields = {
 } satisfies Partial<VmTable>;
 
 /** A VM with a passed-through device does not start otherwise. */
-function mustReserveAll({ vm, pci }: Spec): boolean {
+function mustReserveAll({ vm, pci }: VmSpec): boolean {
   return vm['vsphere.reserve_all_memory'] || Object.keys(pci).length > 0;
 }
 
-export function writeMemoryLock(edit: Reconfiguration, desired: Spec): void {
+export function writeMemoryLock(edit: Reconfiguration, desired: VmSpec): void {
   edit.fields.memoryReservationLockedToMax = mustReserveAll(desired);
   // Unlocking leaves the reservation at the full size.
   if (!mustReserveAll(desired)) edit.group('memoryAllocation').reservation = desired.vm.min_memory / MiB;

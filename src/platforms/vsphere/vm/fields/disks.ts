@@ -1,5 +1,6 @@
-import type { DeviceRules, ImpactRule, Situation } from '../../../../guests/rules.ts';
-import type { Disk, Spec } from '../../../../guests/vm/spec.ts';
+import type { ImpactRule } from '../../../../guests/rules.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
 import { type Data, dataAt, numberAt, textAt } from '../../wire/data.ts';
@@ -136,7 +137,7 @@ export const diskFields: DeviceTable<'disks'> = {
   'limits.write_mibps_burst': onlyIops,
 };
 
-function plugging(side: 'desired' | 'running'): ImpactRule<Situation<VsphereFacts>> {
+function plugging(side: 'desired' | 'running'): ImpactRule<VmSituation<VsphereFacts>> {
   return {
     when: 'except on IDE',
     live: (situation) =>
@@ -145,7 +146,7 @@ function plugging(side: 'desired' | 'running'): ImpactRule<Situation<VsphereFact
   };
 }
 
-function checkSlot(slot: string, { disks }: Spec): string | undefined {
+function checkSlot(slot: string, { disks }: VmSpec): string | undefined {
   const kind = disks[slot]?.kind;
   if (kind === 'seed') return undefined;
   const position = positionOf(slot);
@@ -168,4 +169,4 @@ export const diskRules = {
   remove: plugging('running'),
   checkSlot,
   fields: diskFields,
-} satisfies DeviceRules<VsphereFacts>;
+} satisfies VmDeviceRules<VsphereFacts>;

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
-import type { DeviceRules, ImpactRule, Situation } from '../../../../guests/rules.ts';
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { ImpactRule } from '../../../../guests/rules.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { FieldRules } from '../../../shared/field-rules.ts';
 import type { VsphereFacts } from '../facts.ts';
 import type { Machine } from '../machine.ts';
@@ -70,7 +71,7 @@ export function readExtraConfig({ extraConfig, notes }: Machine): Record<string,
   );
 }
 
-function checkSlot(key: string, desired: Spec): string | undefined {
+function checkSlot(key: string, desired: VmSpec): string | undefined {
   const lower = key.toLowerCase();
   if (Object.hasOwn(TYPED_KEYS, lower))
     return `vSphere has a field of its own for this. Set ${TYPED_KEYS[lower]} instead.`;
@@ -81,7 +82,7 @@ function checkSlot(key: string, desired: Spec): string | undefined {
   return undefined;
 }
 
-const impact: ImpactRule<Situation<VsphereFacts>> = {
+const impact: ImpactRule<VmSituation<VsphereFacts>> = {
   when: 'for `guestinfo.*`',
   live: ({ slot }) => /^guestinfo\./i.test(slot),
   otherwise: 'offline',
@@ -103,4 +104,4 @@ export const extraConfigRules = {
   remove: impact,
   checkSlot,
   fields: extraConfigFields,
-} satisfies DeviceRules<VsphereFacts>;
+} satisfies VmDeviceRules<VsphereFacts>;

@@ -1,6 +1,6 @@
 // Serial ports, and PCI and USB devices of the host.
 
-import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import { dataAt, textAt } from '../../wire/data.ts';
 import type { VsphereFacts } from '../facts.ts';
 import type { DeviceTable } from './table.ts';
@@ -61,4 +61,4 @@ export const hostDeviceRules = {
   serials: { add: 'offline', remove: 'offline', fields: serialFields },
   pci: { add: 'offline', remove: 'offline', fields: pciFields },
   usb: { add: 'live', remove: 'live', fields: usbFields },
-} satisfies Record<string, DeviceRules<VsphereFacts>>;
+} satisfies Record<string, VmDeviceRules<VsphereFacts>>;

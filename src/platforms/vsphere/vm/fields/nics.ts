@@ -1,4 +1,4 @@
-import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import type { Nic } from '../../../../guests/vm/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../../schema/addresses.ts';
 import { listInWords } from '../../../../schema/problem.ts';
@@ -117,4 +117,4 @@ export const nicRules = {
   checkSlot: (slot) =>
     parseSlot(slot).index < MOST_NICS ? undefined : `vSphere has net0 to net${MOST_NICS - 1}. Use one of those.`,
   fields: nicFields,
-} satisfies DeviceRules<VsphereFacts>;
+} satisfies VmDeviceRules<VsphereFacts>;

@@ -3,13 +3,14 @@ import { escapeName, itemsAt, numberAt, refAt, textAt } from '../../wire/data.ts
 import { sameEntity } from '../../wire/inventory.ts';
 import { OWN_CATEGORY } from '../../wire/tagging.ts';
 import type { Machine } from '../machine.ts';
+import { annotationWith, PROTECTED, withoutMarks } from '../marks.ts';
 import { notedList } from '../notes.ts';
 import { bootFields } from './boot.ts';
 import { computeFields } from './compute.ts';
 import { firstBootFields } from './first-boot.ts';
 import type { VmTable } from './table.ts';
 
-const LONGEST_NAME = 80;
+export const LONGEST_NAME = 80;
 
 /** The folders on the way down from the datacenter's own. A full path, `/dc/vm/a/b`, is taken too. */
 export function folderSteps(folder: string): string[] {
@@ -54,9 +55,9 @@ export const vmFields: VmTable = {
   },
   description: {
     impact: 'live',
-    read: ({ config }) => plainProse((textAt(config, 'annotation') ?? '').replaceAll('\x7f', '')),
-    write: ({ fields }, text) => {
-      fields.annotation = text;
+    read: ({ config }) => plainProse(withoutMarks(textAt(config, 'annotation') ?? '').replaceAll('\x7f', '')),
+    write: ({ fields, machine: { uuid, marks } }, text) => {
+      fields.annotation = annotationWith(text, uuid, marks.keptIn === 'annotation' ? marks.words : []);
     },
   },
   tags: {
@@ -81,7 +82,8 @@ export const vmFields: VmTable = {
       ),
     write: null,
   },
-  protect: { impact: 'live', read: () => undefined, write: null },
+  // A VM without the mark may be one that release 0.1.0 protects, in state alone.
+  protect: { impact: 'live', read: ({ marks }) => marks.words.includes(PROTECTED) || undefined, write: null },
   agent: { impact: 'live', read: hasAgent, write: null },
   'vsphere.folder': {
     impact: 'live',

@@ -1,9 +1,9 @@
 // Guest customization, which VMware Tools carry out at the next start.
 
-import type { Nic, Spec, VmSettings } from '../../../../guests/vm/spec.ts';
+import type { Nic, VmSettings, VmSpec } from '../../../../guests/vm/spec.ts';
 import { staticAddress } from '../../../../schema/addresses.ts';
 import type { Problem } from '../../../../schema/problem.ts';
-import type { Update } from '../../../driver.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Client } from '../../wire/client.ts';
 import { type Data, dataAt, flagAt, numberAt, type Ref, textAt } from '../../wire/data.ts';
 import { editAfresh, runOnVm } from '../edit.ts';
@@ -42,7 +42,7 @@ function hostnameFor(vm: VmSettings): string {
   return vm['vsphere.customize.hostname'] || first.replace(/[^a-z0-9]+/gi, '-').replace(/^-|-$/g, '') || 'vm';
 }
 
-export function customizationProblems({ vm }: Spec): Problem[] {
+export function customizationProblems({ vm }: VmSpec): Problem[] {
   const settings = settingsIn(vm);
   const { os } = settings;
   if (!os) return [];
@@ -89,21 +89,21 @@ export function customizationProblems({ vm }: Spec): Problem[] {
 }
 
 /** Sysprep runs once. A Linux guest is customized again for new addresses, and so is any that has not yet booted. */
-export function customizes(machine: Machine, { changes, desired, isNew }: Update): boolean {
+export function customizes(machine: Machine, { changes, desired, isNew }: VmChangeSet): boolean {
   const os = desired.vm['vsphere.customize.os'];
   if (os === '' || !machine.isOff) return false;
   if (isNew || (awaitsCustomization(machine) && changes.some(({ part }) => part === 'nics'))) return true;
   return os === 'linux' && changesAddresses(changes, desired);
 }
 
-export async function customize(client: Client, vm: Ref, desired: Spec, signal: AbortSignal): Promise<void> {
+export async function customize(client: Client, vm: Ref, desired: VmSpec, signal: AbortSignal): Promise<void> {
   const machine = await reread(client, vm, signal);
   if (awaitsCustomization(machine)) await editAfresh(client, vm, (edit) => withdrawPending(edit, desired), signal);
   await runOnVm(client, vm, 'CustomizeVM_Task', { spec: customizationSpec(machine, desired) }, signal);
 }
 
 /** vSphere takes no new customization while one is still to run. */
-function withdrawPending(edit: Reconfiguration, { nics }: Spec): void {
+function withdrawPending(edit: Reconfiguration, { nics }: VmSpec): void {
   edit.extraConfig.set('tools.deployPkg.fileName', '');
   // That one took the links down, and the next would take them for links that are meant to stay down.
   for (const [slot, nic] of edit.machine.slots.nics) {
@@ -113,7 +113,7 @@ function withdrawPending(edit: Reconfiguration, { nics }: Spec): void {
   }
 }
 
-function customizationSpec(machine: Machine, desired: Spec): Data {
+function customizationSpec(machine: Machine, desired: VmSpec): Data {
   const settings = settingsIn(desired.vm);
   const name = { $type: 'CustomizationFixedName', name: hostnameFor(desired.vm) };
   const isWindows = settings.os === 'windows';

@@ -2,7 +2,8 @@
 
 import { randomBytes } from 'node:crypto';
 import type { Change } from '../../../../guests/change.ts';
-import { type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { SELF } from '../../../../guests/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { compareSlots } from '../../../../schema/slots.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
 import type { Data } from '../../wire/data.ts';
@@ -14,11 +15,11 @@ import { ADDRESS_KEYS, nicFields } from '../fields/nics.ts';
 import { vmFields } from '../fields/vm.ts';
 import type { Machine } from '../machine.ts';
 import { type Draft, Reconfiguration } from '../reconfiguration.ts';
-import { addDisk, editDisk, type Prepared, removeDisk } from './disks.ts';
+import { addDisk, editDisk, type Prepared } from './disks.ts';
 
 export interface Work {
   readonly changes: readonly Change[];
-  readonly desired: Spec;
+  readonly desired: VmSpec;
   /** By slot. */
   readonly contents: ReadonlyMap<string, Prepared>;
   /** By slot, for NICs and PCI devices. */
@@ -28,8 +29,8 @@ export interface Work {
 export function reconfigurationFor(machine: Machine, work: Work): Reconfiguration {
   const edit = new Reconfiguration(machine);
   const { changes } = work;
-  for (const change of changes) if (change.action === 'remove') remove(edit, change, change.deletes);
-  writeFields(vmFields, edit, VM, work);
+  for (const change of changes) if (change.action === 'remove') remove(edit, change);
+  writeFields(vmFields, edit, SELF, work);
   if (changes.some(({ part }) => part === 'pci')) writeMemoryLock(edit, work.desired);
   const places = new Map(
     changes.filter(({ action }) => action !== 'remove').map((each) => [`${each.part} ${each.slot}`, each]),
@@ -38,13 +39,12 @@ export function reconfigurationFor(machine: Machine, work: Work): Reconfiguratio
   return edit;
 }
 
-function remove(edit: Reconfiguration, { part, slot }: Change, deletes: boolean): void {
-  if (part === 'disks') removeDisk(edit, slot, deletes);
-  else if (part === 'vsphere.extra_config') edit.extraConfig.set(slot, '');
-  else if (part !== 'vm' && part !== 'proxmox.config') {
-    const device = edit.machine.slots[part].get(slot);
-    if (device) edit.remove(device);
-  }
+function remove(edit: Reconfiguration, { part, slot }: Change): void {
+  if (part === 'vsphere.extra_config') edit.extraConfig.set(slot, '');
+  const device = Object.entries(edit.machine.slots)
+    .find(([family]) => family === part)?.[1]
+    .get(slot);
+  if (device) edit.remove(device);
 }
 
 function write(edit: Reconfiguration, change: Change, work: Work): void {
@@ -78,7 +78,7 @@ function write(edit: Reconfiguration, change: Change, work: Work): void {
       break;
     case 'usb': {
       // A running VM takes no edit of a USB device, so the old one is unplugged.
-      if (action !== 'add') remove(edit, change, false);
+      if (action !== 'add') remove(edit, change);
       writeFields(usbFields, edit.add(usbDevice(edit)), change, work);
       break;
     }

@@ -1,8 +1,9 @@
-// Carries out an update: moves, then one atomic reconfiguration, then what needs the new devices to exist.
+// Writes a change set: moves, then one atomic reconfiguration, then what needs the new devices to exist.
 
 import type { Change } from '../../../../guests/change.ts';
-import { listInWords } from '../../../../schema/problem.ts';
-import { EditConflict, LiveChangeRefused, type Task, type Update } from '../../../driver.ts';
+import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
+import { copyFor } from '../../volumes/copies.ts';
 import type { Client } from '../../wire/client.ts';
 import { type Data, refAt, textAt } from '../../wire/data.ts';
 import { Fault } from '../../wire/fault.ts';
@@ -13,19 +14,19 @@ import { hardwareVersionName, writeBootOrder } from '../fields/boot.ts';
 import { type Machine, reread } from '../machine.ts';
 import { ensureFolder } from '../placement.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
-import { checkFree, contentOf, networkBacking, pciBacking, touches } from '../resolve.ts';
+import { contentOf, datastoreNamed, networkBacking, pciBacking, touches } from '../resolve.ts';
 import { customize, customizes } from './customize.ts';
 import { reconfigurationFor, type Work } from './devices.ts';
-import { DiskMaker, growCopy, type Prepared } from './disks.ts';
+import { growCopy, type Prepared, provisioningOf } from './disks.ts';
+import { changeMarks } from './marks.ts';
 import { relocate } from './migrate.ts';
 import { writeNotes } from './notes.ts';
 
 /** These leave the VM's own definition alone, so a template takes them as it is. */
 const OUTSIDE_THE_DEFINITION = ['template', 'protect', 'cpu_model', 'vsphere.folder', 'tags'];
 
-export async function update(client: Client, read: Machine, request: Update, task: Task): Promise<void> {
+export async function write(client: Client, read: Machine, request: VmChangeSet, signal: AbortSignal): Promise<void> {
   const { changes, desired, isNew } = request;
-  const { signal } = task;
   const sets = (key: string): boolean => touches(changes, 'vm', '', key);
   const defining = changes.filter((each) => !(each.action === 'set' && OUTSIDE_THE_DEFINITION.includes(each.key)));
   let machine = read;
@@ -48,13 +49,21 @@ export async function update(client: Client, read: Machine, request: Update, tas
       before,
       async () => {
         const current = before.isTemplate ? await reread(client, read.ref, signal) : before;
-        const refused = await redefine(client, current, request, current === read && !isNew, task);
+        const refused = await redefine(client, current, request, current === read && !isNew, signal);
         if (before.isTemplate) await renewBase(client, current, signal);
         return refused;
       },
       signal,
     );
   }
+  const borrowed = changes.flatMap(({ part, action, slot }) =>
+    part === 'disks' && action === 'add' && desired.disks[slot]?.attach ? slot : [],
+  );
+  const protect = sets('protect') ? desired.vm.protect : undefined;
+  const mayBeStale =
+    machine.marks.keptIn && changes.some(({ part, action }) => part === 'disks' && action === 'remove');
+  if (borrowed.length > 0 || protect !== undefined || mayBeStale)
+    await changeMarks(client, read.ref, { protect, borrowed }, signal);
   if (sets('vsphere.folder')) {
     const folder = await ensureFolder(client, desired.vm['vsphere.folder'], signal);
     await client.tasks.run('MoveIntoFolder_Task', folder, { list: read.ref }, { signal });
@@ -70,12 +79,11 @@ export async function update(client: Client, read: Machine, request: Update, tas
 async function redefine(
   client: Client,
   read: Machine,
-  request: Update,
+  request: VmChangeSet,
   isUntouched: boolean,
-  task: Task,
+  signal: AbortSignal,
 ): Promise<LiveChangeRefused | undefined> {
   const { changes, desired } = request;
-  const { signal } = task;
   const sets = (key: string): boolean => touches(changes, 'vm', '', key);
   const moved = await relocate(client, read, changes, desired, signal);
   if (sets('vsphere.hardware_version')) {
@@ -84,25 +92,12 @@ async function redefine(
   }
   const machine = moved || sets('vsphere.hardware_version') ? await reread(client, read.ref, signal) : read;
 
-  const maker = new DiskMaker(client, machine);
-  let refusal: LiveChangeRefused | undefined;
-  try {
-    const work = await prepare(client, machine, request, maker, signal);
-    refusal = await reconfigure(client, machine, request, work, isUntouched && machine === read, signal);
-  } catch (error) {
-    await discardCopies(maker, task);
-    throw error;
-  }
-  if (refusal) await discardCopies(maker, task);
+  const work = await prepare(client, machine, request, signal);
+  const refusal = await reconfigure(client, machine, request, work, isUntouched && machine === read, signal);
   // Each host keeps a list of its own.
   if (sets('start_on_boot') || (moved && desired.vm.start_on_boot))
     await setAutoStart(client, machine, desired.vm.start_on_boot, signal);
   return refusal;
-}
-
-async function discardCopies(maker: DiskMaker, task: Task): Promise<void> {
-  const left = await maker.cleanUp();
-  if (left.length > 0) task.warn(`${listInWords(left)} may be left behind. Delete it if no VM holds it.`);
 }
 
 function hostOf(machine: Machine): Entity {
@@ -113,8 +108,7 @@ function hostOf(machine: Machine): Entity {
 async function prepare(
   client: Client,
   machine: Machine,
-  { changes, desired }: Update,
-  maker: DiskMaker,
+  { changes, desired, making }: VmChangeSet,
   signal: AbortSignal,
 ): Promise<Work> {
   const backings = new Map<string, Data>();
@@ -130,14 +124,22 @@ async function prepare(
   for (const [slot, disk] of Object.entries(desired.disks)) {
     if (disk.kind === 'seed' || !touches(changes, 'disks', slot, 'iso')) continue;
     const content = await contentOf(client, slot, disk, async () => hostOf(machine), signal);
-    if (content.kind === 'attach')
-      await checkFree(client, slot, content.path, ({ vm }) => vm.id === machine.ref.id, signal);
-    contents.set(slot, await maker.prepare(slot, content, desired, signal));
+    const named = content.kind === 'lun' ? '' : disk.storage || client.settings.storage;
+    const datastore = named
+      ? (await datastoreNamed(client, ['disks', slot, 'storage'], named, signal)).name
+      : machine.home.datastore;
+    contents.set(slot, { ...content, datastore });
+  }
+  // Last, so that no look-up fails after the slow part.
+  for (const [slot, content] of contents) {
+    if (content.kind !== 'copy') continue;
+    const copy = { source: content.path, slot, datastore: content.datastore, provisioning: provisioningOf(desired) };
+    contents.set(slot, { ...content, path: await copyFor(client, machine, copy, making, signal) });
   }
   return { changes, desired, contents, backings };
 }
 
-function renewsDevices({ changes, desired }: Update): boolean {
+function renewsDevices({ changes, desired }: VmChangeSet): boolean {
   return changes.some((each) => {
     if (each.part === 'nics') return each.action !== 'set' || ['model', 'mac'].includes(each.key);
     return each.part === 'disks' && each.action === 'add' && desired.disks[each.slot]?.kind !== 'seed';
@@ -148,7 +150,7 @@ function renewsDevices({ changes, desired }: Update): boolean {
 async function reconfigure(
   client: Client,
   machine: Machine,
-  request: Update,
+  request: VmChangeSet,
   work: Work,
   isUntouched: boolean,
   signal: AbortSignal,
@@ -202,10 +204,10 @@ function isBlamed(fault: Fault, change: Change): boolean {
 
 /** What the VM's own process refuses has no type of its own. Only its messages say whether a hot plug failed. */
 function hotPlugKindOf({ message, messageKeys }: Fault): string | undefined {
-  const said = [message, ...messageKeys].join(' ');
-  if (!/hot[- .]?(add|plug|remove|unplug)/i.test(said.replace(/snapshot/gi, ''))) return undefined;
-  if (/cpu/i.test(said)) return 'CpuHotPlugNotSupported';
-  return /memory|\.mem/i.test(said) ? 'MemoryHotPlugNotSupported' : 'DeviceHotPlugNotSupported';
+  const text = [message, ...messageKeys].join(' ');
+  if (!/hot[- .]?(add|plug|remove|unplug)/i.test(text.replace(/snapshot/gi, ''))) return undefined;
+  if (/cpu/i.test(text)) return 'CpuHotPlugNotSupported';
+  return /memory|\.mem/i.test(text) ? 'MemoryHotPlugNotSupported' : 'DeviceHotPlugNotSupported';
 }
 
 async function setAutoStart(client: Client, machine: Machine, wanted: boolean, signal: AbortSignal): Promise<void> {

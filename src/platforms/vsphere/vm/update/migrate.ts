@@ -1,7 +1,7 @@
 // Moving a VM between hosts and pools, and its disks between datastores.
 
 import type { Difference } from '../../../../guests/change.ts';
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { Client } from '../../wire/client.ts';
 import { type Data, refAt } from '../../wire/data.ts';
 import { parsePath } from '../../wire/datastores.ts';
@@ -22,7 +22,7 @@ async function layoutFor(
   client: Client,
   machine: Machine,
   changes: readonly Difference[],
-  desired: Spec,
+  desired: VmSpec,
   signal: AbortSignal,
 ): Promise<Layout> {
   const hardDisks = [...machine.slots.disks].filter(([, disk]) => disk.$type === 'VirtualDisk');
@@ -44,7 +44,7 @@ export async function destinationFor(
   client: Client,
   machine: Machine,
   changes: readonly Difference[],
-  desired: Spec,
+  desired: VmSpec,
   signal: AbortSignal,
 ): Promise<Placement | undefined> {
   const wished = (key: 'host' | 'vsphere.resource_pool'): string =>
@@ -69,7 +69,7 @@ export async function relocate(
   client: Client,
   machine: Machine,
   changes: readonly Difference[],
-  desired: Spec,
+  desired: VmSpec,
   signal: AbortSignal,
 ): Promise<boolean> {
   const destination = await destinationFor(client, machine, changes, desired, signal);

@@ -1,9 +1,9 @@
 // The notes and the seed. They are written together, so that what Steady reads back is what the guest is given.
 
 import type { Difference } from '../../../../guests/change.ts';
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { Meaning } from '../../../../schema/field.ts';
-import type { Update } from '../../../driver.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
 import { isRawDevice } from '../devices.ts';
 import { formerCores } from '../fields/compute.ts';
 import { lunNote } from '../fields/disks.ts';
@@ -18,7 +18,7 @@ function setsAddress(change: Difference): boolean {
   return change.action === 'set' && ADDRESS_KEYS.some((key) => key === change.key);
 }
 
-export function changesAddresses(changes: readonly Difference[], desired: Spec): boolean {
+export function changesAddresses(changes: readonly Difference[], desired: VmSpec): boolean {
   return changes.some(
     (each) => setsAddress(each) || (each.action === 'add' && hasStaticAddress(desired.nics[each.slot])),
   );
@@ -28,11 +28,11 @@ export function changesSeed(changes: readonly Difference[]): boolean {
   return changes.some((each) => setsAddress(each) || (each.action === 'set' && isSeedSetting(each.key)));
 }
 
-function seedSlotIn({ disks }: Spec): string {
+function seedSlotIn({ disks }: VmSpec): string {
   return Object.keys(disks).find((slot) => disks[slot]?.kind === 'seed') ?? '';
 }
 
-function notesFor(machine: Machine, before: Machine, desired: Spec): Record<string, Meaning | undefined> {
+function notesFor(machine: Machine, before: Machine, desired: VmSpec): Record<string, Meaning | undefined> {
   const { vm } = desired;
   const addresses = Object.entries(desired.nics).flatMap(([slot, nic]) =>
     ADDRESS_KEYS.map((key) => [`nics.${slot}.${key}`, nic[key]]),
@@ -56,7 +56,7 @@ function notesFor(machine: Machine, before: Machine, desired: Spec): Record<stri
 export async function writeNotes(
   edit: Reconfiguration,
   before: Machine,
-  { changes, desired, policy }: Update,
+  { changes, desired, policy }: VmChangeSet,
 ): Promise<void> {
   const { machine } = edit;
   const sets = (...keys: string[]): boolean => changes.some((each) => each.action === 'set' && keys.includes(each.key));
@@ -98,7 +98,7 @@ function differ(a: Notes, b: Notes): boolean {
 }
 
 /** A VM made by another tool gets notes only once a change has nowhere else to go. */
-function needsNotes(machine: Machine, changes: readonly Difference[], desired: Spec): boolean {
+function needsNotes(machine: Machine, changes: readonly Difference[], desired: VmSpec): boolean {
   return changes.some((each) => {
     if (each.action === 'set') return each.key === 'agent' || (each.key === 'tags' && !machine.onVcenter);
     const nic = desired.nics[each.slot];

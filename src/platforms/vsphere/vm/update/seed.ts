@@ -1,7 +1,7 @@
 // First-boot data, in the guestinfo keys that cloud-init's VMware data source and Ignition read.
 
 import { gzipSync } from 'node:zlib';
-import { fieldsAt, type Spec } from '../../../../guests/vm/spec.ts';
+import { type VmSpec, vmLayout } from '../../../../guests/vm/spec.ts';
 import type { SeedInput } from '../../../../media/seed.ts';
 import type { Meaning, Values } from '../../../../schema/field.ts';
 import { textAt } from '../../wire/data.ts';
@@ -31,7 +31,9 @@ vmware-rpctool "info-set ${REPORT_KEY} running"
 setsid sh -c "$report" </dev/null >/dev/null 2>&1 &
 `;
 
-const SETTING_KEYS = [...fieldsAt('vm').keys()].filter((key) => key === 'ignition' || key.startsWith('cloud_init.'));
+const SETTING_KEYS = [...vmLayout.fieldsAt('vm').keys()].filter(
+  (key) => key === 'ignition' || key.startsWith('cloud_init.'),
+);
 
 export function isSeedSetting(key: string): boolean {
   return SETTING_KEYS.includes(key);
@@ -40,11 +42,11 @@ export function isSeedSetting(key: string): boolean {
 /** Those that the notes may hold. */
 export function openSeedSettings(vm: Values): Record<string, Meaning | undefined> {
   return Object.fromEntries(
-    SETTING_KEYS.filter((key) => !fieldsAt('vm').get(key)?.secret).map((key) => [key, vm[key]]),
+    SETTING_KEYS.filter((key) => !vmLayout.fieldsAt('vm').get(key)?.secret).map((key) => [key, vm[key]]),
   );
 }
 
-export function hasSeedContent({ vm, nics }: Spec): boolean {
+export function hasSeedContent({ vm, nics }: VmSpec): boolean {
   const values: Values = vm;
   const hasAddress = Object.values(nics).some((nic) => nic['ipv4.address'] || nic['ipv6.address']);
   return !vm['vsphere.customize.os'] && (hasAddress || SETTING_KEYS.some((key) => String(values[key]) !== ''));

@@ -1,0 +1,76 @@
+// Writing the marks of `../marks.ts`. The guest notices nothing, and a template takes them as it is.
+
+import { borrowedWord } from '../../volumes/borrowed.ts';
+import type { Client } from '../../wire/client.ts';
+import { type Data, itemsAt, type Ref, textAt, type Value } from '../../wire/data.ts';
+import { ignoring, isFault } from '../../wire/fault.ts';
+import { ofType } from '../devices.ts';
+import { editAfresh } from '../edit.ts';
+import { type Machine, reread } from '../machine.ts';
+import { annotationWith, formatMarks, PROTECTED, withoutMarks } from '../marks.ts';
+import type { Reconfiguration } from '../reconfiguration.ts';
+
+const ATTRIBUTE = { name: 'steady', moType: 'VirtualMachine' };
+
+export interface MarkChange {
+  readonly protect?: boolean | undefined;
+  /** Slots of disks that are not the VM's own from now on. */
+  readonly borrowed: readonly string[];
+}
+
+/** The marks of disks that have left are dropped. */
+function wordsAfter({ marks, devices, slots }: Machine, { protect, borrowed }: MarkChange): string[] {
+  const isBorrowed = (disk: Data): boolean =>
+    marks.words.includes(borrowedWord(disk)) || borrowed.some((slot) => slots.disks.get(slot) === disk);
+  const disks = ofType(devices, 'VirtualDisk').filter(isBorrowed).map(borrowedWord);
+  return (protect ?? marks.words.includes(PROTECTED)) ? [PROTECTED, ...disks] : disks;
+}
+
+async function attributeKey({ session, properties }: Client, signal: AbortSignal): Promise<string | undefined> {
+  const manager = await session.manager('customFieldsManager', signal);
+  const find = async (): Promise<Data | undefined> =>
+    itemsAt(await properties.require(manager, ['field'], signal), 'field').find(
+      ({ name, managedObjectType = ATTRIBUTE.moType }) =>
+        name === ATTRIBUTE.name && managedObjectType === ATTRIBUTE.moType,
+    );
+  const define = (): Promise<Value> =>
+    session
+      .call('AddCustomFieldDef', manager, ATTRIBUTE, { signal, repeatable: true })
+      .catch(ignoring('DuplicateName'));
+  return textAt((await find()) ?? (await define()) ?? (await find()), 'key');
+}
+
+/** Two changes that each began with the same marks would undo one another, and an attribute has no version. */
+const lastChanges = new Map<string, Promise<void>>();
+
+export function changeMarks(client: Client, vm: Ref, change: MarkChange, signal: AbortSignal): Promise<void> {
+  const key = `${client.settings.origin.host} ${vm.id}`;
+  const write = (): Promise<void> => writeMarks(client, vm, change, signal);
+  const next = (lastChanges.get(key) ?? Promise.resolve()).then(write, write);
+  lastChanges.set(key, next);
+  return next;
+}
+
+async function writeMarks(client: Client, vm: Ref, change: MarkChange, signal: AbortSignal): Promise<void> {
+  const machine = await reread(client, vm, signal);
+  const { uuid, marks } = machine;
+  const value = formatMarks(uuid, wordsAfter(machine, change));
+  if (value === formatMarks(uuid, marks.words)) return;
+  if (machine.onVcenter && marks.keptIn !== 'annotation') {
+    try {
+      const request = { entity: vm, key: await attributeKey(client, signal), value };
+      const manager = await client.session.manager('customFieldsManager', signal);
+      await client.tasks.whenIdle(vm, signal, () =>
+        client.session.call('SetField', manager, request, { signal, repeatable: true }),
+      );
+      return;
+    } catch (error) {
+      if (marks.keptIn || !isFault(error, 'NoPermission')) throw error;
+    }
+  }
+  const annotate = ({ fields, machine }: Reconfiguration): void => {
+    const description = withoutMarks(textAt(machine.config, 'annotation') ?? '');
+    fields.annotation = annotationWith(description, uuid, wordsAfter(machine, change));
+  };
+  await editAfresh(client, vm, annotate, signal);
+}

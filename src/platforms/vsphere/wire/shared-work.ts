@@ -1,0 +1,23 @@
+/** Work that is done once and shared. A failure is not remembered. */
+export class SharedWork<T> {
+  #current: Promise<T> | undefined;
+
+  constructor(private readonly make: () => Promise<T>) {}
+
+  get started(): Promise<T> | undefined {
+    return this.#current;
+  }
+
+  get(): Promise<T> {
+    if (this.#current) return this.#current;
+    const made = this.make();
+    this.#current = made;
+    made.catch(() => this.forget(made));
+    return made;
+  }
+
+  /** Drops this result, unless another caller has replaced it already. */
+  forget(stale: Promise<T>): void {
+    if (this.#current === stale) this.#current = undefined;
+  }
+}

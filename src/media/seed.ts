@@ -3,14 +3,15 @@
 import { createHash } from 'node:crypto';
 import { encrypt } from 'unixcrypt';
 import { stringify } from 'yaml';
+import { plainDocument } from '../schema/codecs.ts';
 import { buildIso } from './iso.ts';
 import { networkConfig, type Resolver, type SeedNic } from './network-config.ts';
-import { cleanText, splitKeys } from './text.ts';
 
 export interface CloudInitSettings {
   readonly user?: string | null;
   readonly password?: string | null;
-  readonly ssh_keys?: readonly (string | null)[] | null;
+  /** One key each, as the field's codec gives them. */
+  readonly ssh_keys?: readonly string[] | null;
   readonly hostname?: string | null;
   readonly dns_servers?: readonly string[] | null;
   readonly dns_domain?: string | null;
@@ -45,7 +46,7 @@ const HASH_KNOWN_TO_CLOUD_INIT = /^\$(1|2a|2y|5|6)\$/;
 export function renderSeed(input: SeedInput): Seed {
   const settings = input.cloudInit ?? {};
   const hostname = settings.hostname?.trim() || hostnameFor(input.name);
-  const keys = splitKeys(settings.ssh_keys ?? []);
+  const keys = settings.ssh_keys ?? [];
   const account = accountConfig(input, keys);
   const rawUserData = input.ignition || settings.user_data;
 
@@ -61,7 +62,7 @@ export function renderSeed(input: SeedInput): Seed {
   else if (accountIsApart) files['vendor-data'] = cloudConfig(account);
 
   const network = networkConfig(input.nics, resolverOf(settings));
-  if (settings.network_config) files['network-config'] = cleanText(settings.network_config);
+  if (settings.network_config) files['network-config'] = plainDocument(settings.network_config);
   else if (network) files['network-config'] = toYaml(network);
 
   const metaData = { 'local-hostname': hostname, 'public-keys': rawUserData && keys.length > 0 ? keys : undefined };
@@ -109,7 +110,7 @@ function accountConfig(input: SeedInput, keys: readonly string[]): object {
 
 /** Hashed, since whoever can read the storage can read the seed. */
 function storedPassword({ cloudInit, instanceId, os }: SeedInput): string | undefined {
-  const password = cleanText(cloudInit?.password ?? '').slice(0, -1);
+  const password = plainDocument(cloudInit?.password ?? '').slice(0, -1);
   if (password === '') return undefined;
   if (os === 'windows' || CRYPT_HASH.test(password)) return password;
   return encrypt(password, `$6$${sha256(instanceId).slice(0, 16)}`);
@@ -123,7 +124,7 @@ function resolverOf(settings: CloudInitSettings): Resolver | undefined {
 
 /** `base64gzip()` and the `cloudinit_config` data source give base64, which NoCloud would not undo. */
 function payload(text: string): string | Uint8Array {
-  return /^H4sI[A-Za-z0-9+/=\s]+$/.test(text.trim()) ? Buffer.from(text, 'base64') : cleanText(text);
+  return /^H4sI[A-Za-z0-9+/=\s]+$/.test(text.trim()) ? Buffer.from(text, 'base64') : plainDocument(text);
 }
 
 function cloudConfig(config: object): string {

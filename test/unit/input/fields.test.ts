@@ -2,8 +2,8 @@ import { encode as pack } from '@msgpack/msgpack';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readConfiguration } from '../../../src/guests/configuration.ts';
-import { allPolicyFields } from '../../../src/guests/policy-fields.ts';
 import { vmFields } from '../../../src/guests/vm/fields.ts';
+import { vmKind } from '../../../src/guests/vm/kind.ts';
 import { networkFields } from '../../../src/objects/network-fields.ts';
 import { diskFields, imageFields, snapshotFields, storageFields } from '../../../src/objects/storage-fields.ts';
 import { decode, decodeJson } from '../../../src/plugin/decode.ts';
@@ -19,7 +19,15 @@ function fieldsIn(children: Children): Field[] {
   return Object.values(children).flatMap((child) => (child.node === 'field' ? child : fieldsIn(child.children)));
 }
 
-const declarations = [vmFields, allPolicyFields, networkFields, diskFields, imageFields, snapshotFields, storageFields];
+const declarations = [
+  vmFields,
+  vmKind.policyFields,
+  networkFields,
+  diskFields,
+  imageFields,
+  snapshotFields,
+  storageFields,
+];
 const textFields = declarations.flatMap(fieldsIn).filter(({ type }) => type !== 'number' && type !== 'bool');
 const codecs = [...new Map(textFields.map((field) => [field.parse, field])).values()];
 const parse = (field: Field, text: string) =>
@@ -67,7 +75,7 @@ test('any size survives formatting', () => {
 
 describe('limits', () => {
   const problemsOf = (inputs: Record<string, unknown>) =>
-    readConfiguration(inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
+    readConfiguration(vmKind, inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
   const many = <T>(length: number, entry: (at: number) => T) => Array.from({ length }, (_, at) => entry(at));
   const keyed = (length: number, prefix: string, value: unknown) =>
     Object.fromEntries(many(length, (at) => [`${prefix}${at}`, value]));

@@ -22,7 +22,7 @@ import { slotsOf, volumeOf } from '../../../src/platforms/vsphere/vm/devices.ts'
 import { itemsAt } from '../../../src/platforms/vsphere/wire/data.ts';
 import { Fault } from '../../../src/platforms/vsphere/wire/fault.ts';
 import { resultOf } from '../../../src/platforms/vsphere/wire/session.ts';
-import { blankVm } from '../../../src/reconcile/baseline.ts';
+import { blankGuest } from '../../../src/reconcile/baseline.ts';
 import { Refusal } from '../../../src/schema/problem.ts';
 import { damagedBytes, damagedText, garbledXml, noise, readOrRefused, runs } from './fuzz.ts';
 
@@ -138,7 +138,7 @@ describe("libvirt's definitions", () => {
   });
 
   test('a damaged fragment is refused, or merges and comes out again', () => {
-    const { baseline } = blankVm(rules, false);
+    const { baseline } = blankGuest(rules, false);
     const fragments = damagedText(
       '<title>t</title><clock offset="utc"><timer name="rtc" track="guest"/></clock>',
       '<domain><devices><watchdog model="i6300esb"/></devices></domain>',

@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
+import { firstBootFields } from '../../../src/guests/vm/first-boot-fields.ts';
 import { renderSeed, seedIso } from '../../../src/media/seed.ts';
 import { needing } from '../../support/needing.ts';
 
@@ -71,9 +72,8 @@ test('text as people supply it gives the same image as clean text', () => {
   const raw = { user_data: '#cloud-config\nruncmd: [a]\n', vendor_data: '#!/bin/sh\nb', network_config: 'version: 2' };
   const messyRaw = Object.fromEntries(Object.entries(raw).map(([name, text]) => [name, messy(text)]));
   expect(seedIso(render(messyRaw)).equals(seedIso(render(raw)))).toBe(true);
-  expect(render({ ssh_keys: [messy(`# ours\n${keyA}\n\n${keyB}`), keyA], password: 'p\r\n' })).toEqual(
-    render({ ssh_keys: [keyA, keyB], password: 'p' }),
-  );
+  const keys = firstBootFields.cloud_init.children.ssh_keys.parse([messy(`# ours\n${keyA}\n\n${keyB}`), keyA]);
+  expect(render({ ssh_keys: keys, password: 'p\r\n' })).toEqual(render({ ssh_keys: [keyA, keyB], password: 'p' }));
   expect(render(null, { ignition: messy('{\n}') })).toEqual(render(null, { ignition: '{\n}' }));
 });
 

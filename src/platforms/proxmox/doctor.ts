@@ -1,10 +1,11 @@
 // What `steady doctor` checks on Proxmox VE.
 
 import { listInWords } from '../../schema/problem.ts';
-import type { Checkup, Task } from '../driver.ts';
+import type { Checkup } from '../driver.ts';
 import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
+import type { Task } from '../task.ts';
 import type { Cluster } from './cluster/cluster.ts';
-import { isGranted } from './qemu/privileges.ts';
+import { isGranted } from './cluster/permissions.ts';
 import { hasStatus } from './wire/errors.ts';
 import type { Connection } from './wire/settings.ts';
 import { type Row, rowOf, textOf } from './wire/values.ts';
@@ -58,7 +59,7 @@ function grantCommands(identity: string, privileges: readonly string[], role: st
   ].join('\n');
 }
 
-export async function* examine(cluster: Cluster, connection: Connection, { signal }: Task): AsyncIterable<Checkup> {
+export async function* doctor(cluster: Cluster, connection: Connection, { signal }: Task): AsyncIterable<Checkup> {
   const { api } = cluster;
   let version = '';
   const logIn = async (): Promise<void> => {

@@ -1,38 +1,50 @@
 import type { Driver } from '../driver.ts';
+import type { VmDriver } from '../vm-driver.ts';
 import type { Cluster } from './cluster/cluster.ts';
 import { findVm, refOf, type VmConfig } from './cluster/vms.ts';
-import { examine } from './doctor.ts';
-import { servicesOf } from './objects/index.ts';
+import { doctor } from './doctor.ts';
+import { objectsOf } from './objects/index.ts';
 import { clone, create, finish } from './qemu/create.ts';
-import { destroy } from './qemu/destroy.ts';
+import { destroy, discard } from './qemu/destroy.ts';
 import { addresses, cloudInitFinished } from './qemu/guest.ts';
+import { holdings } from './qemu/holdings.ts';
 import { observe } from './qemu/observe.ts';
 import { powerOff, shutDown, start } from './qemu/power.ts';
-import { inspect } from './qemu/preflight.ts';
-import { update } from './qemu/update/index.ts';
+import { preflight } from './qemu/preflight.ts';
+import { write } from './qemu/update/index.ts';
+import { volumeStore } from './volumes/store.ts';
 import type { Connection } from './wire/settings.ts';
 
-export function createDriver(cluster: Cluster, connection: Connection): Driver<VmConfig> {
+function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
   const { api } = cluster;
   return {
-    services: servicesOf(cluster),
     async find(reference, { signal }) {
       const config = await findVm(cluster, reference, signal);
       return config && refOf(config);
     },
     observe: (vm, task) => observe(cluster, vm, task),
+    holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
     addresses: (vm, task) => addresses(api, vm.native, task),
     cloudInitFinished: (vm, task) => cloudInitFinished(api, vm.native, task),
-    inspect: (proposal, task) => inspect(cluster, proposal, task),
+    preflight: (proposal, task) => preflight(cluster, proposal, task),
     create: (creation, task) => create(cluster, creation, task),
     clone: (source, creation, task) => clone(cluster, source.native, creation, task),
-    update: (vm, request, task) => update(cluster, vm, request, task),
+    write: (vm, changeSet, task) => write(cluster, vm, changeSet, task),
+    discard: (vm, volumes, task) => discard(cluster, vm.native, volumes, task),
+    destroy: (vm, volumes, task) => destroy(cluster, vm.native, volumes, task),
     finish: (vm, task) => finish(cluster, vm.native, task),
     start: (vm, task) => start(cluster, vm.native, task),
     shutDown: (vm, timeoutMs, task) => shutDown(cluster, vm.native, timeoutMs, task),
     powerOff: (vm, task) => powerOff(cluster, vm.native, task),
-    destroy: (vm, destruction, task) => destroy(cluster, vm.native, destruction, task),
-    examine: (task) => examine(cluster, connection, task),
-    close: async () => api.close(),
+  };
+}
+
+export function createDriver(cluster: Cluster, connection: Connection): Driver {
+  return {
+    vms: vmDriver(cluster),
+    volumes: volumeStore(cluster),
+    objects: objectsOf(cluster),
+    doctor: (task) => doctor(cluster, connection, task),
+    close: async () => cluster.api.close(),
   };
 }

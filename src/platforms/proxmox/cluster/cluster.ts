@@ -1,5 +1,6 @@
 // The cluster's listings, shared by all operations of this process.
 
+import type { Properties } from '../properties.ts';
 import { type Api, type Params, path } from '../wire/client.ts';
 import { flagOf, listOf, numberOf, type Row, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import { VmIds } from './ids.ts';
@@ -50,6 +51,8 @@ interface NodeListings {
   readonly networks: SharedRead<Network[]>;
   /** The ids of the clone tasks that are under way. */
   readonly cloneTasks: SharedRead<string[]>;
+  /** The ids of each storage's ISOs. */
+  readonly isos: Map<string, SharedRead<string[]>>;
 }
 
 export class Cluster {
@@ -62,8 +65,10 @@ export class Cluster {
   refreshed = 0;
   /** The marks of the VMs that this process has set out to make. */
   readonly marks = new Set<string>();
-  /** For each volume that this process is attaching, the end of the queue of those who want it. */
-  readonly attaching = new Map<string, Promise<unknown>>();
+  /** By `node/volume`, the options that a drive had when this process took the volume out of it. */
+  readonly formerDrives = new Map<string, Properties>();
+  /** The volumes that this process is making under a name of the user's, as `node/volume` where they are local. */
+  readonly beingMade = new Set<string>();
   private readonly version: SharedRead<Row>;
   private readonly listings = new Map<string, NodeListings>();
 
@@ -87,9 +92,21 @@ export class Cluster {
       cloneTasks: this.share(`${at}/tasks`, { source: 'active', typefilter: 'qmclone', limit: 500 }, (data) =>
         rowsOf(data).map(({ upid }) => textOf(upid)),
       ),
+      isos: new Map(),
     };
     this.listings.set(node, listings);
     return listings;
+  }
+
+  isosOn(node: string, storage: string): SharedRead<string[]> {
+    const { isos } = this.on(node);
+    const listing =
+      isos.get(storage) ??
+      this.share(path`/nodes/${node}/storage/${storage}/content`, { content: 'iso' }, (data) =>
+        rowsOf(data).map(({ volid }) => textOf(volid)),
+      );
+    isos.set(storage, listing);
+    return listing;
   }
 
   /** In order of name. */

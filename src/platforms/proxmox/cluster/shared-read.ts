@@ -1,5 +1,5 @@
+import { unlessAborted } from '../../shared/waiting.ts';
 import type { Api } from '../wire/client.ts';
-import { unlessAborted } from '../wire/waiting.ts';
 
 const MAX_AGE_MS = 5000;
 

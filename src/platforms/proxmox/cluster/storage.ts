@@ -1,10 +1,10 @@
 // Storages, and the volumes on them.
 
+import type { VolumeRef } from '../../../guests/volumes.ts';
 import { listInWords } from '../../../schema/problem.ts';
 import { namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
-import { hasStatus, NO_VOLUME } from '../wire/errors.ts';
-import { perform } from '../wire/perform.ts';
+import { hasStatus } from '../wire/errors.ts';
 import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Storage } from './cluster.ts';
 
@@ -76,18 +76,37 @@ export async function chooseStorage(
   throw new NoStorage(`On node ${node}, the storage "${wanted}" ${fault}. ${fix}`);
 }
 
+/** The volume with the node whose storage holds it, where that matters. An unknown storage may be shared. */
+export async function refOn(cluster: Cluster, node: string, volume: string, signal: AbortSignal): Promise<VolumeRef> {
+  const [storages, nodes] = await Promise.all([cluster.on(node).storages.once(signal), cluster.nodes.once(signal)]);
+  const isLocal = storages.some(({ name, shared }) => name === storageOf(volume) && !shared);
+  return { id: volume, host: isLocal && nodes.length > 1 ? node : undefined };
+}
+
+export interface Located {
+  readonly node: string;
+  readonly volume: string;
+}
+
+export interface Listed extends Located {
+  /** The VMID that it bears. */
+  readonly owner: string;
+  /** Empty where the storage tells none. */
+  readonly ctime: string;
+}
+
 export async function listVolumes(
   { api }: Cluster,
   node: string,
   storage: string,
-  filter: { readonly content: Content; readonly vmid?: string },
+  filter: { readonly content?: Content; readonly vmid?: string },
   signal: AbortSignal,
-): Promise<string[]> {
+): Promise<Listed[]> {
   const rows = rowsOf(await api.get(path`/nodes/${node}/storage/${storage}/content`, filter, signal));
-  return rows.map((row) => textOf(row.volid));
+  return rows.map((row) => ({ node, volume: textOf(row.volid), owner: textOf(row.vmid), ctime: textOf(row.ctime) }));
 }
 
-function volumePath(node: string, volume: string): string {
+export function volumePath(node: string, volume: string): string {
   return path`/nodes/${node}/storage/${storageOf(volume)}/content/${volume}`;
 }
 
@@ -96,45 +115,71 @@ export async function volumeSize({ api }: Cluster, node: string, volume: string,
   return numberOf(rowOf(await api.get(volumePath(node, volume), {}, signal)).size);
 }
 
-/** The id of the volume that a node knows by this id or name. */
+/** The volume that a node knows by this id or name. */
 export async function findVolume(
   cluster: Cluster,
   node: string,
   reference: string,
   contents: readonly Content[],
   signal: AbortSignal,
-): Promise<string | undefined> {
+): Promise<Listed | undefined> {
   const storage = storageOf(reference);
   if (storage) {
     if (!(await storageNamed(cluster, node, storage, signal))) return undefined;
     const content =
       (['iso', 'import'] as const).find((each) => reference.startsWith(`${storage}:${each}/`)) ?? 'images';
-    const listed = await listVolumes(
-      cluster,
-      node,
-      storage,
-      { content, vmid: ownerOf(reference) || undefined },
-      signal,
-    );
-    if (listed.includes(reference)) return reference;
+    const owner = ownerOf(reference);
+    const listed = await listVolumes(cluster, node, storage, { content, vmid: owner || undefined }, signal);
     // A listing silently leaves out what we may not use. Asking for the volume itself makes that an error.
-    return volumeSize(cluster, node, reference, signal).then(
-      () => reference,
-      (error) => (hasStatus(error, 400, 500) ? undefined : Promise.reject(error)),
+    return (
+      listed.find(({ volume }) => volume === reference) ??
+      volumeSize(cluster, node, reference, signal).then(
+        () => ({ node, volume: reference, owner, ctime: '' }),
+        (error) => (hasStatus(error, 400, 500) ? undefined : Promise.reject(error)),
+      )
     );
   }
-  const matches: string[] = [];
+  const matches: Listed[] = [];
   for (const content of contents) {
     for (const { name } of await storagesFor(cluster, node, content, signal)) {
-      const volumes = await listVolumes(cluster, node, name, { content }, signal);
-      matches.push(...volumes.filter((volume) => namesVolume(reference, volume)));
+      const listed = await listVolumes(cluster, node, name, { content }, signal);
+      matches.push(...listed.filter(({ volume }) => namesVolume(reference, volume)));
     }
   }
-  if (matches.length > 1)
-    throw new Error(`"${reference}" could be ${listInWords(matches, 'or')}. Give one of these ids.`);
-  return matches[0];
+  if (matches.length < 2) return matches[0];
+  const ids = matches.map(({ volume }) => volume);
+  throw new Error(`"${reference}" could be ${listInWords(ids, 'or')}. Give one of these ids.`);
 }
 
-export async function deleteVolume({ api }: Cluster, node: string, volume: string, signal: AbortSignal): Promise<void> {
-  await perform(api, { method: 'DELETE', path: volumePath(node, volume), doneIf: NO_VOLUME }, signal);
+/** On its host, or else on the first node that has it. Undefined only if it is certainly gone. */
+export async function locate(
+  cluster: Cluster,
+  { id, host }: VolumeRef,
+  contents: readonly Content[],
+  signal: AbortSignal,
+): Promise<Listed | undefined> {
+  const name = storageOf(id);
+  const nodes = await cluster.nodes.lately(signal);
+  let isUnsure = name !== '';
+  let isPartlyAway = false;
+  for (const node of nodes.filter((each) => (host ? each.name === host : true))) {
+    if (!node.online) {
+      if (host) throw new Error(`${id} is on ${host}, which is offline. Bring the node back, or use "state rm".`);
+      continue;
+    }
+    const storage = name ? await storageNamed(cluster, node.name, name, signal) : undefined;
+    if (name && !storage?.active) {
+      isPartlyAway ||= storage !== undefined;
+      continue;
+    }
+    const listed = await findVolume(cluster, node.name, id, contents, signal);
+    if (listed || storage?.shared) return listed;
+    isUnsure = false;
+  }
+  if (!isUnsure && !isPartlyAway) return undefined;
+  // Listings leave out the storages that we may not see, so this does not show that the volume is gone.
+  const state = isPartlyAway
+    ? 'not active. Bring it back'
+    : 'disabled, removed or forbidden. Enable it and grant Datastore.Audit';
+  throw new Error(`The storage of ${id} is ${state}, or use "state rm".`);
 }

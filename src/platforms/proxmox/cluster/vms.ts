@@ -1,19 +1,23 @@
 // Finding VMs across the cluster, and reading their configurations.
 
-import type { VmRef } from '../../../guests/observation.ts';
+import pMap from 'p-map';
+import type { GuestRef } from '../../../guests/observation.ts';
 import { listInWords } from '../../../schema/problem.ts';
+import { retry } from '../../shared/waiting.ts';
 import { Properties } from '../properties.ts';
 import { type Api, path } from '../wire/client.ts';
 import { isUnreachable, NOT_ON_NODE, says } from '../wire/errors.ts';
-import { numberOf, rowsOf, textOf } from '../wire/values.ts';
-import { backOff, mapFew } from '../wire/waiting.ts';
+import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Guest } from './cluster.ts';
 
-const ATTEMPTS_WHILE_MOVING = 5;
+const ATTEMPTS_WHILE_MOVING = 6;
+/** For `pMap` over many guests. */
+export const FEW_AT_ONCE = { concurrency: 8 };
 
 export interface VmAddress {
   readonly node: string;
   readonly id: string;
+  readonly isContainer?: boolean;
 }
 
 export interface VmConfig extends VmAddress {
@@ -24,14 +28,15 @@ export interface VmConfig extends VmAddress {
   readonly running: Properties;
 }
 
-export function vmPath({ node, id }: VmAddress, rest = ''): string {
-  return path`/nodes/${node}/qemu/${id}` + rest;
+export function vmPath({ node, id, isContainer }: VmAddress, rest = ''): string {
+  return path`/nodes/${node}/${isContainer ? 'lxc' : 'qemu'}/${id}` + rest;
 }
 
 /** One request gives both the stored configuration and the running one. */
-export async function readConfig(api: Api, { node, id }: VmAddress, signal: AbortSignal): Promise<VmConfig> {
+export async function readConfig(api: Api, guest: VmAddress, signal: AbortSignal): Promise<VmConfig> {
+  const { node, id } = guest;
   const [stored, running] = [new Properties(), new Properties()];
-  for (const row of rowsOf(await api.get(vmPath({ node, id }, '/pending'), {}, signal))) {
+  for (const row of rowsOf(await api.get(vmPath(guest, '/pending'), {}, signal))) {
     const [now, next] = [row.value, row.pending].map((value) => (value == null ? undefined : textOf(value)));
     running.put(textOf(row.key), now);
     if (numberOf(row.delete) === 0) stored.put(textOf(row.key), next ?? now);
@@ -40,37 +45,70 @@ export async function readConfig(api: Api, { node, id }: VmAddress, signal: Abor
   return { node, id, uuid, digest: running.text('digest'), stored, running };
 }
 
+export async function snapshotNames(api: Api, guest: VmAddress, signal: AbortSignal): Promise<string[]> {
+  const snapshots = rowsOf(await api.get(vmPath(guest, '/snapshot'), {}, signal));
+  return snapshots.map(({ name }) => textOf(name)).filter((name) => name !== 'current');
+}
+
+/** Each snapshot's configuration, by name. */
+export async function readSnapshots(api: Api, guest: VmAddress, signal: AbortSignal): Promise<[string, Properties][]> {
+  const read = async (name: string): Promise<[string, Properties][]> => {
+    const config = await api.get(vmPath(guest, path`/snapshot/${name}/config`), {}, signal).catch((error) => {
+      if (!says(error, /snapshot '.*' does not exist/)) throw error;
+    });
+    return [[name, new Properties(Object.entries(rowOf(config)).map(([key, value]) => [key, textOf(value)]))]];
+  };
+  return (await pMap(await snapshotNames(api, guest, signal), read, FEW_AT_ONCE)).flat();
+}
+
+type Currency = 'once' | 'sinceLastWrite' | 'recent' | 'fresh';
+
 /**
- * Runs `read` on the node that has the VM, following it if it moves. Undefined only if no VM has the id.
- * `how` says how current the index must be for the first try.
+ * Runs `read` on the node that has the guest, following it if it moves. Undefined only if no guest has the id.
+ * `how` says how current the index must be for the first try. It lists the whole cluster, and a node refuses a guest
+ * that it no longer has, so an index of any age serves unless `read` needs more than the node.
  */
-export async function atVm<T>(
+export function atGuest<T>(
   cluster: Cluster,
   id: string,
   signal: AbortSignal,
   read: (guest: Guest) => Promise<T>,
-  how: 'sinceLastWrite' | 'recent' | 'fresh' = 'recent',
+  how: Currency = 'once',
 ): Promise<T | undefined> {
-  for (let attempt = 0; ; attempt++) {
-    const isShared = how !== 'fresh' && attempt === 0;
-    const guest = (await cluster.index[isShared ? how : 'fresh'](signal)).get(id);
-    if (!guest || guest.isContainer) {
-      if (isShared) continue;
-      // The index silently leaves out what we may not see.
-      if (guest || (await cluster.ids.isFree(id, signal))) return undefined;
-      if (attempt < 2) continue;
-      throw new Error(
-        `A guest with the id ${id} exists, but ${cluster.api.user} may not see it. Grant VM.Audit on /vms/${id}.`,
-      );
-    }
+  const unseen = new Error(
+    `A guest with the id ${id} exists, but ${cluster.api.user} may not see it. Grant VM.Audit on /vms/${id}.`,
+  );
+  let guest: Guest | undefined;
+  const attempt = async (count: number): Promise<T | undefined> => {
+    guest = (await cluster.index[count === 1 ? how : 'fresh'](signal)).get(id);
     try {
+      // The index silently leaves out what we may not see.
+      if (!guest) throw unseen;
       return await read(guest);
     } catch (error) {
-      if (attempt === ATTEMPTS_WHILE_MOVING || !(says(error, NOT_ON_NODE) || isUnreachable(error))) throw error;
-      if (says(error, NOT_ON_NODE)) await backOff(attempt - 2, signal);
-      else if ((await cluster.index.fresh(signal)).get(id)?.node === guest.node) throw error;
+      const isAbsent = error === unseen || says(error, NOT_ON_NODE);
+      if (isAbsent && (await cluster.ids.isFree(id, signal))) return undefined;
+      throw error;
     }
-  }
+  };
+  const mayHaveMoved = async (error: unknown, count: number): Promise<boolean> => {
+    if (error === unseen) return count < 3;
+    if (count === ATTEMPTS_WHILE_MOVING) return false;
+    if (!isUnreachable(error) || !guest) return says(error, NOT_ON_NODE);
+    return (await cluster.index.fresh(signal)).get(id)?.node !== guest.node;
+  };
+  return retry(attempt, { signal, firstMs: 25, when: mayHaveMoved });
+}
+
+/** As `atGuest`, with a container counting as no VM. */
+export function atVm<T>(
+  cluster: Cluster,
+  id: string,
+  signal: AbortSignal,
+  read: (guest: Guest) => Promise<T>,
+  how?: Currency,
+): Promise<T | undefined> {
+  return atGuest(cluster, id, signal, async (guest) => (guest.isContainer ? undefined : read(guest)), how);
 }
 
 export function configById(cluster: Cluster, id: string, signal: AbortSignal): Promise<VmConfig | undefined> {
@@ -106,24 +144,11 @@ export async function listVms(cluster: Cluster, how: 'recent' | 'fresh', signal:
   });
 }
 
-/** Reads every VM that `wanted` accepts, which is costly. VMs on a node that is down are named, not read. */
-export async function readFleet(
-  cluster: Cluster,
-  wanted: (guest: Guest) => boolean,
-  signal: AbortSignal,
-): Promise<{ configs: VmConfig[]; unread: Guest[] }> {
+/** Reads every VM on the nodes that are up, which is costly. */
+async function readFleet(cluster: Cluster, signal: AbortSignal): Promise<VmConfig[]> {
   const [index, online] = await Promise.all([cluster.index.fresh(signal), cluster.onlineNodes(signal)]);
-  const vms = [...index.values()].filter((guest) => !guest.isContainer && wanted(guest));
-  const reachable = vms.filter((vm) => online.includes(vm.node));
-  const configs = await mapFew(reachable, (vm) =>
-    readConfig(cluster.api, vm, signal).catch((error) =>
-      says(error, NOT_ON_NODE) ? configById(cluster, vm.id, signal) : Promise.reject(error),
-    ),
-  );
-  return {
-    configs: configs.filter((each) => each !== undefined),
-    unread: vms.filter((vm) => !online.includes(vm.node)),
-  };
+  const reachable = [...index.values()].filter(({ node }) => online.includes(node));
+  return (await pMap(reachable, ({ id }) => configById(cluster, id, signal), FEW_AT_ONCE)).flatMap((vm) => vm ?? []);
 }
 
 /** By id, UUID or name, in that order. */
@@ -133,7 +158,7 @@ export async function findVm(cluster: Cluster, reference: string, signal: AbortS
   const byId = id === undefined ? undefined : await configById(cluster, id, signal);
   if (byId) return byId;
   if (/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(reference)) {
-    const { configs } = await readFleet(cluster, () => true, signal);
+    const configs = await readFleet(cluster, signal);
     const byUuid = only(
       reference,
       configs.filter((config) => config.uuid === reference.toLowerCase()),
@@ -157,6 +182,6 @@ function only<T extends VmAddress>(reference: string, matches: readonly T[]): T 
   throw new Error(`"${reference}" could be VM ${listInWords(candidates, 'or')}. Give one of these ids instead.`);
 }
 
-export function refOf({ id, uuid }: VmConfig): VmRef {
+export function refOf({ id, uuid }: VmConfig): GuestRef {
   return { id, uuid };
 }

@@ -1,76 +1,103 @@
 // Every volume bears a VMID, and goes when that VM does. A standalone disk bears one that no VM has.
 
+import { isSameVolume } from '../../../guests/volumes.ts';
+import { Refusal } from '../../../schema/problem.ts';
 import { KiB } from '../../../schema/units.ts';
-import type { DiskService } from '../../objects.ts';
-import { withGrace } from '../../shared/grace.ts';
+import type { DiskRequest, DiskService } from '../../objects.ts';
+import { withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { deleteVolume, holdsFiles, suitableFormat } from '../cluster/storage.ts';
+import { holdsFiles, type Located, locate, refOn, suitableFormat } from '../cluster/storage.ts';
+import { configById } from '../cluster/vms.ts';
 import { createBare } from '../qemu/create.ts';
-import { deleteVm } from '../qemu/destroy.ts';
+import { destroy } from '../qemu/destroy.ts';
 import { growDisk } from '../qemu/update/disks.ts';
 import { Editor } from '../qemu/update/editor.ts';
-import { holdersOf, nameOf } from '../volumes/holders.ts';
-import { DISK_KEY, ownerOf, volumeAt } from '../volumes/names.ts';
+import { ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
+import { survey } from '../volumes/uses.ts';
 import { path } from '../wire/client.ts';
+import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
-import { checkedName, describe, find, type Located, locate, makeAnew, place } from './volumes.ts';
+import { checkedName, find, makeAnew, place, problemsOf, refuseIfTaken, taken } from './volumes.ts';
 
 const KEEPER_ID = 999_999_999;
 const CONTENTS = ['images'] as const;
 
+interface Destination extends Located {
+  readonly filename: string;
+  readonly format: string;
+}
+
 export function diskService(cluster: Cluster): DiskService {
   return {
-    async create(request, { signal }) {
-      const { node, storage } = await place(cluster, request, 'images', signal);
-      if (!(await cluster.ids.isFree(KEEPER_ID, signal))) {
-        throw new Error(
-          `Standalone disks bear the VMID ${KEEPER_ID}, and would go with the guest that has it. Give that guest another.`,
-        );
-      }
-      const format = request.format || suitableFormat(storage) || 'raw';
-      if (format !== 'raw' && !holdsFiles(storage))
-        throw new Error(`The storage "${storage.name}" holds only raw volumes. Remove format.`);
-      const hasFolders = holdsFiles(storage) || storage.type === 'btrfs';
-      const filename = `vm-${KEEPER_ID}-${checkedName(request.name)}${hasFolders ? `.${format}` : ''}`;
-      const volume = `${storage.name}:${hasFolders ? `${KEEPER_ID}/` : ''}${filename}`;
-      return makeAnew(cluster, { node, volume }, signal, async () => {
+    preflight: (request, { signal }) =>
+      problemsOf(destinationOf(cluster, request, signal).then((it) => refuseIfTaken(cluster, it, signal))),
+    async create(request, making, task) {
+      const destination = await destinationOf(cluster, request, task.signal);
+      const { node, volume, filename, format } = destination;
+      return makeAnew(cluster, destination, making, task, async () => {
         const params = { vmid: KEEPER_ID, filename, format, size: Math.ceil(request.size / KiB) };
-        const at = path`/nodes/${node}/storage/${storage.name}/content`;
-        await perform(cluster.api, { method: 'POST', path: at, params, doneIf: /already exists/ }, signal);
+        const at = path`/nodes/${node}/storage/${storageOf(volume)}/content`;
+        await perform(cluster.api, { method: 'POST', path: at, params, doneIf: /already exists/ }, task).catch(
+          (error) => {
+            throw says(error, /already exists/) ? taken(volume) : error;
+          },
+        );
       });
     },
     find: (reference, { signal }) => find(cluster, reference, CONTENTS, signal),
-    async grow(reference, size, { signal }) {
-      const located = await locate(cluster, reference, CONTENTS, signal);
-      if (!located) throw new Error(`The disk ${reference.id} is gone. Plan again.`);
-      await grow(cluster, located, size, signal);
-      return describe(cluster, located, signal);
-    },
-    async holders(reference, { signal }) {
-      const located = await locate(cluster, reference, CONTENTS, signal);
-      return located ? (await holdersOf(cluster, { ...located, mustKnow: true }, signal)).map(nameOf) : [];
-    },
-    async delete(reference, { signal }) {
-      const located = await locate(cluster, reference, CONTENTS, signal);
-      if (located) await deleteVolume(cluster, located.node, located.volume, signal);
+    async grow(reference, size, task) {
+      const located = await locate(cluster, reference, CONTENTS, task.signal);
+      if (located) await grow(cluster, located, size, task);
+      const grown = located && (await find(cluster, reference, CONTENTS, task.signal));
+      return grown ?? Promise.reject(new Error(`The disk ${reference.id} is gone. Plan again.`));
     },
   };
 }
 
-/** Proxmox resizes only a VM's disks, so one that no VM holds is lent to a VM made for the purpose. */
-async function grow(cluster: Cluster, { node, volume }: Located, size: number, signal: AbortSignal): Promise<void> {
-  for (const holder of await holdersOf(cluster, { node, volume, mustKnow: true }, signal)) {
-    const slot = holder.running.keys(DISK_KEY).find((key) => volumeAt(holder.running, key) === volume);
-    if (slot) return growDisk(new Editor(cluster, holder, true, signal), slot, size);
+async function destinationOf(cluster: Cluster, request: DiskRequest, signal: AbortSignal): Promise<Destination> {
+  const { node, storage } = await place(cluster, request, 'images', signal);
+  if (!(await cluster.ids.isFree(KEEPER_ID, signal))) {
+    throw new Error(
+      `Standalone disks bear the VMID ${KEEPER_ID}, and would go with the guest that has it. Give that guest another.`,
+    );
   }
-  // With the volume's own id, that VM would take the volume with it.
+  const format = request.format || suitableFormat(storage) || 'raw';
+  if (format !== 'raw' && !holdsFiles(storage))
+    throw new Refusal({
+      path: ['format'],
+      message: `The storage "${storage.name}" holds only raw volumes. Remove format.`,
+    });
+  const hasFolders = holdsFiles(storage) || storage.type === 'btrfs';
+  const filename = `vm-${KEEPER_ID}-${checkedName(request.name)}${hasFolders ? `.${format}` : ''}`;
+  return { node, volume: `${storage.name}:${hasFolders ? `${KEEPER_ID}/` : ''}${filename}`, filename, format };
+}
+
+/** Proxmox resizes only a VM's disks, so one that no VM holds is lent to a VM made for the purpose. */
+async function grow(cluster: Cluster, { node, volume }: Located, size: number, task: Task): Promise<void> {
+  const { signal } = task;
+  const [reference, { uses, unread }] = await Promise.all([
+    refOn(cluster, node, volume, signal),
+    survey(cluster, signal),
+  ]);
+  for (const { user, at } of uses.filter((use) => use.as === 'disk' && isSameVolume(use.volume, reference))) {
+    const holder = await configById(cluster, user.id, signal);
+    if (!holder) throw new Error(`The container "${user.name}" has ${volume} mounted. Grow it there.`);
+    if (volumeAt(holder.running, at) === volume) return growDisk(new Editor(cluster, holder, true, task), at, size);
+  }
+  const unsure = unread.find(({ host }) => !reference.host || host === node);
+  if (unsure)
+    throw new Error(
+      `A VM on ${unsure.host} may be using ${volume}, and cannot be asked. Try again when the node is back.`,
+    );
+  // With the volume's own id, that VM would count as its owner.
   cluster.ids.reserve(Number(ownerOf(volume)));
-  const borrower = await createBare(cluster, { node, id: 0, name: 'steady-resize', pool: '' }, signal);
+  const borrower = await createBare(cluster, { node, id: 0, name: 'steady-resize', pool: '' }, task);
   try {
-    const editor = new Editor(cluster, borrower, false, signal);
+    const editor = new Editor(cluster, borrower, false, task);
     await editor.write({ set: { scsi0: volume } });
     await growDisk(editor, 'scsi0', size);
   } finally {
-    await withGrace(signal, (late) => deleteVm(cluster, borrower, late));
+    await withGrace(signal, (late) => destroy(cluster, borrower, [], { ...task, signal: late }));
   }
 }

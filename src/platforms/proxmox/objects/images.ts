@@ -2,21 +2,20 @@
 
 import { parseChecksum } from '../../../media/checksum.ts';
 import { type ImageFormat, imageFileName, probeUrl, withImage } from '../../../media/image.ts';
-import type { ImageRequest, ImageService, Operation, Volume } from '../../objects.ts';
+import { type Problem, Refusal } from '../../../schema/problem.ts';
+import type { ImageRequest, ImageService, StandaloneVolume } from '../../objects.ts';
+import type { Task } from '../../task.ts';
+import type { Making } from '../../volume-store.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { deleteVolume } from '../cluster/storage.ts';
-import { bootOrderOf, setBootOrder } from '../qemu/fields/boot-order.ts';
-import { insertMedium } from '../qemu/update/disks.ts';
-import { Editor } from '../qemu/update/editor.ts';
-import { holdersOf, keysHolding } from '../volumes/holders.ts';
-import { volumeAt } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
 import { type ApiError, hasStatus, says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { upload } from '../wire/upload.ts';
-import { checkedName, find, locate, makeAnew, place } from './volumes.ts';
+import { refuseIfOverwritten } from './rivals.ts';
+import { checkedName, find, makeAnew, place, problemsOf, refuseIfTaken, taken } from './volumes.ts';
 
 const CONTENTS = ['import', 'iso'] as const;
+const FORMATS = ['qcow2', 'raw', 'iso'] as const;
 
 interface Destination {
   readonly node: string;
@@ -31,18 +30,46 @@ class NotFetched extends Error {}
 
 export function imageService(cluster: Cluster): ImageService {
   return {
-    create: async (request, operation) =>
-      (await downloadOnNode(cluster, request, operation)) ?? uploadFromHere(cluster, request, operation),
+    preflight: (request, { signal }) => preflight(cluster, request, signal),
+    canFetch: (request, { signal }) => canFetch(cluster, request, signal),
+    create: async (request, making, task) =>
+      (await downloadOnNode(cluster, request, making, task)) ?? uploadFromHere(cluster, request, making, task),
     find: (reference, { signal }) => find(cluster, reference, CONTENTS, signal),
-    async delete(reference, { signal }) {
-      const located = await locate(cluster, reference, CONTENTS, signal);
-      if (!located) return;
-      if (!/:(iso|import)\//.test(located.volume))
-        throw new Error(`${located.volume} is a VM's disk, not an image. Use "state rm".`);
-      if (located.volume.includes(':iso/')) await ejectEverywhere(cluster, located.node, located.volume, signal);
-      await deleteVolume(cluster, located.node, located.volume, signal);
-    },
   };
+}
+
+/** The content decides the kind of storage and the extension. Where no name tells it, a problem must hold for every kind. */
+async function preflight(cluster: Cluster, request: ImageRequest, signal: AbortSignal): Promise<Problem[]> {
+  const source = 'url' in request.source ? request.source.url.replace(/[?#].*/, '') : request.source.file;
+  const named = FORMATS.find((format) => [request.name, source].some((each) => each.endsWith(`.${format}`)));
+  const check = async (format: ImageFormat): Promise<void> =>
+    refuseIfTaken(cluster, await destinationOf(cluster, request, format, signal), signal);
+  const outcomes = await Promise.all((named ? [named] : FORMATS).map((format) => problemsOf(check(format))));
+  const isImpossible = outcomes.every((problems) => problems.length > 0);
+  return (
+    outcomes.find((problems) => problems.some(({ takenBy }) => takenBy)) ?? (isImpossible ? (outcomes[0] ?? []) : [])
+  );
+}
+
+/** The URL that a node may be given. It stays in the task's log, so one with credentials is kept from the node. */
+function urlForNode({ source }: ImageRequest): string | undefined {
+  return 'url' in source && !/^\w+:\/\/[^/]*@/.test(source.url) ? source.url : undefined;
+}
+
+/** Without a look at the content, only these are certain to be what a node stores as it is. */
+function formatByName(url: string): ImageFormat | undefined {
+  return (['iso', 'qcow2'] as const).find((each) => new URL(url).pathname.endsWith(`.${each}`));
+}
+
+async function canFetch(cluster: Cluster, request: ImageRequest, signal: AbortSignal): Promise<boolean> {
+  const url = urlForNode(request);
+  const format = url && formatByName(url);
+  if (!format) return false;
+  const { node } = await destinationOf(cluster, request, format, signal);
+  return cluster.api.get(path`/nodes/${node}/query-url-metadata`, { url }, signal).then(
+    () => true,
+    (error) => (hasStatus(error, 400, 403, 500) ? false : Promise.reject(error)),
+  );
 }
 
 async function destinationOf(
@@ -53,9 +80,9 @@ async function destinationOf(
 ): Promise<Destination> {
   const content = format === 'iso' ? 'iso' : 'import';
   if (content === 'import' && !(await cluster.isAtLeast(8, 4, signal))) {
-    throw new Error(
-      'Proxmox VE takes disk images through its API from version 8.4 on. Upgrade it, or clone a template.',
-    );
+    const message =
+      'Proxmox VE takes disk images through its API from version 8.4 on. Upgrade it, or clone a template.';
+    throw new Refusal({ path: ['url' in request.source ? 'url' : 'file'], message });
   }
   const { node, storage } = await place(cluster, request, content, signal);
   const name = imageFileName(checkedName(request.name), format);
@@ -66,26 +93,25 @@ async function destinationOf(
 async function downloadOnNode(
   cluster: Cluster,
   request: ImageRequest,
-  operation: Operation,
-): Promise<Volume | undefined> {
-  const { signal, log } = operation;
-  // A URL stays in the task's log, so one with credentials is kept from the node.
-  if (!('url' in request.source) || /^\w+:\/\/[^/]*@/.test(request.source.url)) return undefined;
-  const { url } = request.source;
-  const probe = await probeUrl(url, operation);
+  making: Making,
+  task: Task,
+): Promise<StandaloneVolume | undefined> {
+  const { signal, log } = task;
+  const url = urlForNode(request);
+  if (!url) return undefined;
+  const probe = await probeUrl(url, task);
   // A query may be a signature, so the node gets one only if this machine cannot reach the URL.
   if (probe && new URL(url).search) return undefined;
-  const format = probe
-    ? probe.format
-    : (['iso', 'qcow2'] as const).find((each) => new URL(url).pathname.endsWith(`.${each}`));
+  const format = probe ? probe.format : formatByName(url);
   if (!format || format === 'ova' || format === 'vmdk' || probe?.compression) return undefined;
 
   const destination = await destinationOf(cluster, request, format, signal);
-  const { node, storage, content, name } = destination;
+  const { node, storage, content, name, volume } = destination;
   const checksum = request.checksum ? parseChecksum(request.checksum) : undefined;
   const download = async (): Promise<void> => {
     log(`Node ${node} is downloading the image.`);
-    await perform(
+    const since = cluster.api.serverTime();
+    const upid = await perform(
       cluster.api,
       {
         method: 'POST',
@@ -94,38 +120,46 @@ async function downloadOnNode(
         task: { node, id: name, types: ['download'] },
         cancellable: true,
       },
-      signal,
+      task,
     ).catch((error) => {
-      if (says(error, /checksum mismatch|existing file/) || !hasStatus(error, 0, 403)) throw error;
+      if (says(error, /existing file/)) throw taken(volume);
+      if (says(error, /checksum mismatch/) || !hasStatus(error, 0, 403)) throw error;
       throw new NotFetched((error as ApiError).message);
     });
+    await refuseIfOverwritten(cluster, destination, upid, since, signal);
   };
-  return makeAnew(cluster, destination, signal, download).catch((error) => {
+  return makeAnew(cluster, destination, making, task, download).catch((error) => {
     if (!(error instanceof NotFetched)) throw error;
     log(`The image will be uploaded from here instead. ${error.message.replaceAll(url, 'its URL')}`);
     return undefined;
   });
 }
 
-function uploadFromHere(cluster: Cluster, request: ImageRequest, operation: Operation): Promise<Volume> {
-  const { signal } = operation;
-  return withImage(request, { ...operation, accept: ['raw', 'qcow2', 'iso'] }, async (image) => {
+function uploadFromHere(
+  cluster: Cluster,
+  request: ImageRequest,
+  making: Making,
+  task: Task,
+): Promise<StandaloneVolume> {
+  const { signal } = task;
+  return withImage(request, { ...task, accept: FORMATS }, async (image) => {
     const destination = await destinationOf(cluster, request, image.format, signal);
-    return makeAnew(cluster, destination, signal, () =>
-      upload(cluster.api, { ...destination, length: image.length, open: () => image.open() }, signal),
-    );
+    return makeAnew(cluster, destination, making, task, async () => {
+      const since = cluster.api.serverTime();
+      let attempts = 0;
+      let refusal: unknown;
+      async function* open(): AsyncGenerator<Uint8Array> {
+        // After a lost reply, the file that is there is our own.
+        const isFirst = ++attempts === 1;
+        yield* image.open();
+        // Sending takes long, and Proxmox overwrites. It stores nothing before the form's last bytes.
+        if (isFirst) refusal = await refuseIfTaken(cluster, destination, signal).catch((error) => error);
+        if (refusal) throw refusal;
+      }
+      const upid = await upload(cluster.api, { ...destination, length: image.length, open }, task).catch((error) => {
+        throw refusal ?? error;
+      });
+      await refuseIfOverwritten(cluster, destination, upid, since, signal);
+    });
   });
-}
-
-async function ejectEverywhere(cluster: Cluster, node: string, volume: string, signal: AbortSignal): Promise<void> {
-  for (const holder of await holdersOf(cluster, { node, volume, mustKnow: false }, signal)) {
-    const editor = new Editor(cluster, holder, true, signal);
-    await editor.reload();
-    const bootOrder = bootOrderOf(editor.vm.stored);
-    for (const slot of keysHolding(editor.vm, volume)) {
-      if (volumeAt(editor.vm.stored, slot) === volume) await insertMedium(editor, slot, '');
-    }
-    // Proxmox adds a CD drive to the boot order whenever the drive is written.
-    await editor.edit((draft) => setBootOrder(draft, bootOrder));
-  }
 }

@@ -1,11 +1,11 @@
-import type { Services } from '../../objects.ts';
+import type { Objects } from '../../objects.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { diskService } from './disks.ts';
 import { imageService } from './images.ts';
 import { inventoryService } from './inventory.ts';
 import { snapshotService } from './snapshots.ts';
 
-export function servicesOf(cluster: Cluster): Services {
+export function objectsOf(cluster: Cluster): Objects {
   return {
     images: imageService(cluster),
     disks: diskService(cluster),

@@ -1,8 +1,7 @@
-import { Refusal } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
-import { withGrace } from '../../shared/grace.ts';
+import { withGrace } from '../../shared/waiting.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { configById, isSameVm, type VmConfig, vmPath } from '../cluster/vms.ts';
+import { configById, isSameVm, snapshotNames, type VmConfig, vmPath } from '../cluster/vms.ts';
 import { path } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
@@ -12,7 +11,10 @@ const NAME = /^(?!(current|pending)$)[a-z][\w-]{1,39}$/i;
 
 export function snapshotService(cluster: Cluster): SnapshotService {
   const { api } = cluster;
-  const vmOf = async ({ vmId, vmUuid }: SnapshotReference, signal: AbortSignal): Promise<VmConfig | undefined> => {
+  const vmOf = async (
+    { vmId, vmUuid }: Omit<SnapshotReference, 'name'>,
+    signal: AbortSignal,
+  ): Promise<VmConfig | undefined> => {
     const vm = await configById(cluster, vmId, signal);
     return vm && isSameVm(vm, vmUuid) ? vm : undefined;
   };
@@ -31,22 +33,24 @@ export function snapshotService(cluster: Cluster): SnapshotService {
   };
 
   return {
-    async create(request, { signal }) {
+    checkName: (name) =>
+      NAME.test(name)
+        ? undefined
+        : 'Proxmox VE takes a snapshot name of 2 to 40 letters, digits, "_" and "-", with a letter first, other than "current" and "pending".',
+    async list(reference, { signal }) {
+      const vm = await vmOf(reference, signal);
+      return vm ? snapshotNames(api, vm, signal) : [];
+    },
+    async create(request, task) {
+      const { signal } = task;
       const { name, description, memory } = request;
-      if (!NAME.test(name)) {
-        throw new Refusal({
-          path: ['name'],
-          message:
-            'Proxmox VE takes a snapshot name of 2 to 40 letters, digits, "_" and "-", with a letter first, other than "current" and "pending".',
-        });
-      }
       const vm = await existingVm(request, signal);
       const params = { snapname: name, description: description || undefined, vmstate: memory || undefined };
-      const task = { node: vm.node, id: vm.id, types: ['qmsnapshot'] };
+      const kind = { node: vm.node, id: vm.id, types: ['qmsnapshot'] };
       await perform(
         api,
-        { method: 'POST', path: vmPath(vm, '/snapshot'), params, task, doneIf: /already used/ },
-        signal,
+        { method: 'POST', path: vmPath(vm, '/snapshot'), params, task: kind, doneIf: /already used/ },
+        task,
       ).catch((error) => {
         if (says(error, /already used/))
           throw new Error(`VM ${vm.id} has a snapshot "${name}" already. Choose another name, or import it.`);
@@ -64,18 +68,19 @@ export function snapshotService(cluster: Cluster): SnapshotService {
       const vm = await vmOf(reference, signal);
       return vm && snapshotOf(vm, reference.name, signal);
     },
-    async describe(reference, description, { signal }) {
-      const at = vmPath(await existingVm(reference, signal), path`/snapshot/${reference.name}/config`);
-      await perform(api, { method: 'PUT', path: at, params: { description } }, signal);
+    async describe(reference, description, task) {
+      const at = vmPath(await existingVm(reference, task.signal), path`/snapshot/${reference.name}/config`);
+      await perform(api, { method: 'PUT', path: at, params: { description } }, task);
     },
-    async delete(reference, { signal }) {
+    async delete(reference, task) {
+      const { signal } = task;
       const vm = await vmOf(reference, signal);
       if (!vm || !(await snapshotOf(vm, reference.name, signal))) return;
-      const task = { node: vm.node, id: vm.id, types: ['qmdelsnapshot'] };
+      const kind = { node: vm.node, id: vm.id, types: ['qmdelsnapshot'] };
       await perform(
         api,
-        { method: 'DELETE', path: vmPath(vm, path`/snapshot/${reference.name}`), task, doneIf: /does not exist/ },
-        signal,
+        { method: 'DELETE', path: vmPath(vm, path`/snapshot/${reference.name}`), task: kind, doneIf: /does not exist/ },
+        task,
       );
     },
   };

@@ -1,16 +1,27 @@
 // What images and standalone disks share: where a new one goes, and where one is.
 
-import { listInWords, Refusal } from '../../../schema/problem.ts';
-import type { Placement, Volume, VolumeReference } from '../../objects.ts';
-import { withGrace } from '../../shared/grace.ts';
+import type { Mark } from '../../../guests/volumes.ts';
+import { listInWords, type Problem, Refusal } from '../../../schema/problem.ts';
+import type { Placement, StandaloneVolume, VolumeReference } from '../../objects.ts';
+import { withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
+import type { Making } from '../../volume-store.ts';
 import type { Cluster, Storage } from '../cluster/cluster.ts';
-import { type Content, chooseStorage, findVolume, NoStorage, storageNamed, volumeSize } from '../cluster/storage.ts';
-import { fileNameOf, formatOf, storageOf } from '../volumes/names.ts';
-
-export interface Located {
-  readonly node: string;
-  readonly volume: string;
-}
+import {
+  type Content,
+  chooseStorage,
+  findVolume,
+  type Listed,
+  type Located,
+  locate,
+  NoStorage,
+  refOn,
+  volumeSize,
+} from '../cluster/storage.ts';
+import { follow } from '../volumes/follow.ts';
+import { evidenceOf } from '../volumes/identify.ts';
+import { markOf } from '../volumes/marks.ts';
+import { fileNameOf, formatOf, isFile, storageOf } from '../volumes/names.ts';
 
 export function checkedName(name: string): string {
   if (/^[\w.-]+$/.test(name)) return name;
@@ -44,41 +55,24 @@ export async function place(
   throw failure ?? new Error('No node of the cluster is online.');
 }
 
-export async function locate(
-  cluster: Cluster,
-  reference: VolumeReference,
-  contents: readonly Content[],
-  signal: AbortSignal,
-): Promise<Located | undefined> {
-  const storageName = storageOf(reference.id);
-  let isStorageSeen = storageName === '';
-  for (const node of reference.host ? [reference.host] : await cluster.onlineNodes(signal)) {
-    const storage = storageName ? await storageNamed(cluster, node, storageName, signal) : undefined;
-    const volume = await findVolume(cluster, node, reference.id, contents, signal);
-    if (volume) return { node, volume };
-    if (storage?.shared) return undefined;
-    isStorageSeen ||= storage !== undefined;
-  }
-  if (isStorageSeen) return undefined;
-  // Listings leave out the storages that we may not see, so this does not show that the volume is gone.
-  throw new Error(
-    `The storage of ${reference.id} is disabled, removed or forbidden. Enable it and grant Datastore.Audit, or use "state rm".`,
-  );
-}
-
-export async function describe(cluster: Cluster, { node, volume }: Located, signal: AbortSignal): Promise<Volume> {
-  const [storage, nodes, size] = await Promise.all([
-    storageNamed(cluster, node, storageOf(volume), signal),
-    cluster.nodes.lately(signal),
+async function describe(cluster: Cluster, listed: Listed, last: Mark, signal: AbortSignal): Promise<StandaloneVolume> {
+  const { node, volume } = listed;
+  const [reference, size, evidence] = await Promise.all([
+    refOn(cluster, node, volume, signal),
     volumeSize(cluster, node, volume, signal),
+    evidenceOf(cluster, listed, signal),
   ]);
+  // `chown` renews a file's time too, which is no reason to disown an image. It counts only before a deletion.
+  const mark: Mark = isFile(volume)
+    ? { size: String(size) }
+    : { since: last.since ?? String(cluster.api.serverTime()), ...(evidence.keepsCtime ? markOf(evidence, last) : {}) };
   return {
-    id: volume,
+    ...reference,
     name: fileNameOf(volume).replace(/^vm-\d+-(.*?)(\.(raw|qcow2|vmdk))?$/, '$1'),
     storage: storageOf(volume),
-    host: storage?.shared || nodes.length < 2 ? undefined : node,
     format: volume.includes(':iso/') ? 'iso' : formatOf(volume),
     size,
+    mark,
   };
 }
 
@@ -87,33 +81,57 @@ export async function find(
   reference: VolumeReference,
   contents: readonly Content[],
   signal: AbortSignal,
-): Promise<Volume | undefined> {
-  const located = await locate(cluster, reference, contents, signal);
-  return located && describe(cluster, located, signal);
+): Promise<StandaloneVolume | undefined> {
+  const { id, mark = {} } = reference;
+  const listed = await locate(cluster, reference, contents, signal);
+  if (listed) return describe(cluster, listed, mark, signal);
+  const moved =
+    storageOf(id) && !isFile(id) ? await follow(cluster, reference, Number(mark.since ?? 0), signal) : undefined;
+  return moved && describe(cluster, moved, {}, signal);
 }
 
-const beingMade = new WeakMap<Cluster, Set<string>>();
+export function taken(volume: string): Refusal {
+  const message = `${volume} exists already, and is never overwritten. Choose another name, or import it.`;
+  return new Refusal({ path: ['name'], message, takenBy: volume });
+}
+
+export async function refuseIfTaken(cluster: Cluster, { node, volume }: Located, signal: AbortSignal): Promise<void> {
+  if (await findVolume(cluster, node, volume, [], signal)) throw taken(volume);
+}
+
+/** What a check refuses, as a list. */
+export function problemsOf(check: Promise<unknown>): Promise<Problem[]> {
+  return check.then(
+    () => [],
+    (error) => (error instanceof Refusal ? [...error.problems] : Promise.reject(error)),
+  );
+}
 
 /** Runs `make` only if the volume neither exists nor is being made by this process. */
 export async function makeAnew(
   cluster: Cluster,
   located: Located,
-  signal: AbortSignal,
+  making: Making,
+  { signal }: Task,
   make: () => Promise<void>,
-): Promise<Volume> {
+): Promise<StandaloneVolume> {
   const { node, volume } = located;
-  const isShared = (await storageNamed(cluster, node, storageOf(volume), signal))?.shared;
-  const claims = beingMade.get(cluster) ?? new Set();
-  const claim = isShared ? volume : `${node}/${volume}`;
-  const taken = new Error(`${volume} exists already, and is never overwritten. Choose another name, or import it.`);
-  if (claims.has(claim)) throw taken;
-  beingMade.set(cluster, claims.add(claim));
+  const reference = await refOn(cluster, node, volume, signal);
+  const claim = reference.host ? `${node}/${volume}` : volume;
+  if (cluster.beingMade.has(claim)) throw taken(volume);
+  cluster.beingMade.add(claim);
   try {
-    if (await findVolume(cluster, node, volume, [], signal)) throw taken;
+    await refuseIfTaken(cluster, located, signal);
     await make();
   } finally {
-    claims.delete(claim);
+    cluster.beingMade.delete(claim);
   }
+  // Proxmox leaves nothing of a failed attempt, and until now the name could have gone to another run.
+  making(reference);
   // The volume exists now, so an interrupt must not keep it out of state.
-  return withGrace(signal, (late) => describe(cluster, located, late));
+  return withGrace(signal, async (late) => {
+    const listed = await findVolume(cluster, node, volume, [], late);
+    if (!listed) throw new Error(`Proxmox VE reported success, but ${volume} is not on ${node}.`);
+    return describe(cluster, listed, {}, late);
+  });
 }

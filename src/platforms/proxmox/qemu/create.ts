@@ -3,19 +3,19 @@
 
 import { randomUUID } from 'node:crypto';
 import { type Problem, Refusal } from '../../../schema/problem.ts';
-import type { Creation, Task } from '../../driver.ts';
-import { withGrace } from '../../shared/grace.ts';
+import { poll, retry, withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
+import type { VmCreation } from '../../vm-driver.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { storageNamed } from '../cluster/storage.ts';
 import { atVm, configById, readConfig, refOf, type VmConfig, vmPath } from '../cluster/vms.ts';
-import { awaitRelease } from '../volumes/holders.ts';
-import { DISK_KEY, isSeedIso, storageOf, volumeAt, volumesIn } from '../volumes/names.ts';
+import { stamp } from '../volumes/marks.ts';
+import { DISK_KEY, isSeedIso, kindOf, storageOf, volumeAt, volumesIn } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
-import { isLocked, mayHaveRun, says } from '../wire/errors.ts';
+import { hasStatus, isLocked, mayHaveRun, says } from '../wire/errors.ts';
 import { perform, type Write } from '../wire/perform.ts';
-import { backOff, poll } from '../wire/waiting.ts';
 import { awaitEarlierClones, checkNamesakes } from './namesakes.ts';
-import { cloneStorage, locateContent, nodeForNewVm } from './placement.ts';
+import { cloneStorage, nodeForNewVm } from './placement.ts';
 import { descriptionIn, markFor, markIn, setDescription } from './unfinished.ts';
 import { insertMedium } from './update/disks.ts';
 import { Editor } from './update/editor.ts';
@@ -41,22 +41,20 @@ function awaitMade(
   mustExist: boolean,
   signal: AbortSignal,
 ): Promise<{ config: VmConfig | undefined }> {
-  return poll(signal, async (elapsedMs) => {
-    const config = await atVm(cluster, String(id), signal, (guest) => readConfig(cluster.api, guest, signal));
+  const ask = async (elapsedMs: number): Promise<{ config: VmConfig | undefined } | undefined> => {
+    // An earlier index could show the VM that last had this id, and its pool.
+    const config = await atVm(cluster, String(id), signal, (guest) => readConfig(cluster.api, guest, signal), 'recent');
     const isUnderWay = config
       ? /^(clone|create)$/.test(config.running.text('lock'))
       : mustExist && elapsedMs < SPREAD_MS;
     return isUnderWay ? undefined : { config };
-  });
+  };
+  return poll(ask, { signal });
 }
 
 /** Undefined if another VM got the id. */
-async function makeAt(
-  cluster: Cluster,
-  id: number,
-  recipe: Recipe,
-  signal: AbortSignal,
-): Promise<VmConfig | undefined> {
+async function makeAt(cluster: Cluster, id: number, recipe: Recipe, task: Task): Promise<VmConfig | undefined> {
+  const { signal } = task;
   let isInDoubt = false;
   const tookEffect = async (late: AbortSignal): Promise<boolean> => {
     isInDoubt = true;
@@ -64,7 +62,7 @@ async function makeAt(
   };
   let failure: unknown;
   try {
-    await perform(cluster.api, { ...recipe.request(id), tookEffect, doneIf: ID_TAKEN }, signal);
+    await perform(cluster.api, { ...recipe.request(id), tookEffect, doneIf: ID_TAKEN }, task);
   } catch (error) {
     if (says(error, ID_TAKEN)) return undefined;
     if (!isInDoubt && !signal.aborted && !mayHaveRun(error)) throw error;
@@ -83,22 +81,26 @@ async function makeAt(
   return undefined;
 }
 
-async function make(cluster: Cluster, recipe: Recipe, signal: AbortSignal): Promise<VmConfig> {
-  for (let attempt = 0; attempt < MOST_IDS_TRIED; attempt++) {
+function make(cluster: Cluster, recipe: Recipe, task: Task): Promise<VmConfig> {
+  const { signal } = task;
+  const lost = new Error(
+    `Other clients took each of ${MOST_IDS_TRIED} free ids first. Apply again, or set proxmox.vm_id.`,
+  );
+  const attempt = async (): Promise<VmConfig> => {
     const id = recipe.id || (await cluster.ids.take(await cluster.index.lately(signal), signal));
-    const config = await makeAt(cluster, id, recipe, signal);
+    const config = await makeAt(cluster, id, recipe, task);
     if (config) return config;
     signal.throwIfAborted();
-    if (recipe.id) throw new Refusal(idInUse(id));
-    await backOff(Math.min(attempt, 3), signal);
-  }
-  throw new Error(`Other clients took each of ${MOST_IDS_TRIED} free ids first. Apply again, or set proxmox.vm_id.`);
+    throw recipe.id ? new Refusal(idInUse(id)) : lost;
+  };
+  return retry(attempt, { signal, longestMs: 800, when: (error, count) => error === lost && count < MOST_IDS_TRIED });
 }
 
 export function idInUse(id: number): Problem {
   return {
     path: ['proxmox', 'vm_id'],
     message: `The id ${id} is in use. Choose another, leave it unset, or import or delete that VM.`,
+    takenBy: String(id),
   };
 }
 
@@ -107,12 +109,12 @@ function newMark(cluster: Cluster, uuid: string): string {
   return markFor(uuid);
 }
 
-export async function finish(cluster: Cluster, seen: VmConfig, { signal }: Task): Promise<void> {
-  if (!markIn(seen.stored)) return;
+export async function finish(cluster: Cluster, observed: VmConfig, task: Task): Promise<void> {
+  if (!markIn(observed.stored)) return;
   // The wait for the guest can be long, and any edit meanwhile outdates the digest.
-  const vm = await configById(cluster, seen.id, signal);
-  if (vm?.uuid !== seen.uuid) return;
-  await new Editor(cluster, vm, false, signal).edit((draft) =>
+  const vm = await configById(cluster, observed.id, task.signal);
+  if (vm?.uuid !== observed.uuid) return;
+  await new Editor(cluster, vm, false, task).edit((draft) =>
     draft.put('description', descriptionIn(draft) || undefined),
   );
 }
@@ -121,7 +123,7 @@ export async function finish(cluster: Cluster, seen: VmConfig, { signal }: Task)
 export function createBare(
   cluster: Cluster,
   vm: { readonly node: string; readonly id: number; readonly name: string; readonly pool: string },
-  signal: AbortSignal,
+  task: Task,
 ): Promise<VmConfig> {
   const uuid = randomUUID();
   const description = newMark(cluster, uuid);
@@ -130,29 +132,15 @@ export function createBare(
     path: path`/nodes/${vm.node}/qemu`,
     params: { vmid, name: vm.name, description, smbios1: `uuid=${uuid}`, pool: vm.pool || undefined },
   });
-  return make(cluster, { id: vm.id, request, hasMark: (config) => config.uuid === uuid }, signal);
+  return make(cluster, { id: vm.id, request, hasMark: (config) => config.uuid === uuid }, task);
 }
 
-/** Fails before there is a VM to clean up. */
-async function checkAttachments(
-  cluster: Cluster,
-  node: string,
-  { desired }: Creation,
-  signal: AbortSignal,
-): Promise<void> {
-  for (const disk of Object.values(desired.disks).filter(({ attach }) => attach)) {
-    const volume = await locateContent(cluster, desired.vm.host || node, disk, signal);
-    if (volume) await awaitRelease(cluster, { node: desired.vm.host || node, id: '' }, volume, signal);
-  }
-}
-
-export async function create(cluster: Cluster, creation: Creation, task: Task): Promise<void> {
+export async function create(cluster: Cluster, creation: VmCreation, task: Task): Promise<void> {
   const { signal } = task;
   const { name, 'proxmox.vm_id': id, 'proxmox.pool': pool } = creation.desired.vm;
   await checkNamesakes(cluster, name, 'recent', task);
   const node = await nodeForNewVm(cluster, creation.desired, signal);
-  await checkAttachments(cluster, node, creation, signal);
-  creation.created(refOf(await createBare(cluster, { node, id, name, pool }, signal).catch(blamingPool)));
+  creation.created(refOf(await createBare(cluster, { node, id, name, pool }, task).catch(blamingPool)));
 }
 
 export async function isAllShared(cluster: Cluster, source: VmConfig, signal: AbortSignal): Promise<boolean> {
@@ -167,7 +155,7 @@ export async function isAllShared(cluster: Cluster, source: VmConfig, signal: Ab
 async function destinationOf(
   cluster: Cluster,
   source: VmConfig,
-  { desired, policy }: Creation,
+  { desired, policy }: VmCreation,
   signal: AbortSignal,
 ): Promise<{ target?: string; storage?: string }> {
   const wanted = cloneStorage(cluster, policy);
@@ -177,12 +165,11 @@ async function destinationOf(
   return { target: isDirect ? desired.vm.host : undefined, storage: storage?.name };
 }
 
-export async function clone(cluster: Cluster, source: VmConfig, creation: Creation, task: Task): Promise<void> {
+export async function clone(cluster: Cluster, source: VmConfig, creation: VmCreation, task: Task): Promise<void> {
   const { signal } = task;
   const { desired, policy } = creation;
   await awaitEarlierClones(cluster, source, task);
   await checkNamesakes(cluster, desired.vm.name, 'fresh', task);
-  await checkAttachments(cluster, source.node, creation, signal);
   const destination = await destinationOf(cluster, source, creation, signal);
   // A clone's UUID is not ours to choose, so only the mark tells that it is ours.
   const mark = newMark(cluster, randomUUID());
@@ -201,16 +188,26 @@ export async function clone(cluster: Cluster, source: VmConfig, creation: Creati
     cancellable: true,
   });
   const hasMark = (config: VmConfig): boolean => markIn(config.stored) === mark;
-  const config = await make(cluster, { id: desired.vm['proxmox.vm_id'], request, hasMark }, signal).catch(blamingPool);
+  const config = await make(cluster, { id: desired.vm['proxmox.vm_id'], request, hasMark }, task).catch(blamingPool);
   creation.created(refOf(config));
 
-  await withGrace(signal, async (late) => {
-    const editor = new Editor(cluster, config, false, late);
+  const editor = new Editor(cluster, config, false, task);
+  await editor.toTheEnd(async () => {
     await editor.edit((draft) => setDescription(draft, descriptionIn(source.stored)));
+    await stampDisks(editor);
     // The source's seed would give the clone its source's identity, and goes when the source does.
     for (const slot of config.stored.keys(DISK_KEY).filter((key) => isSeedIso(volumeAt(config.stored, key)))) {
       await insertMedium(editor, slot, `${(await storageBesideDisks(editor, 'cloud_init')).name}:cloudinit`);
       await editor.edit((draft) => draft.put('boot', config.stored.get('boot')));
     }
   });
+}
+
+async function stampDisks(editor: Editor): Promise<void> {
+  const stamping = editor.edit((draft) => {
+    const slots = draft.keys(DISK_KEY).filter((slot) => kindOf(draft.inner(slot, 'file')) === 'volume');
+    for (const slot of slots) draft.edit(slot, 'file', stamp);
+  });
+  // Cloning takes no right to edit disks.
+  await stamping.catch((error) => (hasStatus(error, 403) ? undefined : Promise.reject(error)));
 }

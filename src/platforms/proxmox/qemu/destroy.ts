@@ -1,88 +1,155 @@
-import { listInWords } from '../../../schema/problem.ts';
-import type { Destruction, Task } from '../../driver.ts';
-import { withGrace } from '../../shared/grace.ts';
+// Deleting a VM, or what it has let go. Nothing else in the driver deletes through a VM.
+
+import type { Cleared } from '../../../lifecycle/volumes.ts';
+import { listInWords, messageOf } from '../../../schema/problem.ts';
+import { withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { deleteVolume, listVolumes } from '../cluster/storage.ts';
+import { listVolumes, refOn } from '../cluster/storage.ts';
 import { configById, type VmConfig, vmPath } from '../cluster/vms.ts';
-import { FIRMWARE_KEY, isNativeSeed, ownerOf, storageOf, volumesIn } from '../volumes/names.ts';
-import { NO_VOLUME, NOT_ON_NODE, says } from '../wire/errors.ts';
+import { deleteVolume } from '../volumes/delete.ts';
+import { isSeedIsoOf, storageOf, UNUSED_KEY, volumesIn } from '../volumes/names.ts';
+import { NOT_ON_NODE } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
-import { seedIsosOf } from './update/seed.ts';
+import { boundVolumes, seedIsosOf } from './holdings.ts';
+import { Editor } from './update/editor.ts';
+import { release, unprotected } from './update/release.ts';
 
-/** What Proxmox deletes with the VM: every volume that it refers to and that bears its id, even an unused one. */
-function doomedVolumes({ stored, running, id }: VmConfig): [key: string, volume: string][] {
-  return [stored, running].flatMap(volumesIn).filter(([, volume]) => ownerOf(volume) === id);
+/** The VM as it is now: a shutdown or a write takes time, in which it may have been edited or moved. */
+async function reread(cluster: Cluster, observed: VmConfig, signal: AbortSignal): Promise<VmConfig | undefined> {
+  const vm = await configById(cluster, observed.id, signal);
+  return vm?.uuid === observed.uuid ? vm : undefined;
 }
 
-function checkSurvivors(vm: VmConfig, { owned, force }: Destruction): void {
-  const others = doomedVolumes(vm).filter(
-    ([key, volume]) => !owned.has(volume) && !FIRMWARE_KEY.test(key) && !isNativeSeed(volume),
-  );
-  if (force || others.length === 0) return;
-  const names = listInWords([...new Set(others.map(([key, volume]) => `${volume} (${key})`))]);
-  throw new Error(
-    `Proxmox VE would delete ${names} with the VM, which Steady does not own. To keep such a disk, reassign it to ` +
-      'another VM first. To let it go, delete it, or apply force_destroy = true.',
-  );
+/** The keys of the drives that hold any of these volumes. */
+function drivesWith({ stored, running }: VmConfig, volumes: readonly string[]): string[] {
+  const held = [stored, running]
+    .flatMap(volumesIn)
+    .filter(([key, id]) => !UNUSED_KEY.test(key) && volumes.includes(id));
+  return [...new Set(held.map(([key]) => key))];
 }
 
-export async function deleteVm(cluster: Cluster, vm: VmConfig, signal: AbortSignal): Promise<void> {
-  cluster.ids.reserve(Number(vm.id));
-  const task = { node: vm.node, id: vm.id, types: ['qmdestroy'] };
-  const tookEffect = async (late: AbortSignal): Promise<boolean> =>
-    (await configById(cluster, vm.id, late))?.uuid !== vm.uuid;
-  // Purging takes the VM out of HA, replication and backup jobs.
-  await perform(
-    cluster.api,
-    { method: 'DELETE', path: vmPath(vm), params: { purge: true }, task, tookEffect, doneIf: NOT_ON_NODE },
-    signal,
-  );
+export async function discard(
+  cluster: Cluster,
+  observed: VmConfig,
+  volumes: readonly Cleared[],
+  task: Task,
+): Promise<void> {
+  const vm = await reread(cluster, observed, task.signal);
+  let rest = volumes;
+  if (vm) {
+    const editor = new Editor(cluster, vm, true, task);
+    const here = volumes.filter(({ host }) => !host || host === vm.node);
+    const held = drivesWith(
+      vm,
+      here.map(({ id }) => id),
+    );
+    if (held.length > 0) throw new Error(`VM ${vm.id} has ${listInWords(held)} again, so that is kept. Plan again.`);
+    const unused = here.filter(({ id }) => editor.unusedKeysOf([id]).length > 0);
+    if (unused.length > 0) {
+      const bound = await boundVolumes(cluster, vm, task.signal);
+      await unprotected(editor, () => editor.deleteUnused(unused));
+      rest = volumes.filter((volume) => !(unused.includes(volume) && bound.includes(volume.id)));
+    }
+  }
+  for (const volume of rest) await deleteVolume(cluster, volume, task);
 }
 
 export async function destroy(
   cluster: Cluster,
-  seen: VmConfig,
-  destruction: Destruction,
-  { signal, warn }: Task,
+  observed: VmConfig,
+  volumes: readonly Cleared[],
+  task: Task,
 ): Promise<void> {
-  checkSurvivors(seen, destruction);
-  if (seen.stored.flag('protection')) {
+  const { signal } = task;
+  const vm = await reread(cluster, observed, signal);
+  if (!vm) return;
+  if (vm.stored.flag('protection')) {
     throw new Error(
-      `VM ${seen.id} has protection turned on in Proxmox VE. Apply protect = false first, or turn it off there.`,
+      `VM ${vm.id} has protection turned on in Proxmox VE. Apply protect = false first, or turn it off there.`,
     );
   }
-  await destruction.stop();
-  // A shutdown takes time, in which a disk may have been attached or the VM moved.
-  const vm = await configById(cluster, seen.id, signal);
-  if (vm?.uuid !== seen.uuid) return;
-  checkSurvivors(vm, destruction);
+  const bound = await boundVolumes(cluster, vm, signal);
+  const withVm = volumes.filter(({ id, host }) => bound.includes(id) && (!host || host === vm.node));
+  const survivors = bound.filter((id) => !withVm.some((volume) => volume.id === id));
+  if (survivors.length > 0) await setFree(new Editor(cluster, vm, false, task), survivors);
 
-  const seeds = await seedIsosOf(cluster, vm, signal);
+  const others = volumes.filter((volume) => !withVm.includes(volume));
+  const left = new Set(others);
   try {
-    await deleteVm(cluster, vm, signal);
-    // With the VM gone, nothing would lead to its seeds again.
+    await warnOfStraySeeds(cluster, vm, task);
+    await deleteVm(cluster, vm, task);
+    // With the VM gone, nothing would lead to these again.
     await withGrace(signal, async (late) => {
-      for (const iso of seeds) await deleteVolume(cluster, vm.node, iso, late).catch(unlessGone);
+      for (const volume of others) {
+        await deleteVolume(cluster, volume, { ...task, signal: late });
+        left.delete(volume);
+      }
     });
   } catch (error) {
-    if (seeds.length > 0) warn(`If the VM is gone, delete its seed ${listInWords(seeds)}, which may hold secrets.`);
+    const names = [...left].map(({ id, host }) => (host ? `${id} on ${host}` : id));
+    if (names.length > 0) task.warn(`If the VM is gone, delete ${listInWords(names)}. A seed may hold secrets.`);
     throw error;
   }
-  await checkLeftovers(cluster, vm, signal);
+  await checkLeftovers(cluster, vm, withVm, signal);
 }
 
-function unlessGone(error: unknown): void {
-  if (!says(error, NO_VOLUME)) throw error;
+/** Takes volumes out of a stopped VM altogether. */
+async function setFree(editor: Editor, volumes: readonly string[]): Promise<void> {
+  try {
+    await editor.write({ remove: drivesWith(editor.vm, volumes) });
+    await release(editor, volumes);
+    const held = drivesWith(editor.vm, volumes);
+    if (held.length > 0) throw new Error(`It still has ${listInWords(held)}.`);
+  } catch (error) {
+    const kept = `VM ${editor.vm.id} is kept, since Proxmox VE would delete ${listInWords(volumes)} with it, which is not the VM's own.`;
+    throw new Error(`${kept} ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** After a failover, a seed on local storage is still on the node that failed. */
+async function warnOfStraySeeds(cluster: Cluster, vm: VmConfig, { signal, warn }: Task): Promise<void> {
+  const offline = (await cluster.nodes.lately(signal)).filter(({ online }) => !online).map(({ name }) => name);
+  if (offline.length === 0) return;
+  const found = await seedIsosOf(cluster, vm, signal);
+  for (const [, id] of volumesIn(vm.stored).filter(([, each]) => isSeedIsoOf(each, vm.uuid))) {
+    const seed = await refOn(cluster, vm.node, id, signal);
+    if (seed.host && !found.some((each) => each.id === id))
+      warn(
+        `The seed ${id} may hold secrets, and is probably on ${listInWords(offline, 'or')}, which is offline. Delete it there.`,
+      );
+  }
+}
+
+async function deleteVm(cluster: Cluster, vm: VmConfig, task: Task): Promise<void> {
+  cluster.ids.reserve(Number(vm.id));
+  await perform(
+    cluster.api,
+    {
+      method: 'DELETE',
+      path: vmPath(vm),
+      // Purging takes the VM out of HA, replication and backup jobs.
+      params: { purge: true },
+      task: { node: vm.node, id: vm.id, types: ['qmdestroy'] },
+      tookEffect: async (late) => !(await reread(cluster, vm, late)),
+      doneIf: NOT_ON_NODE,
+    },
+    task,
+  );
 }
 
 /** Proxmox only warns of a volume that it failed to delete. Deleting it here could hit the next owner of the id. */
-async function checkLeftovers(cluster: Cluster, vm: VmConfig, signal: AbortSignal): Promise<void> {
-  const doomed = doomedVolumes(vm).map(([, volume]) => volume);
-  const storages = [...new Set(doomed.map(storageOf))];
+async function checkLeftovers(
+  cluster: Cluster,
+  vm: VmConfig,
+  volumes: readonly Cleared[],
+  signal: AbortSignal,
+): Promise<void> {
+  const storages = [...new Set(volumes.map(({ id }) => storageOf(id)))];
   const listed = await Promise.all(
     storages.map((storage) => listVolumes(cluster, vm.node, storage, { content: 'images', vmid: vm.id }, signal)),
   );
-  const left = listed.flat().filter((volume) => doomed.includes(volume));
+  const left = listed.flat().flatMap(({ volume }) => (volumes.some(({ id }) => id === volume) ? volume : []));
   if (left.length === 0 || !(await cluster.ids.isFree(vm.id, signal))) return;
   throw new Error(
     `VM ${vm.id} is gone, but Proxmox VE left ${listInWords(left)} behind on ${vm.node}. Delete that from its storage.`,

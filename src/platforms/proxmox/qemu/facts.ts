@@ -1,7 +1,8 @@
 import type { FieldRules } from '../../shared/field-rules.ts';
 import type { VmConfig } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
-import { DISK_KEY, UNUSED_KEY, volumeAt } from '../volumes/names.ts';
+import { isBorrowed, isStamped } from '../volumes/marks.ts';
+import { DISK_KEY, kindOf, UNUSED_KEY, volumeAt } from '../volumes/names.ts';
 import { bootOrderOf } from './fields/boot-order.ts';
 import { hotplugOf } from './fields/hotplug.ts';
 
@@ -13,6 +14,9 @@ export type ProxmoxFacts = {
   readonly bootDrives?: readonly string[];
   readonly hasNoBalloon?: true;
   readonly unusedVolumes?: readonly string[];
+  /** The slots of the disks that bear Steady's stamp, and of those that are not the VM's. */
+  readonly stamped?: readonly string[];
+  readonly borrowed?: readonly string[];
 };
 
 export interface VmSource {
@@ -22,15 +26,19 @@ export interface VmSource {
   readonly config: Properties;
 }
 
-export type VmRules = FieldRules<'vm', 'proxmox', ProxmoxFacts, VmSource, Properties>;
+export type VmFieldRules = FieldRules<'vm', 'proxmox', ProxmoxFacts, VmSource, Properties>;
 
-export function factsOf({ running }: VmConfig): ProxmoxFacts {
+export function factsOf({ id, stored, running }: VmConfig): ProxmoxFacts {
+  const disks = stored.keys(DISK_KEY).filter((slot) => kindOf(stored.inner(slot, 'file')) === 'volume');
+  const borrowed = disks.filter((slot) => isBorrowed(stored.inner(slot, 'file'), id));
   const unused = running.keys(UNUSED_KEY).map((key) => volumeAt(running, key));
   return {
     hotplug: hotplugOf(running).filter((feature) => feature !== 'usb' || canPlugUsb(running)),
     bootDrives: bootOrderOf(running).filter((slot) => DISK_KEY.test(slot)),
     ...(running.get('balloon') === '0' ? { hasNoBalloon: true } : {}),
     ...(unused.length > 0 ? { unusedVolumes: unused } : {}),
+    stamped: disks.filter((slot) => isStamped(stored.inner(slot, 'file'))),
+    ...(borrowed.length > 0 ? { borrowed } : {}),
   };
 }
 

@@ -1,8 +1,9 @@
 // Questions to the guest's agent.
 
 import type { GuestAddresses } from '../../../guests/observation.ts';
-import type { Task } from '../../driver.ts';
+import { CLOUD_INIT_RESULT, isCloudInitDone } from '../../shared/cloud-init.ts';
 import { HttpsError } from '../../shared/https.ts';
+import type { Task } from '../../task.ts';
 import { type VmConfig, vmPath } from '../cluster/vms.ts';
 import type { Api, Params } from '../wire/client.ts';
 import { ApiError, hasStatus, isUnreachable } from '../wire/errors.ts';
@@ -54,14 +55,5 @@ export async function addresses(api: Api, vm: VmConfig, { signal }: Task): Promi
 
 /** Reading the result file needs a lesser privilege than running `cloud-init status`. */
 export async function cloudInitFinished(api: Api, vm: VmConfig, { signal }: Task): Promise<boolean> {
-  const answer = await ask(api, vm, 'file-read', { file: '/run/cloud-init/result.json' }, signal);
-  let errors: unknown;
-  try {
-    errors = rowOf(rowOf(JSON.parse(textOf(answer?.content))).v1).errors;
-  } catch {
-    return false;
-  }
-  if (Array.isArray(errors) && errors.length > 0)
-    throw new Error(`cloud-init failed in the guest: ${errors.join('; ')}`);
-  return Array.isArray(errors);
+  return isCloudInitDone(textOf((await ask(api, vm, 'file-read', { file: CLOUD_INIT_RESULT }, signal))?.content));
 }

@@ -1,13 +1,14 @@
 // Finding the VM that a killed apply left behind, before making it a second time.
 
+import pMap from 'p-map';
 import { listInWords, Refusal } from '../../../schema/problem.ts';
-import type { Task } from '../../driver.ts';
+import { poll } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { configById, listVms, type VmAddress, type VmConfig } from '../cluster/vms.ts';
+import { configById, FEW_AT_ONCE, listVms, type VmAddress, type VmConfig } from '../cluster/vms.ts';
 import { isRunning, isTaskOf, taskSubject } from '../wire/tasks.ts';
-import { mapFew, poll } from '../wire/waiting.ts';
+import { seedIsosOf } from './holdings.ts';
 import { markIn } from './unfinished.ts';
-import { seedIsosOf } from './update/seed.ts';
 
 // The clones may as well be those of another run with the same login, which must not hold this one up for long.
 const CLONE_PATIENCE_MS = 120_000;
@@ -21,10 +22,12 @@ export async function awaitEarlierClones(cluster: Cluster, source: VmAddress, ta
   const { signal } = task;
   const earlier = await cluster.on(source.node).cloneTasks.once(signal);
   let running = earlier.filter((upid) => isTaskOf(api, upid) && taskSubject(upid) === source.id);
-  await poll(signal, async (elapsedMs) => {
-    running = (await mapFew(running, async (upid) => ((await isRunning(api, upid, signal)) ? [upid] : []))).flat();
+  const ifRunning = async (upid: string): Promise<string[]> => ((await isRunning(api, upid, signal)) ? [upid] : []);
+  const haveEnded = async (elapsedMs: number): Promise<true | undefined> => {
+    running = (await pMap(running, ifRunning, FEW_AT_ONCE)).flat();
     return running.length === 0 || elapsedMs > CLONE_PATIENCE_MS || undefined;
-  });
+  };
+  await poll(haveEnded, { signal });
   if (running.length === 0) return;
   task.warn(
     `An earlier clone of VM ${source.id} is still being made (${listInWords(running)}). ` +
@@ -44,7 +47,7 @@ export async function checkNamesakes(
 ): Promise<void> {
   const { signal } = task;
   const listed = (await listVms(cluster, how, signal)).filter((vm) => vm.name === name && vm.status !== 'unknown');
-  const configs = await mapFew(listed, ({ id }) => configById(cluster, id, signal));
+  const configs = await pMap(listed, ({ id }) => configById(cluster, id, signal), FEW_AT_ONCE);
   const namesakes = configs.flatMap((config) => (config?.stored.get('name') === name ? config : []));
   const isUnfinished = ({ stored }: VmConfig): boolean => {
     const mark = markIn(stored);
@@ -52,7 +55,7 @@ export async function checkNamesakes(
   };
   const vm = namesakes.find(isUnfinished) ?? namesakes.find(({ stored }) => !markIn(stored));
   if (!vm) return;
-  const seeds = await seedIsosOf(cluster, vm, signal);
+  const seeds = (await seedIsosOf(cluster, vm, signal)).map(({ id }) => id);
   const advice =
     `import it with the id ${vm.id}, or delete it with "qm destroy ${vm.id}" once it is stopped` +
     `${seeds.length > 0 ? `, and ${listInWords(seeds)} too` : ''}.`;

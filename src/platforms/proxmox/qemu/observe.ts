@@ -1,11 +1,13 @@
-import type { Observation, PowerState, VmRef } from '../../../guests/observation.ts';
-import type { BySlot, PartialSpec } from '../../../guests/vm/spec.ts';
-import type { Observed, Task } from '../../driver.ts';
+import type { GuestRef, Observation, PowerState } from '../../../guests/observation.ts';
+import type { BySlot } from '../../../guests/spec.ts';
+import type { PartialVmSpec } from '../../../guests/vm/spec.ts';
 import { readFields } from '../../shared/field-rules.ts';
+import type { Task } from '../../task.ts';
+import type { ObservedVm } from '../../vm-driver.ts';
 import type { Cluster, Guest } from '../cluster/cluster.ts';
 import { atVm, isSameVm, readConfig, type VmConfig } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
-import { DISK_KEY, isBorrowed, kindOf, sizeOf, volumeAt } from '../volumes/names.ts';
+import { DISK_KEY, kindOf, sizeOf, volumeAt } from '../volumes/names.ts';
 import { factsOf, type VmSource } from './facts.ts';
 import { onlyFollowsDrives } from './fields/boot-order.ts';
 import { diskFields } from './fields/disks.ts';
@@ -16,15 +18,18 @@ import { slotOfKey } from './fields/slots.ts';
 import { vmRules } from './fields/vm.ts';
 import { readStatus } from './power.ts';
 
-export type ProxmoxVm = Observed<VmConfig>;
+export type ProxmoxVm = ObservedVm<VmConfig>;
 
 // From this many VMs on, one list of each node's VMs is cheaper than asking for each VM's status.
 const FLEET_SIZE = 4;
 
-/** A refresh of many VMs shares the cluster's index and each node's list, and so costs one request for each VM. */
+/**
+ * A refresh of many VMs shares the cluster's index and each node's list, and so costs one request for each VM. An apply
+ * takes only the pool from the index, which it reads again when it makes a VM or changes a pool.
+ */
 export async function observe(
   cluster: Cluster,
-  vm: VmRef,
+  vm: GuestRef,
   { signal, isRefresh }: Task,
 ): Promise<ProxmoxVm | undefined> {
   const isFleet = isRefresh && cluster.refreshed++ >= FLEET_SIZE;
@@ -42,7 +47,7 @@ export async function observe(
       ? { ...observationOf(config, guest.pool), power, boot: pid, native: config }
       : undefined;
   };
-  return atVm(cluster, vm.id, signal, read, isRefresh ? 'sinceLastWrite' : 'fresh');
+  return atVm(cluster, vm.id, signal, read, isRefresh ? 'sinceLastWrite' : 'once');
 }
 
 export function observationOf(vm: VmConfig, pool: string): Omit<Observation, 'power' | 'boot'> {
@@ -51,15 +56,17 @@ export function observationOf(vm: VmConfig, pool: string): Omit<Observation, 'po
   const whole = vm.running.equals(vm.stored) ? stored : specOf({ id, node, pool, config: vm.running }, vm);
   const running = { ...whole, nics: nicsOf(vm.running, { withAddresses: false }) };
   const bootOrder = onlyFollowsDrives(vm.stored, vm.running) ? undefined : running.vm.boot_order;
-  const borrowed = Object.entries(stored.disks ?? {}).filter(([, disk]) => disk.volume && isBorrowed(disk.volume, id));
+  const facts = factsOf(vm);
   return {
     id,
     uuid,
     host: node,
     stored,
     running: { ...running, vm: { ...running.vm, boot_order: bootOrder } },
-    borrowed: borrowed.map(([slot]) => slot),
-    facts: factsOf(vm),
+    borrowed: facts.borrowed ?? [],
+    // A stamp that is missing proves nothing by itself, so `identify` weighs it.
+    marks: {},
+    facts,
   };
 }
 
@@ -67,7 +74,7 @@ function each<T>(keys: readonly string[], read: (key: string) => T): BySlot<T> {
   return Object.fromEntries(keys.map((key) => [slotOfKey(key), read(key)]));
 }
 
-function nicsOf(config: Properties, { withAddresses }: { readonly withAddresses: boolean }): PartialSpec['nics'] {
+function nicsOf(config: Properties, { withAddresses }: { readonly withAddresses: boolean }): PartialVmSpec['nics'] {
   return each(config.keys(/^net\d+$/), (key) =>
     readFields('nics', nicFields, {
       options: config.inner(key, 'model'),
@@ -76,7 +83,7 @@ function nicsOf(config: Properties, { withAddresses }: { readonly withAddresses:
   );
 }
 
-function specOf(source: VmSource, { running }: VmConfig): PartialSpec {
+function specOf(source: VmSource, { running }: VmConfig): PartialVmSpec {
   const { config } = source;
   return {
     vm: readFields('vm', vmRules, source),

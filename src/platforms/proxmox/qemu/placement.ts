@@ -1,7 +1,7 @@
 // Which node can reach what a VM needs. A volume's id does not name its node, so each node is asked.
 
 import type { Policy } from '../../../guests/policy-fields.ts';
-import type { Disk, Spec } from '../../../guests/vm/spec.ts';
+import type { Disk, VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { findVolume, storageNamed } from '../cluster/storage.ts';
@@ -27,12 +27,12 @@ export async function locateContent(
     return (source?.node === node && volumeAt(source.stored, disk['copy_of.slot'])) || undefined;
   }
   const key = contentKeyOf(disk);
-  return key ? findVolume(cluster, node, disk[key], CONTENTS[key], signal) : '';
+  return key ? (await findVolume(cluster, node, disk[key], CONTENTS[key], signal))?.volume : '';
 }
 
 /** Empty for what is no full clone, and for one that stays on its source's storage. */
 export function cloneStorage(cluster: Cluster, policy: Policy): string {
-  return policy['clone.vm'] && !policy['clone.linked'] ? policy['clone.storage'] || cluster.defaultStorage : '';
+  return policy.source && !policy['clone.linked'] ? policy['clone.storage'] || cluster.defaultStorage : '';
 }
 
 export function missingContent(slot: string, disk: Disk, node: string): Problem {
@@ -40,7 +40,7 @@ export function missingContent(slot: string, disk: Disk, node: string): Problem 
   if (!key) {
     const name = disk['copy_of.vm'];
     const message = `Proxmox VE copies a disk only on the node of its VM, and "${name}" is not on ${node}. Bring the two together, or use image.`;
-    return { path: ['disks', slot, 'copy_of'], message, missing: { kind: 'vm', name } };
+    return { path: ['disks', slot, 'copy_of'], message, missing: { kind: 'guest', name } };
   }
   const message = `Node ${node} has no volume "${disk[key]}". Give the id of one that exists, on that node or on shared storage.`;
   return { path: ['disks', slot, key], message, missing: { kind: 'volume', name: disk[key] } };
@@ -50,7 +50,7 @@ export function missingContent(slot: string, disk: Disk, node: string): Problem 
  * The node on which to make a VM: its host, or else the first that has all it needs. Where only another node can read
  * an image, the VM is made there, and the update that follows migrates it.
  */
-export async function nodeForNewVm(cluster: Cluster, desired: Spec, signal: AbortSignal): Promise<string> {
+export async function nodeForNewVm(cluster: Cluster, desired: VmSpec, signal: AbortSignal): Promise<string> {
   const { host } = desired.vm;
   const online = await cluster.onlineNodes(signal);
   const candidates = [...new Set(host ? [host, ...online] : online)];

@@ -2,7 +2,8 @@
 
 import type { PowerState } from '../../../guests/observation.ts';
 import { formatDuration } from '../../../schema/units.ts';
-import type { Task } from '../../driver.ts';
+import { poll } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { atVm, type VmAddress, vmPath } from '../cluster/vms.ts';
 import type { Api, Params } from '../wire/client.ts';
@@ -10,7 +11,6 @@ import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { taskType } from '../wire/tasks.ts';
 import { flagOf, rowOf, textOf } from '../wire/values.ts';
-import { poll } from '../wire/waiting.ts';
 
 export interface Status {
   readonly node: string;
@@ -49,7 +49,7 @@ export function awaitStatus(
   signal: AbortSignal,
   isDone: (status: Status, elapsedMs: number) => boolean,
 ): Promise<Status> {
-  return poll(signal, async (elapsedMs) => {
+  const ask = async (elapsedMs: number): Promise<Status | undefined> => {
     const status = await atVm(cluster, id, signal, (guest) => readStatus(cluster.api, guest, signal));
     if (!status) throw new Error(`VM ${id} was deleted while Steady waited for it.`);
     if (isDone(status, elapsedMs)) return status;
@@ -57,7 +57,8 @@ export function awaitStatus(
     throw new Error(
       `HA has given up on VM ${id}. See its tasks for the cause, then disable its HA resource and enable it again.`,
     );
-  });
+  };
+  return poll(ask, { signal });
 }
 
 /** Returns whether the request went to the HA manager. */
@@ -66,18 +67,23 @@ async function request(
   vm: VmAddress,
   action: keyof typeof TASK_TYPES,
   params: Params,
-  signal: AbortSignal,
+  task: Task,
 ): Promise<boolean> {
-  const task = { node: vm.node, id: vm.id, types: TASK_TYPES[action] };
+  const kind = { node: vm.node, id: vm.id, types: TASK_TYPES[action] };
   const path = vmPath(vm, `/status/${action}`);
-  const upid = await perform(api, { method: 'POST', path, params, task, cancellable: action === 'shutdown' }, signal);
+  const upid = await perform(
+    api,
+    { method: 'POST', path, params, task: kind, cancellable: action === 'shutdown' },
+    task,
+  );
   return taskType(upid).startsWith('ha');
 }
 
-export async function start(cluster: Cluster, vm: VmAddress, { signal }: Task): Promise<void> {
+export async function start(cluster: Cluster, vm: VmAddress, task: Task): Promise<void> {
+  const { signal } = task;
   let isUnderHa = false;
   try {
-    isUnderHa = await request(cluster.api, vm, 'start', {}, signal);
+    isUnderHa = await request(cluster.api, vm, 'start', {}, task);
   } catch (error) {
     if (!says(error, /already running/)) throw error;
   }
@@ -87,7 +93,7 @@ export async function start(cluster: Cluster, vm: VmAddress, { signal }: Task): 
 export async function shutDown(cluster: Cluster, vm: VmAddress, timeoutMs: number, task: Task): Promise<boolean> {
   const timeout = Math.ceil(timeoutMs / 1000);
   try {
-    if (!(await request(cluster.api, vm, 'shutdown', { timeout }, task.signal))) return true;
+    if (!(await request(cluster.api, vm, 'shutdown', { timeout }, task))) return true;
   } catch (error) {
     if (says(error, /quit\/powerdown failed/)) return false;
     throw error;
@@ -103,14 +109,15 @@ export async function shutDown(cluster: Cluster, vm: VmAddress, timeoutMs: numbe
   return true;
 }
 
-export async function powerOff(cluster: Cluster, vm: VmAddress, { signal }: Task): Promise<void> {
+export async function powerOff(cluster: Cluster, vm: VmAddress, task: Task): Promise<void> {
+  const { signal } = task;
   const [{ haState }, canOverrule] = await Promise.all([
     readStatus(cluster.api, vm, signal),
     cluster.isAtLeast(8, 2, signal),
   ]);
   // A shutdown that somebody else began holds the VM's lock until it ends.
   const params = canOverrule && haState === undefined ? { 'overrule-shutdown': true } : {};
-  if (await request(cluster.api, vm, 'stop', params, signal)) await awaitStoppedByHa(cluster, vm, signal);
+  if (await request(cluster.api, vm, 'stop', params, task)) await awaitStoppedByHa(cluster, vm, signal);
 }
 
 /** Until HA has noted the stop, it may start the VM again by itself. */

@@ -2,26 +2,26 @@
 
 import type { Difference } from '../../../guests/change.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
-import { valuesAt } from '../../../guests/vm/spec.ts';
+import { valuesAt } from '../../../guests/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
 import { listInWords, type Path, type Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
-import type { Proposal, Task } from '../../driver.ts';
+import type { Task } from '../../task.ts';
+import type { VmProposal } from '../../vm-driver.ts';
 import type { Cluster, Storage } from '../cluster/cluster.ts';
+import { isGranted } from '../cluster/permissions.ts';
 import { chooseStorage, holdsFiles, NoStorage, storageNamed, volumeSize } from '../cluster/storage.ts';
-import { configById, findVm, type VmConfig, vmPath } from '../cluster/vms.ts';
-import { Properties } from '../properties.ts';
+import { configById, findVm, snapshotNames, type VmConfig } from '../cluster/vms.ts';
 import { ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
-import { path as apiPath } from '../wire/client.ts';
-import { rowOf, rowsOf, textOf } from '../wire/values.ts';
+import { rowsOf, textOf } from '../wire/values.ts';
 import { idInUse, isAllShared } from './create.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
 import { locateContent, missingContent, nodeForNewVm } from './placement.ts';
-import { isGranted, missingPrivileges, type Need, needsOf, rootOnlySettings } from './privileges.ts';
+import { missingPrivileges, type Need, needsOf, rootOnlySettings } from './privileges.ts';
 import { seedSlotIn, storageForSeedIso } from './update/seed.ts';
 
 /** A proposal in its surroundings. Each look-up adds to `problems` and `needs`. */
-interface Inspection extends Proposal {
+interface Context extends VmProposal {
   readonly cluster: Cluster;
   readonly signal: AbortSignal;
   /** The VM as it is, or the source of its cloning. */
@@ -32,19 +32,19 @@ interface Inspection extends Proposal {
   readonly needs: Need[];
 }
 
-export async function inspect(cluster: Cluster, proposal: Proposal, { signal }: Task): Promise<Problem[]> {
-  const { vm, desired, policy, differences } = proposal;
+export async function preflight(cluster: Cluster, proposal: VmProposal, { signal }: Task): Promise<Problem[]> {
+  const { guest: vm, desired, policy, differences } = proposal;
   const { host } = desired.vm;
   const known = [...rootOnlySettings(proposal, cluster.api.user), ...checkWaitFor(proposal)];
   if (vm && differences.length === 0) return known;
   const badHost = host && (await checkHost(cluster, host, signal));
   if (badHost) return [...known, badHost];
 
-  const source = !vm && policy['clone.vm'] ? await findVm(cluster, policy['clone.vm'], signal) : undefined;
+  const source = !vm && policy.source ? await findVm(cluster, policy.source, signal) : undefined;
   const origin = vm ? await configById(cluster, vm.id, signal) : source;
   const first = origin?.node ?? (await nodeForNewVm(cluster, desired, signal));
   const nodes = [first, host || first] as const;
-  const inspection: Inspection = {
+  const context: Context = {
     ...proposal,
     cluster,
     signal,
@@ -55,12 +55,12 @@ export async function inspect(cluster: Cluster, proposal: Proposal, { signal }: 
   };
   const [permissions] = await Promise.all([
     cluster.permissions.lately(signal),
-    checkId(inspection),
-    source && checkClone(inspection, source),
-    checkSeed(inspection),
-    ...differences.map((difference) => checkDifference(inspection, difference)),
+    checkId(context),
+    source && checkClone(context, source),
+    checkSeed(context),
+    ...differences.map((difference) => checkDifference(context, difference)),
   ]);
-  return [...inspection.problems, ...missingPrivileges(inspection.needs, permissions, cluster.api.user, !vm)];
+  return [...context.problems, ...missingPrivileges(context.needs, permissions, cluster.api.user, !vm)];
 }
 
 function quoted(names: readonly string[]): string {
@@ -70,7 +70,7 @@ function quoted(names: readonly string[]): string {
   );
 }
 
-function checkWaitFor({ desired, policy }: Proposal): Problem[] {
+function checkWaitFor({ desired, policy }: VmProposal): Problem[] {
   const nics = Object.values(desired.nics);
   const hasStatic = nics.some((nic) => IP_FAMILIES.some((family) => staticAddress(nic[`${family}.address`])));
   if (desired.vm.agent || !(policy['wait_for.cloud_init'] || (waitsForAddress(policy) && !hasStatic))) return [];
@@ -93,51 +93,43 @@ async function checkHost(cluster: Cluster, host: string, signal: AbortSignal): P
   };
 }
 
-async function checkId({ cluster, vm, desired, problems, signal }: Inspection): Promise<void> {
+async function checkId({ cluster, guest, desired, problems, signal }: Context): Promise<void> {
   const id = desired.vm['proxmox.vm_id'];
-  if (vm || id === 0) return;
+  if (guest || id === 0) return;
   cluster.ids.reserve(id);
-  if (await cluster.ids.isFree(id, signal)) return;
-  // The VM that has the id may be one that this run replaces, so this is no error, and no news if it has our name.
-  const holder = await configById(cluster, String(id), signal).catch(() => undefined);
-  if (holder?.stored.get('name') !== desired.vm.name) problems.push({ ...idInUse(id), warning: true });
+  if (!(await cluster.ids.isFree(id, signal))) problems.push(idInUse(id));
 }
 
 /** Notes the problem if there is no such storage, and the privilege to allocate on it if there is. */
-async function checkStorage(
-  inspection: Inspection,
-  node: string,
-  named: string,
-  path: Path,
-): Promise<Storage | undefined> {
+async function checkStorage(context: Context, node: string, named: string, path: Path): Promise<Storage | undefined> {
   try {
-    const storage = await chooseStorage(inspection.cluster, node, 'images', named, inspection.signal);
-    inspection.needs.push({ attribute: path, on: `/storage/${storage.name}`, privileges: ['Datastore.AllocateSpace'] });
+    const storage = await chooseStorage(context.cluster, node, 'images', named, context.signal);
+    context.needs.push({ attribute: path, on: `/storage/${storage.name}`, privileges: ['Datastore.AllocateSpace'] });
     return storage;
   } catch (error) {
     if (!(error instanceof NoStorage)) throw error;
-    inspection.problems.push({ path, message: error.message });
+    context.problems.push({ path, message: error.message });
     return undefined;
   }
 }
 
-async function checkClone(inspection: Inspection, source: VmConfig): Promise<void> {
-  const { cluster, policy, nodes, problems, needs, signal } = inspection;
+async function checkClone(context: Context, source: VmConfig): Promise<void> {
+  const { cluster, policy, nodes, problems, needs, signal } = context;
   const { 'clone.linked': isLinked, 'clone.snapshot': snapshot, 'clone.storage': storage } = policy;
   const refuse = (key: string, message: string): number => problems.push({ path: ['clone', key], message });
   needs.push({ attribute: ['clone', 'vm'], on: `/vms/${source.id}`, privileges: ['VM.Clone'] });
-  if (snapshot && !(await snapshotsOf(inspection, source)).includes(snapshot)) {
+  if (snapshot && !(await snapshotNames(cluster.api, source, signal)).includes(snapshot)) {
     const message = `VM ${source.id} has no snapshot "${snapshot}". Give the name of one that it has.`;
     problems.push({ path: ['clone', 'snapshot'], message, missing: { kind: 'snapshot', name: snapshot } });
   }
   if (!isLinked) {
-    if (storage || cluster.defaultStorage) await checkStorage(inspection, nodes[1], storage, ['clone', 'storage']);
+    if (storage || cluster.defaultStorage) await checkStorage(context, nodes[1], storage, ['clone', 'storage']);
     return;
   }
   if (storage) refuse('storage', "A linked clone stays on its template's storage. Remove storage, or linked.");
   if (!source.stored.flag('template') && !snapshot) {
     const message = `VM ${source.id} is no template, and only templates have linked clones. Convert it, or remove linked.`;
-    problems.push({ path: ['clone', 'linked'], message, missing: { kind: 'vm', name: policy['clone.vm'] } });
+    problems.push({ path: ['clone', 'linked'], message, missing: { kind: 'guest', name: policy.source } });
   }
   if (nodes[0] !== nodes[1] && !(await isAllShared(cluster, source, signal))) {
     refuse(
@@ -147,13 +139,8 @@ async function checkClone(inspection: Inspection, source: VmConfig): Promise<voi
   }
 }
 
-async function snapshotsOf({ cluster, signal }: Inspection, vm: VmConfig): Promise<string[]> {
-  const snapshots = rowsOf(await cluster.api.get(vmPath(vm, '/snapshot'), {}, signal));
-  return snapshots.map(({ name }) => textOf(name)).filter((name) => name !== 'current');
-}
-
-async function checkSeed(inspection: Inspection): Promise<void> {
-  const { cluster, desired, differences, nodes, signal } = inspection;
+async function checkSeed(context: Context): Promise<void> {
+  const { cluster, desired, differences, nodes, signal } = context;
   const slot = seedSlotIn(desired);
   const cause = differences.find(({ path }) => /^(cloud_init|ignition)$/.test(path[0] ?? ''));
   if (!slot || !cause || !needsSeedIso(desired)) return;
@@ -161,29 +148,27 @@ async function checkSeed(inspection: Inspection): Promise<void> {
     const storage = await storageForSeedIso(cluster, nodes[1], desired.disks[slot]?.storage ?? '', signal);
     // The second is what deleting an ISO takes.
     for (const privilege of ['Datastore.AllocateTemplate', 'Datastore.Allocate']) {
-      inspection.needs.push({ attribute: cause.path, on: `/storage/${storage.name}`, privileges: [privilege] });
+      context.needs.push({ attribute: cause.path, on: `/storage/${storage.name}`, privileges: [privilege] });
     }
   } catch (error) {
     if (!(error instanceof NoStorage)) throw error;
-    inspection.problems.push({ path: cause.path, message: `This travels in an ISO. ${error.message}` });
+    context.problems.push({ path: cause.path, message: `This travels in an ISO. ${error.message}` });
   }
 }
 
-async function checkDifference(inspection: Inspection, difference: Difference): Promise<void> {
+async function checkDifference(context: Context, difference: Difference): Promise<void> {
   const { part, action } = difference;
   const key = action === 'set' ? difference.key : '';
-  if (part === 'disks') return checkDisk(inspection, difference, key);
-  if (part === 'nics' && (action === 'add' || key === 'network')) return checkNetwork(inspection, difference.slot);
+  if (part === 'disks') return checkDisk(context, difference, key);
+  if (part === 'nics' && (action === 'add' || key === 'network')) return checkNetwork(context, difference.slot);
   if ((part === 'pci' || part === 'usb') && (action === 'add' || key === 'mapping'))
-    return checkMapping(inspection, difference);
-  if (part === 'vm' && key === 'host' && inspection.vm) return checkMigration(inspection);
+    return checkMapping(context, difference);
+  if (part === 'vm' && key === 'host' && context.guest) return checkMigration(context);
 }
 
-async function checkDisk(inspection: Inspection, difference: Difference, key: string): Promise<void> {
-  const { cluster, desired, policy, nodes, problems, signal } = inspection;
+async function checkDisk(context: Context, difference: Difference, key: string): Promise<void> {
+  const { cluster, desired, policy, nodes, problems, signal } = context;
   const { slot, action } = difference;
-  if ((action === 'remove' && difference.deletes) || key === 'storage' || key === 'format')
-    await checkSnapshots(inspection, difference);
   const disk = desired.disks[slot];
   if (!disk || action === 'remove') return;
 
@@ -192,8 +177,12 @@ async function checkDisk(inspection: Inspection, difference: Difference, key: st
     let [node, content] = [nodes[1], await locateContent(cluster, nodes[1], disk, signal)];
     if (content === undefined && isCopy)
       [node, content] = [nodes[0], await locateContent(cluster, nodes[0], disk, signal)];
-    if (content === undefined) problems.push(missingContent(slot, disk, nodes[1]));
-    else if (disk.image && content.includes(':iso/')) {
+    if (content === undefined) {
+      // The core reports a source that does not exist at all.
+      const source = disk['copy_of.vm'] ? await findVm(cluster, disk['copy_of.vm'], signal) : undefined;
+      if (!disk['copy_of.vm'] || source?.stored.has(disk['copy_of.slot']))
+        problems.push(missingContent(slot, disk, nodes[1]));
+    } else if (disk.image && content.includes(':iso/')) {
       problems.push({
         path: ['disks', slot, 'image'],
         message: 'Proxmox VE holds this as an ISO. Give it in iso, or upload it with steady_image.',
@@ -206,11 +195,11 @@ async function checkDisk(inspection: Inspection, difference: Difference, key: st
   }
   const allocates =
     disk.kind === 'volume' && !disk.attach && (action === 'add' || ['storage', 'format', 'size'].includes(key));
-  if (!allocates || (!inspection.vm && key === 'size')) return;
+  if (!allocates || (!context.guest && key === 'size')) return;
   const storage = await checkStorage(
-    inspection,
+    context,
     nodes[1],
-    disk.storage || (inspection.vm ? '' : policy['clone.storage']),
+    disk.storage || (context.guest ? '' : policy['clone.storage']),
     ['disks', slot, 'storage'],
   );
   const hasFormats = !storage || holdsFiles(storage) || storage.type === 'lvm';
@@ -222,25 +211,8 @@ async function checkDisk(inspection: Inspection, difference: Difference, key: st
   }
 }
 
-/** Proxmox would unplug the disk first, and find only then that it cannot delete it. */
-async function checkSnapshots(inspection: Inspection, { slot, path }: Difference): Promise<void> {
-  const { cluster, vm, origin, problems, signal } = inspection;
-  if (!vm || !origin?.running.has('parent')) return;
-  const holding: string[] = [];
-  for (const name of await snapshotsOf(inspection, origin)) {
-    const config = rowOf(await cluster.api.get(vmPath(origin, apiPath`/snapshot/${name}/config`), {}, signal));
-    if (Properties.parse(textOf(config[slot]), 'file').text('file') === volumeAt(origin.stored, slot))
-      holding.push(name);
-  }
-  if (holding.length === 0) return;
-  problems.push({
-    path,
-    message: `Proxmox VE cannot delete or move a disk that is part of a snapshot. Delete ${listInWords(holding)} first.`,
-  });
-}
-
 async function checkNetwork(
-  { cluster, desired, nodes, problems, needs, signal }: Inspection,
+  { cluster, desired, nodes, problems, needs, signal }: Context,
   slot: string,
 ): Promise<void> {
   const { network: name = '', vlan = 0 } = desired.nics[slot] ?? {};
@@ -262,7 +234,7 @@ async function checkNetwork(
   }
 }
 
-async function checkMapping({ cluster, desired, problems, signal }: Inspection, difference: Difference): Promise<void> {
+async function checkMapping({ cluster, desired, problems, signal }: Context, difference: Difference): Promise<void> {
   const { part, slot } = difference;
   const name = valuesAt(desired, difference)?.mapping;
   if (!name) return;
@@ -276,8 +248,8 @@ async function checkMapping({ cluster, desired, problems, signal }: Inspection, 
 }
 
 /** What ties a VM to its node. */
-async function checkMigration(inspection: Inspection): Promise<void> {
-  const { cluster, desired, differences, origin, nodes, problems, signal } = inspection;
+async function checkMigration(context: Context): Promise<void> {
+  const { cluster, desired, differences, origin, nodes, problems, signal } = context;
   for (const [slot, disk] of Object.entries(desired.disks)) {
     const volume = origin ? volumeAt(origin.stored, slot) : '';
     const changes = differences.some(({ path }) => [`disks.${slot}`, `disks.${slot}.iso`].includes(path.join('.')));

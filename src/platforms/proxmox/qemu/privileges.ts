@@ -2,10 +2,11 @@
 
 import type { Difference } from '../../../guests/change.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
-import { valuesAt } from '../../../guests/vm/spec.ts';
+import { valuesAt } from '../../../guests/spec.ts';
 import type { Path, Problem } from '../../../schema/problem.ts';
-import type { Proposal } from '../../driver.ts';
-import { flagOf, type Row, rowOf } from '../wire/values.ts';
+import type { VmProposal } from '../../vm-driver.ts';
+import { isGranted } from '../cluster/permissions.ts';
+import type { Row } from '../wire/values.ts';
 
 export interface Need {
   readonly attribute: Path;
@@ -37,7 +38,7 @@ const PRIVILEGES: readonly (readonly [RegExp, ...string[]])[] = [
   [/^power$/, 'VM.PowerMgmt'],
 ];
 
-function privilegesFor(difference: Difference, { desired, vm }: Proposal): (readonly string[])[] {
+function privilegesFor(difference: Difference, { desired, guest: vm }: VmProposal): (readonly string[])[] {
   const attribute = difference.path.join('.');
   if (attribute === 'host') return vm ? [['VM.Migrate']] : [];
   if (difference.part !== 'disks')
@@ -49,8 +50,8 @@ function privilegesFor(difference: Difference, { desired, vm }: Proposal): (read
 }
 
 /** What is needed on the VM itself, and on the cluster as a whole. */
-export function needsOf(proposal: Proposal): Need[] {
-  const { vm, differences, desired, policy } = proposal;
+export function needsOf(proposal: VmProposal): Need[] {
+  const { guest: vm, differences, desired, policy } = proposal;
   const on = `/vms/${vm?.id ?? (desired.vm['proxmox.vm_id'] || '*')}`;
   const needs = differences.flatMap((difference): Need[] => {
     const attribute = difference.path;
@@ -78,17 +79,6 @@ export function needsOf(proposal: Proposal): Need[] {
   return needs;
 }
 
-/** `permissions` has the paths with entries of their own. Any other inherits from the nearest of those above it. */
-export function isGranted(permissions: Row, on: string, privilege: string): boolean {
-  for (let at = on; ; at = at.replace(/\/[^/]*$/, '') || '/') {
-    if (Object.hasOwn(permissions, at)) {
-      const inherits = rowOf(permissions[at])[privilege];
-      return at === on ? inherits !== undefined : flagOf(inherits);
-    }
-    if (at === '/') return false;
-  }
-}
-
 export function missingPrivileges(needs: readonly Need[], permissions: Row, user: string, isNew: boolean): Problem[] {
   // A new VM also gets the rights of its pool, which may not be known yet.
   const pools = isNew ? Object.keys(permissions).filter((at) => at.startsWith('/pool/')) : [];
@@ -104,7 +94,7 @@ export function missingPrivileges(needs: readonly Need[], permissions: Row, user
   return [...problems.values()];
 }
 
-export function rootOnlySettings({ differences, desired }: Proposal, user: string): Problem[] {
+export function rootOnlySettings({ differences, desired }: VmProposal, user: string): Problem[] {
   if (user === 'root@pam') return [];
   return differences.flatMap((difference) => {
     const { part, slot, path } = difference;

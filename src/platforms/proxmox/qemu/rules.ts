@@ -1,9 +1,11 @@
 import type { Difference } from '../../../guests/change.ts';
-import type { Spec } from '../../../guests/vm/spec.ts';
+import type { Sighting } from '../../../guests/rules.ts';
+import { vmKind } from '../../../guests/vm/kind.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
-import { namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
+import { formatOf, namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
 import type { ProxmoxFacts } from './facts.ts';
 import { isPluggableSize, pluggableSizes } from './fields/compute.ts';
 import { diskRules, seedSlot } from './fields/disks.ts';
@@ -15,6 +17,7 @@ import { vmRules } from './fields/vm.ts';
 
 export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   platform: 'proxmox',
+  kind: vmKind,
   vm: vmRules,
   devices: {
     disks: diskRules,
@@ -26,24 +29,52 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   },
   seedSlot,
   namesVolume,
-  // Moves, migrations and conversion to a template rename a volume. A disk that was only swapped for another stays
-  // behind as unused, beside its replacement; after a move, what stays behind is on another storage.
-  succeedsVolume: (recorded, volume, facts) =>
-    ownerOf(recorded) === ownerOf(volume) &&
-    (!facts.unusedVolumes?.includes(recorded) || storageOf(recorded) !== storageOf(volume)),
-  check: ({ differences, desired, stored }) => [
+  succeedsVolume,
+  renamesVolumes: (difference) => difference.action === 'set' && difference.key === 'template',
+  check: ({ differences, desired, stored, facts }) => [
     ...checkMemoryHotplug(differences, desired),
-    ...(stored?.vm.template ? differences.flatMap(checkTemplateChange) : []),
+    ...(stored?.vm.template ? differences.flatMap(checkTemplateChange) : checkConversion(desired, facts)),
     ...checkSnippets(differences, desired),
   ],
 };
+
+/**
+ * Moves, migrations and conversion to a template rename a volume, and keep its drive's stamp. A disk that was only
+ * swapped for another stays behind as unused, beside its replacement; after a move, what stays is on another storage.
+ */
+function succeedsVolume(last: Sighting<ProxmoxFacts>, now: Sighting<ProxmoxFacts>, slot: string): boolean {
+  const wasStamped = last.facts.stamped?.includes(slot) ?? last.mark.stamp === 'yes';
+  const isSwapped =
+    now.facts.unusedVolumes?.includes(last.id) &&
+    storageOf(last.id) === storageOf(now.id) &&
+    formatOf(last.id) === formatOf(now.id);
+  const owners = [ownerOf(last.id), ownerOf(now.id)];
+  return (
+    (owners[0] === owners[1] || owners.includes('')) &&
+    !isSwapped &&
+    !now.facts.borrowed?.includes(slot) &&
+    wasStamped === (now.facts.stamped?.includes(slot) ?? false)
+  );
+}
+
+/** Proxmox renames every disk of a new template and makes it read-only, whoever owns it. */
+function checkConversion(desired: VmSpec, facts: ProxmoxFacts | undefined): Problem[] {
+  if (!desired.vm.template) return [];
+  const slots = Object.keys(desired.disks).filter(
+    (slot) => desired.disks[slot]?.attach || facts?.borrowed?.includes(slot),
+  );
+  return slots.map((slot) => ({
+    path: ['template'],
+    message: `Proxmox VE would rename the attached disk in disks.${slot} and make it read-only. Detach it first, or use copy_of or image.`,
+  }));
+}
 
 function touches(differences: readonly Difference[], ...attributes: string[]): boolean {
   return differences.some(({ path }) => attributes.includes(path[0] ?? ''));
 }
 
 /** Proxmox would round such a size on a running VM, and refuse to start a stopped one. */
-function checkMemoryHotplug(differences: readonly Difference[], desired: Spec): Problem[] {
+function checkMemoryHotplug(differences: readonly Difference[], desired: VmSpec): Problem[] {
   const { memory, max_memory: ceiling } = desired.vm;
   if (ceiling <= memory || !touches(differences, 'memory', 'max_memory')) return [];
   const numa = Object.keys(desired['proxmox.config']).find((key) => /^numa\d+$/.test(key));
@@ -73,7 +104,7 @@ function checkTemplateChange(difference: Difference): Problem[] {
 }
 
 /** `cicustom` makes Proxmox ignore its own cloud-init keys, without a word. */
-function checkSnippets(differences: readonly Difference[], desired: Spec): Problem[] {
+function checkSnippets(differences: readonly Difference[], desired: VmSpec): Problem[] {
   const snippets = desired['proxmox.config'].cicustom?.value ?? '';
   const overrides = (kind: string, pattern: RegExp): Difference | undefined =>
     snippets.includes(`${kind}=`) ? differences.find(({ path }) => pattern.test(path.join('.'))) : undefined;

@@ -6,7 +6,8 @@ import type { Properties } from '../properties.ts';
 
 export const DISK_KEY = /^(scsi|virtio|sata|ide)\d+$/;
 export const UNUSED_KEY = /^unused\d+$/;
-export const FIRMWARE_KEY = /^(efidisk|tpmstate)\d+$/;
+/** Any key that holds a volume. */
+export const DRIVE_KEY = /^(scsi|virtio|sata|ide|unused|efidisk|tpmstate)\d+$/;
 
 /** Nothing that would end a property, and so start another. */
 export const SAFE_IN_PROPERTY = /^[^,=]*$/;
@@ -19,8 +20,7 @@ export function volumeAt(config: Properties, key: string): string {
 
 /** Every volume that the configuration refers to, by key. */
 export function volumesIn(config: Properties): [key: string, volume: string][] {
-  const keys = [DISK_KEY, UNUSED_KEY, FIRMWARE_KEY].flatMap((pattern) => config.keys(pattern));
-  return keys.map((key) => [key, volumeAt(config, key)]);
+  return config.keys(DRIVE_KEY).map((key) => [key, volumeAt(config, key)]);
 }
 
 /** Empty for what is no volume: a host's path, `none`, a bare file name. */
@@ -32,15 +32,24 @@ export function fileNameOf(volume: string): string {
   return volume.replace(/^.*[:/]/, '');
 }
 
-/** The VMID whose destruction takes the volume with it. A linked clone's id names its base first. */
-export function ownerOf(volume: string): string {
-  if (storageOf(volume) === '' || /^[^:]+:(iso|import)\//.test(volume)) return '';
-  return (/[:/](\d+)\/[^/]+$/.exec(volume) ?? /[:/](?:vm|base)-(\d+)-[^/]+$/.exec(volume))?.[1] ?? '';
+/** Whether it is an ISO or an image to import, which no guest owns. */
+export function isFile(volume: string): boolean {
+  return /^[^:]+:(iso|import)\//.test(volume);
 }
 
-/** Kubernetes drivers name their volumes after the claim. */
-export function isBorrowed(volume: string, vmId: string): boolean {
-  return ownerOf(volume) !== vmId || /^vm-\d+-pvc-/.test(fileNameOf(volume));
+/**
+ * The VMID whose destruction takes the volume with it, as far as the name tells. A linked clone's id names its base
+ * first, and LINSTOR puts the VMID last.
+ */
+export function ownerOf(volume: string): string {
+  if (storageOf(volume) === '' || isFile(volume)) return '';
+  const patterns = [/[:/](\d+)\/[^/]+$/, /[:/](?:vm|base)-(\d+)-[^/]+$/, /:pm-[0-9a-f]{8}_(\d+)$/];
+  return patterns.map((pattern) => pattern.exec(volume)?.[1]).find(Boolean) ?? '';
+}
+
+/** The volume beneath a linked clone's. On LVM-thin there is none: such a clone stands on its own. */
+export function baseOf(volume: string): string | undefined {
+  return /^([^:]+:(?:\d+\/)?base(?:vol)?-[^/]+)\/./.exec(volume)?.[1];
 }
 
 export function formatOf(volume: string): 'raw' | 'qcow2' | 'vmdk' {

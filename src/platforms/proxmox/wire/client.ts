@@ -2,11 +2,11 @@
 
 import { setMaxListeners } from 'node:events';
 import { HttpsClient, type HttpsReply, type HttpsRequest, type StreamedBody } from '../../shared/https.ts';
+import { retry, unlessAborted } from '../../shared/waiting.ts';
 import { ApiError, adviceFor, hasStatus, isUnreachable, neverArrived } from './errors.ts';
 import { type Headers, Login } from './login.ts';
 import type { Connection } from './settings.ts';
 import { type Row, rowOf, textOf } from './values.ts';
-import { backOff, unlessAborted } from './waiting.ts';
 
 const ATTEMPTS = 5;
 
@@ -29,8 +29,6 @@ export function path(literals: TemplateStringsArray, ...parts: readonly string[]
 export class Api {
   /** Counts up as each write starts and ends, so that a shared reading can tell that it may be out of date. */
   writes = 0;
-  /** How many writes are under way. */
-  writing = 0;
   /** The tasks that this process has waited for. */
   readonly knownTasks = new Set<string>();
   readonly user: string;
@@ -105,15 +103,8 @@ export class Api {
   }
 }
 
-async function retrying<T>(when: (error: unknown) => boolean, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await work();
-    } catch (error) {
-      if (!when(error) || attempt === ATTEMPTS) throw error;
-      await backOff(attempt - 1, signal);
-    }
-  }
+function retrying<T>(isPassing: (error: unknown) => boolean, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  return retry(work, { signal, when: (error, attempt) => isPassing(error) && attempt < ATTEMPTS });
 }
 
 function encode({ method, params = {}, upload }: Request): {

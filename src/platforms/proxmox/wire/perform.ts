@@ -4,11 +4,12 @@
 // reply was lost is looked for first, and sent again only if there is no trace of it. That is safe even if the first
 // is still queued, because every write given to `perform` is idempotent or guarded by a digest, an id or a name.
 
-import { withGrace } from '../../shared/grace.ts';
+import { messageOf } from '../../../schema/problem.ts';
+import { pause, retry, withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
 import type { Api, Request } from './client.ts';
-import { type ApiError, isLocked, mayHaveRun, says } from './errors.ts';
+import { isLocked, mayHaveRun, says } from './errors.ts';
 import { awaitTask, findTask, isTaskId, type TaskKind } from './tasks.ts';
-import { backOff, pause } from './waiting.ts';
 
 const MOST_LOST_REPLIES = 4;
 const TIME_TO_SHOW_MS = 1000;
@@ -25,49 +26,45 @@ export interface Write extends Request {
 }
 
 /** Returns the reply, which for a task is its id. Undefined where the write went through but its reply was lost. */
-export async function perform(api: Api, write: Write, signal: AbortSignal): Promise<unknown> {
-  const history = { lostReplies: 0 };
-  for (let attempt = 0; ; attempt++) {
+export function perform(api: Api, write: Write, { signal, warn }: Task): Promise<unknown> {
+  let lostReplies = 0;
+
+  const deliver = (late: AbortSignal): Promise<unknown> => {
+    const since = api.serverTime();
+    let traceless: unknown;
+    const send = async (): Promise<unknown> => {
+      try {
+        // An upload that is cut short leaves nothing behind, so it needs no grace.
+        return await api.send(write, write.upload ? signal : late);
+      } catch (error) {
+        if (!mayHaveRun(error)) throw error;
+        await pause(TIME_TO_SHOW_MS * ++lostReplies, late);
+        const upid = write.task && (await findTask(api, write.task, since, late));
+        if (upid || (await write.tookEffect?.(late))) return upid;
+        traceless = error;
+        throw error;
+      }
+    };
+    return retry(send, { signal, firstMs: 0, when: (error) => error === traceless && lostReplies < MOST_LOST_REPLIES });
+  };
+
+  const attempt = async (): Promise<unknown> => {
     signal.throwIfAborted();
     api.writes++;
-    api.writing++;
     try {
       return await withGrace(signal, async (late) => {
-        const reply = await deliver(api, write, history, signal, late);
-        if (isTaskId(reply)) await awaitTask(api, reply, late, write.cancellable ? signal : undefined);
+        const reply = await deliver(late);
+        const cancel = write.cancellable ? signal : undefined;
+        for (const warning of isTaskId(reply) ? await awaitTask(api, reply, late, cancel) : []) warn(warning);
         return reply;
       });
     } catch (error) {
-      if (history.lostReplies > 0 && write.doneIf && says(error, write.doneIf)) return undefined;
-      if (!isLocked(error)) throw error;
-      api.log(`Waiting for a lock: ${(error as ApiError).message}`);
-      await backOff(attempt, signal).catch(() => Promise.reject(error));
+      if (lostReplies > 0 && write.doneIf && says(error, write.doneIf)) return undefined;
+      if (isLocked(error)) api.log(`Waiting for a lock: ${messageOf(error)}`);
+      throw error;
     } finally {
       api.writes++;
-      api.writing--;
     }
-  }
-}
-
-async function deliver(
-  api: Api,
-  write: Write,
-  history: { lostReplies: number },
-  signal: AbortSignal,
-  late: AbortSignal,
-): Promise<unknown> {
-  const since = api.serverTime();
-  for (;;) {
-    try {
-      // An upload that is cut short leaves nothing behind, so it needs no grace.
-      return await api.send(write, write.upload ? signal : late);
-    } catch (error) {
-      if (!mayHaveRun(error)) throw error;
-      history.lostReplies++;
-      await pause(TIME_TO_SHOW_MS * history.lostReplies, late);
-      const upid = write.task && (await findTask(api, write.task, since, late));
-      if (upid || (await write.tookEffect?.(late))) return upid;
-      if (history.lostReplies >= MOST_LOST_REPLIES || signal.aborted) throw error;
-    }
-  }
+  };
+  return retry(attempt, { signal, when: isLocked });
 }

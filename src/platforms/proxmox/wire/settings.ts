@@ -2,7 +2,7 @@
 
 import { Refusal } from '../../../schema/problem.ts';
 import type { ConnectionSettings } from '../../../schema/provider-fields.ts';
-import type { DriverHost } from '../../driver.ts';
+import type { Environment } from '../../driver.ts';
 import { checkTrust, type Trust } from '../../shared/trust.ts';
 
 export type Credentials =
@@ -21,7 +21,7 @@ export interface Connection {
 type Settings = ConnectionSettings<'proxmox'>;
 type Variables = (bpgName: string, telmateName?: string) => string | undefined;
 
-export function resolveConnection(settings: Settings, env: DriverHost['env']): Connection {
+export function resolveConnection(settings: Settings, env: Environment['env']): Connection {
   const variable: Variables = (name, telmateName = '') =>
     env[`PROXMOX_VE_${name}`] || env[`PM_VE_${name}`] || env[telmateName] || undefined;
   return {
@@ -55,7 +55,7 @@ function resolveTrust(settings: Settings, variable: Variables): Trust {
 }
 
 /** A way of logging in that the block names wins over any that the environment offers. */
-function resolveCredentials(settings: Settings, variable: Variables, env: DriverHost['env']): Credentials {
+function resolveCredentials(settings: Settings, variable: Variables, env: Environment['env']): Credentials {
   if (settings.api_token) return parseToken(settings.api_token);
   if (!settings.username && !settings.password) {
     const halves = env.PM_API_TOKEN_ID && env.PM_API_TOKEN_SECRET && [env.PM_API_TOKEN_ID, env.PM_API_TOKEN_SECRET];

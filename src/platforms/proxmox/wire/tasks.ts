@@ -1,9 +1,9 @@
 // A task's id reads UPID:node:pid:pstart:starttime:type:id:user:
 
-import { type Api, path } from './client.ts';
+import { poll } from '../../shared/waiting.ts';
+import { type Api, type Params, path } from './client.ts';
 import { ApiError, adviceFor, isUnreachable } from './errors.ts';
 import { numberOf, rowOf, rowsOf, textOf } from './values.ts';
-import { poll } from './waiting.ts';
 
 export interface TaskKind {
   readonly node: string;
@@ -29,19 +29,26 @@ export function isTaskOf({ user }: Api, upid: string): boolean {
   return upid.endsWith(`:${user}:`);
 }
 
+export function taskNode(upid: string): string {
+  return upid.split(':')[1] ?? '';
+}
+
 function taskPath(upid: string): string {
-  return path`/nodes/${upid.split(':')[1] ?? ''}/tasks/${upid}`;
+  return path`/nodes/${taskNode(upid)}/tasks/${upid}`;
 }
 
 export async function isRunning(api: Api, upid: string, signal: AbortSignal): Promise<boolean> {
   return rowOf(await api.get(`${taskPath(upid)}/status`, {}, signal)).status === 'running';
 }
 
-/** Throws if the task fails. Once `cancel` fires the task is told to stop, and its end is still awaited. */
-export async function awaitTask(api: Api, upid: string, signal: AbortSignal, cancel?: AbortSignal): Promise<void> {
+/**
+ * Returns the task's warnings, and throws if it fails. Once `cancel` fires the task is told to stop, and its end is
+ * still awaited.
+ */
+export async function awaitTask(api: Api, upid: string, signal: AbortSignal, cancel?: AbortSignal): Promise<string[]> {
   api.knownTasks.add(upid);
   let cancelled = false;
-  const outcome = await poll(signal, async () => {
+  const ask = async (): Promise<string | undefined> => {
     try {
       const task = rowOf(await api.get(`${taskPath(upid)}/status`, {}, signal));
       if (task.status === 'stopped') return textOf(task.exitstatus);
@@ -54,20 +61,51 @@ export async function awaitTask(api: Api, upid: string, signal: AbortSignal, can
       if (!isUnreachable(error)) throw error;
     }
     return undefined;
-  }).catch((error) => {
+  };
+  const outcome = await poll(ask, { signal }).catch((error) => {
     throw signal.aborted ? new Error(`The task ${upid} was still running.`, { cause: error }) : error;
   });
-  if (outcome === 'OK' || /^WARNINGS: \d+$/.test(outcome)) return;
+  const logged = async (pattern: RegExp): Promise<string[]> =>
+    (await readLog(api, upid, signal).catch(() => [])).filter((line) => pattern.test(line)).slice(0, 5);
+  if (outcome === 'OK') return [];
+  if (isSuccess(outcome)) {
+    const lines = (await logged(/^WARN/)).map((line) => line.replace(/^WARN\w*: /, ''));
+    return [`Proxmox VE warns: ${lines.join('; ').replace(/\.$/, '') || 'see the log'} (task ${upid}).`];
+  }
   if (cancelled) throw cancel?.reason;
-  const causes = /migration (aborted|problems)|check log/.test(outcome) ? await loggedErrors(api, upid, signal) : [];
+  const causes = /migration (aborted|problems)|check log/.test(outcome) ? await logged(/^(ERROR|WARN)|can't/) : [];
   const detail = [outcome.trim(), ...causes].join('; ');
   throw new ApiError(0, detail, `task ${upid}`, adviceFor(0, detail));
 }
 
-async function loggedErrors(api: Api, upid: string, signal: AbortSignal): Promise<string[]> {
-  const log = await api.get(`${taskPath(upid)}/log`, { limit: 5000 }, signal).catch(() => []);
-  const lines = rowsOf(log).map((line) => textOf(line.t).replace(/^[\d-]+ [\d:]+ /, ''));
-  return lines.filter((line) => /^(ERROR|WARN)|can't/.test(line)).slice(0, 5);
+function isSuccess(outcome: string): boolean {
+  return /^(OK|WARNINGS: \d+)$/.test(outcome);
+}
+
+export async function readLog(api: Api, upid: string, signal: AbortSignal): Promise<string[]> {
+  const log = await api.get(`${taskPath(upid)}/log`, { limit: 5000 }, signal);
+  return rowsOf(log).map((line) => textOf(line.t).replace(/^[\d-]+ [\d:]+ /, ''));
+}
+
+export interface PastTask {
+  readonly upid: string;
+  readonly began: number;
+  /** 0 while it runs. */
+  readonly ended: number;
+}
+
+/** Those that run or succeeded, oldest first. Without Sys.Audit on the node, only our own user's. */
+export async function listTasks(api: Api, node: string, filter: Params, signal: AbortSignal): Promise<PastTask[]> {
+  const rows = rowsOf(await api.get(path`/nodes/${node}/tasks`, { source: 'all', limit: 1000, ...filter }, signal));
+  return rows
+    .filter(({ endtime, status }) => !endtime || isSuccess(textOf(status)))
+    .map((row) => ({ upid: textOf(row.upid), began: numberOf(row.starttime), ended: numberOf(row.endtime) }))
+    .sort(byBeginning);
+}
+
+/** Within one second, the process ids tell. */
+export function byBeginning(a: PastTask, b: PastTask): number {
+  return a.began - b.began || (a.upid < b.upid ? -1 : 1);
 }
 
 /** The task that a request of ours started, where its reply was lost. */

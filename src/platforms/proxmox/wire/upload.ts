@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { Task } from '../../task.ts';
 import { type Api, path } from './client.ts';
 import { perform } from './perform.ts';
 
@@ -12,8 +13,8 @@ export interface Upload {
   open(): AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 }
 
-/** Proxmox parses the form by hand: it needs the length ahead, `content` first and the file last. */
-export async function upload(api: Api, file: Upload, signal: AbortSignal): Promise<void> {
+/** Proxmox parses the form by hand: it needs the length ahead, `content` first and the file last. Returns as `perform`. */
+export async function upload(api: Api, file: Upload, task: Task): Promise<unknown> {
   const boundary = `steady-${randomUUID()}`;
   const part = (name: string): string => `--${boundary}\r\nContent-Disposition: form-data; name="${name}"`;
   const head = Buffer.from(
@@ -26,7 +27,7 @@ export async function upload(api: Api, file: Upload, signal: AbortSignal): Promi
     yield* file.open();
     yield tail;
   }
-  await perform(
+  return perform(
     api,
     {
       method: 'POST',
@@ -36,6 +37,6 @@ export async function upload(api: Api, file: Upload, signal: AbortSignal): Promi
         body: { chunks: chunks(), length: head.length + file.length + tail.length },
       }),
     },
-    signal,
+    task,
   );
 }

@@ -1,6 +1,7 @@
 // Proxmox boots only from the devices that `boot` lists, so the automatic order has to be written out too.
 
-import type { BySlot, Disk } from '../../../../guests/vm/spec.ts';
+import type { BySlot } from '../../../../guests/spec.ts';
+import type { Disk } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
 import { compareSlots, DISK_BUSES, type DiskBus, parseSlot } from '../../../../schema/slots.ts';
 import type { Properties } from '../../properties.ts';

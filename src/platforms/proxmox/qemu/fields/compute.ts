@@ -1,8 +1,8 @@
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { formatSize, MiB, TiB } from '../../../../schema/units.ts';
 import type { Properties } from '../../properties.ts';
 import { listOf } from '../../wire/values.ts';
-import { canPlug, type ProxmoxFacts, type VmRules } from '../facts.ts';
+import { canPlug, type ProxmoxFacts, type VmFieldRules } from '../facts.ts';
 import { COMPUTE_FEATURES, hotplugOf, setHotplug, switchHotplug } from './hotplug.ts';
 
 // With memory hot-plug Proxmox takes no ceiling: it allows what the host's CPU can address, up to this.
@@ -21,12 +21,12 @@ function cpusOf(config: Properties): number {
   return config.number('vcpus', cpuSlotsOf(config));
 }
 
-function cpuSlotsIn({ vm }: Spec): number {
+function cpuSlotsIn({ vm }: VmSpec): number {
   return Math.max(vm.cpus, vm.max_cpus);
 }
 
 /** Each of the three counts depends on the others, so all are written together. */
-function writeCpus(config: Properties, desired: Spec): void {
+function writeCpus(config: Properties, desired: VmSpec): void {
   const { cpus, cpu_sockets: sockets } = desired.vm;
   const slots = cpuSlotsIn(desired);
   const before = config.inEffect ?? config;
@@ -51,7 +51,7 @@ export function isPluggableSize(bytes: number): boolean {
   return pluggableSizes(bytes).above === bytes;
 }
 
-function growsLive(facts: ProxmoxFacts, running: Spec, { vm }: Spec): boolean {
+function growsLive(facts: ProxmoxFacts, running: VmSpec, { vm }: VmSpec): boolean {
   return canPlug(facts, 'memory') && vm.memory > running.vm.memory && isPluggableSize(vm.memory);
 }
 
@@ -154,4 +154,4 @@ export const computeRules = {
         !COMPUTE_FEATURES.some((each) => canPlug(facts, each)) && vm.max_cpus <= vm.cpus && vm.max_memory <= vm.memory,
     },
   },
-} satisfies Partial<VmRules>;
+} satisfies Partial<VmFieldRules>;

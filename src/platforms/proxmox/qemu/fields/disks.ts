@@ -1,5 +1,5 @@
-import type { DeviceRules, Situation } from '../../../../guests/rules.ts';
-import type { Disk, Spec } from '../../../../guests/vm/spec.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
@@ -31,7 +31,7 @@ function isOn(slot: string, ...buses: string[]): boolean {
   return buses.includes(parseSlot(slot).bus);
 }
 
-function canHotplug({ slot, facts, desired }: Situation<ProxmoxFacts>): boolean {
+function canHotplug({ slot, facts, desired }: VmSituation<ProxmoxFacts>): boolean {
   return isOn(slot, 'scsi', 'virtio') && canPlug(facts, 'disk') && desired.vm['proxmox.hotplug'].includes('disk');
 }
 
@@ -179,14 +179,14 @@ export const diskRules = {
     when: 'on `scsi` and `virtio`, unless the VM boots from it',
     live: (situation) => canHotplug(situation) && !situation.facts.bootDrives?.includes(situation.slot),
   },
-  checkSlot(slot: string, desired: Spec): string | undefined {
+  checkSlot(slot: string, desired: VmSpec): string | undefined {
     const { kind = 'volume', image = '', attach = '' } = desired.disks[slot] ?? {};
     if (isOn(slot, 'nvme')) return 'Proxmox VE has no NVMe controller. Use a scsi or virtio slot.';
     if (isOn(slot, 'virtio') && ['cdrom', 'seed'].includes(kind))
       return 'A virtio slot cannot be a CD drive. Use ide2.';
     return checkSlotCount(slot, SLOT_COUNTS) ?? checkReference(image + attach);
   },
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;
 
 /** Cloud kernels lack the SATA driver that `ide` needs on q35, so a guest that has a SCSI disk gets its seed there. */
 export function seedSlot(taken: readonly string[]): string | undefined {

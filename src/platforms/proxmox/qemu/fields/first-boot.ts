@@ -1,13 +1,13 @@
 // Proxmox's own cloud-init drive serves where it can. What it cannot carry travels in an ISO of Steady's making, and
 // the native keys are then written all the same, as the readable record of what that ISO holds.
 
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { listOf } from '../../wire/values.ts';
-import type { VmRules, VmSource } from '../facts.ts';
+import type { VmFieldRules, VmSource } from '../facts.ts';
 
-export function needsSeedIso({ vm }: Spec): boolean {
+export function needsSeedIso({ vm }: VmSpec): boolean {
   const raw = [vm['cloud_init.user_data'], vm['cloud_init.vendor_data'], vm['cloud_init.network_config'], vm.ignition];
   return raw.some(Boolean) || !['', vm.name].includes(vm['cloud_init.hostname']);
 }
@@ -87,4 +87,4 @@ export const firstBootRules = {
   'cloud_init.vendor_data': onlyInIso,
   'cloud_init.network_config': onlyInIso,
   ignition: onlyInIso,
-} satisfies Partial<VmRules>;
+} satisfies Partial<VmFieldRules>;

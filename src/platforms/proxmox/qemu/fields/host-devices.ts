@@ -1,6 +1,6 @@
 // Serial ports, and PCI and USB devices of the host.
 
-import type { DeviceRules, Situation } from '../../../../guests/rules.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
 import type { Properties } from '../../properties.ts';
 import { canPlug, type ProxmoxFacts } from '../facts.ts';
@@ -42,7 +42,7 @@ export const serialRules = {
   add: 'restart',
   remove: 'restart',
   checkSlot: (slot: string) => checkSlotCount(slot, { serial: 4 }),
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;
 
 export const pciFields = {
   address: { ...host((text) => text.replace(/^(?=..:)/, '0000:')), impact: 'restart' },
@@ -64,11 +64,11 @@ export const pciRules = {
   add: 'restart',
   remove: 'restart',
   checkSlot: (slot: string) => checkSlotCount(slot, { pci: 16 }),
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;
 
 const usbPlugged = {
   when: 'for Linux, or Windows 8 and later',
-  live: ({ facts, desired }: Situation<ProxmoxFacts>) =>
+  live: ({ facts, desired }: VmSituation<ProxmoxFacts>) =>
     canPlug(facts, 'usb') && desired.vm['proxmox.hotplug'].includes('usb'),
 };
 
@@ -83,4 +83,4 @@ export const usbRules = {
   add: usbPlugged,
   remove: usbPlugged,
   checkSlot: (slot: string) => checkSlotCount(slot, { usb: 14 }),
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;

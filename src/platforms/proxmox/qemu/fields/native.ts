@@ -1,6 +1,6 @@
 // `proxmox.config`: the keys that no attribute stands for.
 
-import type { DeviceRules, Situation } from '../../../../guests/rules.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
 import { equal } from '../../../../schema/field.ts';
 import type { Path } from '../../../../schema/problem.ts';
 import type { FieldRules } from '../../../shared/field-rules.ts';
@@ -98,7 +98,7 @@ export function setNativeKey({ key, config }: NativeKey, value: string | undefin
 
 const impact = {
   when: 'for `cpulimit`, `cpuunits`, `shares`, `tablet`, `hookscript`, `vmstatestorage` and the `migrate_` and `ci` keys',
-  live: ({ slot, running, desired }: Situation<ProxmoxFacts>) =>
+  live: ({ slot, running, desired }: VmSituation<ProxmoxFacts>) =>
     ALWAYS_LIVE.test(slot) ||
     (slot === 'tablet' && [running, desired].every(({ vm }) => vm['proxmox.hotplug'].includes('usb'))),
 };
@@ -130,4 +130,4 @@ export const nativeRules = {
     if (attribute) return `Steady manages this key. Set ${attribute} instead.`;
     return NOT_SETTINGS.test(key) ? 'Proxmox VE keeps this key for itself. Remove it.' : undefined;
   },
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;

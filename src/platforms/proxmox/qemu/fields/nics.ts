@@ -1,4 +1,4 @@
-import type { DeviceRules, Situation } from '../../../../guests/rules.ts';
+import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
 import type { Properties } from '../../properties.ts';
@@ -20,7 +20,7 @@ export function addressKeyOf(slot: string): string {
 
 const plugged = {
   when: 'with `network` in `proxmox.hotplug`',
-  live: ({ facts, desired }: Situation<ProxmoxFacts>) =>
+  live: ({ facts, desired }: VmSituation<ProxmoxFacts>) =>
     canPlug(facts, 'network') && desired.vm['proxmox.hotplug'].includes('network'),
 };
 
@@ -103,4 +103,4 @@ export const nicRules = {
   add: plugged,
   remove: plugged,
   checkSlot: (slot: string) => checkSlotCount(slot, { net: 32 }),
-} satisfies DeviceRules<ProxmoxFacts>;
+} satisfies VmDeviceRules<ProxmoxFacts>;

@@ -1,8 +1,8 @@
-import { placesIn, type Spec } from '../../../../guests/vm/spec.ts';
+import { type VmSpec, vmLayout } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
 import { Properties } from '../../properties.ts';
 import { listOf } from '../../wire/values.ts';
-import type { VmRules } from '../facts.ts';
+import type { VmFieldRules } from '../facts.ts';
 import { descriptionIn, LONGEST_DESCRIPTION, setDescription } from '../unfinished.ts';
 import { automaticOrder, bootOrderOf } from './boot-order.ts';
 import { computeRules } from './compute.ts';
@@ -42,7 +42,7 @@ function wholeKey(key: string, bareKey: string, fallback?: string) {
 
 const machine = wholeKey('machine', 'type', 'pc');
 
-function hasHostDevices(spec: Spec): boolean {
+function hasHostDevices(spec: VmSpec): boolean {
   return Object.keys({ ...spec.pci, ...spec.usb }).length > 0;
 }
 
@@ -120,15 +120,22 @@ export const vmRules = {
   firmware: {
     read: ({ config }) => (config.get('bios') === 'ovmf' ? 'efi' : 'bios'),
     write: (config, firmware) => config.put('bios', firmware === 'efi' ? 'ovmf' : 'seabios', 'seabios'),
+    erases: (from) => (from === 'efi' ? 'efi' : undefined),
     impact: 'restart',
   },
   secure_boot: {
     read: ({ config }) => config.get('bios') === 'ovmf' && config.inner('efidisk0', 'file').flag('pre-enrolled-keys'),
     write: null,
+    erases: (_from, _to, stored) => (stored.vm.firmware === 'efi' ? 'efi' : undefined),
     // The keys are enrolled by making a new EFI disk, and a guest that runs still has the old one.
     impact: 'offline',
   },
-  tpm: { read: ({ config }) => config.has('tpmstate0'), write: null, impact: 'restart' },
+  tpm: {
+    read: ({ config }) => config.has('tpmstate0'),
+    write: null,
+    erases: (from) => (from ? 'tpm' : undefined),
+    impact: 'restart',
+  },
   boot_order: {
     read: ({ config }) => bootOrderOf(config),
     write: null,
@@ -138,7 +145,7 @@ export const vmRules = {
     impact: {
       when: 'when it only loses a NIC that is removed',
       live({ from, to, desired }) {
-        const slots = placesIn(desired).map((place) => place.slot);
+        const slots = vmLayout.placesIn(desired).map((place) => place.slot);
         return equal(
           to,
           from.filter((slot) => slots.includes(slot)),
@@ -171,10 +178,10 @@ export const vmRules = {
     impact: 'restart',
   },
   'proxmox.scsi_controller': {
-    read: ({ config }) => config.text('scsihw', 'lsi') as Spec['vm']['proxmox.scsi_controller'],
+    read: ({ config }) => config.text('scsihw', 'lsi') as VmSpec['vm']['proxmox.scsi_controller'],
     write: (config, controller) => config.put('scsihw', controller, 'lsi'),
     impact: 'restart',
   },
   'proxmox.display': { ...wholeKey('vga', 'type', 'std'), impact: 'restart' },
   'proxmox.startup': { ...wholeKey('startup', 'order'), impact: 'live' },
-} satisfies VmRules;
+} satisfies VmFieldRules;

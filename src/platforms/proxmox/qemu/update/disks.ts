@@ -5,15 +5,16 @@ import type { Disk } from '../../../../guests/vm/spec.ts';
 import { Refusal } from '../../../../schema/problem.ts';
 import { KiB } from '../../../../schema/units.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
-import { chooseStorage, NoStorage, suitableFormat } from '../../cluster/storage.ts';
+import { chooseStorage, NoStorage, refOn, suitableFormat } from '../../cluster/storage.ts';
+import { findVm } from '../../cluster/vms.ts';
 import { Properties } from '../../properties.ts';
-import { whenFree } from '../../volumes/holders.ts';
-import { allocation, formatOf, sizeOf, storageOf, volumeAt } from '../../volumes/names.ts';
+import { disown, stamp } from '../../volumes/marks.ts';
+import { allocation, DISK_KEY, formatOf, ownerOf, sizeOf, storageOf, volumeAt } from '../../volumes/names.ts';
 import { STALE_DIGEST } from '../../wire/errors.ts';
 import { diskFields } from '../fields/disks.ts';
 import { locateContent, missingContent } from '../placement.ts';
 import type { Editor } from './editor.ts';
-import { type Work, wasRefused, writeChanges } from './work.ts';
+import { report, type Work, wasRefused, writeChanges } from './work.ts';
 
 /** Gives the attribute's name to a problem with a storage. */
 export function blaming(...path: string[]): (error: unknown) => never {
@@ -22,8 +23,21 @@ export function blaming(...path: string[]): (error: unknown) => never {
   };
 }
 
-async function contentOf({ editor }: Work, slot: string, disk: Disk): Promise<string> {
-  const volume = await locateContent(editor.cluster, editor.vm.node, disk, editor.signal);
+/** The volume that this write takes out of a slot. */
+export function detachedFrom({ before, changes }: Work, slot: string): string {
+  const isRemoved = changes.some(
+    (change) => change.part === 'disks' && change.slot === slot && change.action === 'remove',
+  );
+  return isRemoved ? volumeAt(before.stored, slot) : '';
+}
+
+async function contentOf(work: Work, slot: string, disk: Disk): Promise<string> {
+  const { editor, before } = work;
+  const { cluster, vm, signal } = editor;
+  // This very write may have detached the source.
+  const isOwn = disk['copy_of.vm'] && (await findVm(cluster, disk['copy_of.vm'], signal))?.id === vm.id;
+  const own = isOwn && vm.node === before.node && detachedFrom(work, disk['copy_of.slot']);
+  const volume = own || (await locateContent(cluster, vm.node, disk, signal));
   if (volume === undefined) throw new Refusal(missingContent(slot, disk, editor.vm.node));
   return volume;
 }
@@ -50,9 +64,20 @@ export async function addDisk(work: Work, change: Change, disk: Disk): Promise<v
     drive.put('file', allocation(storage.name, content ? 0 : disk.size));
     drive.put('format', disk.format || suitableFormat(storage));
     drive.put('import-from', content || undefined);
+    stamp(drive);
+  } else if (disk.attach) {
+    if (['', vm.id].includes(ownerOf(content))) disown(drive);
+    const former = vm.running.keys(DISK_KEY).find((key) => key !== slot && volumeAt(vm.running, key) === content);
+    if (former) {
+      // The guest would have one disk twice.
+      const reason = `The guest still has ${content} in ${former}.`;
+      if (!editor.isRunning)
+        throw new Refusal({ path: ['disks', slot, 'attach'], message: `${reason} Remove it there.` });
+      work.refused.push({ path: change.path, reason });
+      return;
+    }
   }
-  const attach = (): Promise<void> => writeChanges(work, { set: { [slot]: drive.format('file') } }, [change]);
-  await (disk.attach ? whenFree(cluster, vm, content, signal, attach) : attach());
+  await writeChanges(work, { set: { [slot]: drive.format('file') } }, [change]);
   if (isNewVolume && content && !wasRefused(work, change)) await growDisk(editor, slot, disk.size);
 }
 
@@ -69,11 +94,9 @@ export async function growDisk(editor: Editor, slot: string, bytes: number): Pro
     await editor.edit((draft) => draft.edit(slot, 'file', (drive) => drive.put('size', undefined)));
 }
 
-export async function moveDisk(
-  editor: Editor,
-  slot: string,
-  to: Partial<Pick<Disk, 'storage' | 'format'>>,
-): Promise<void> {
+/** Copies the volume and swaps the copy in. The original stays, as unused. */
+export async function moveDisk(work: Work, slot: string, to: Partial<Pick<Disk, 'storage' | 'format'>>): Promise<void> {
+  const { editor, before } = work;
   const volume = volumeAt(editor.vm.running, slot);
   const name = to.storage ?? storageOf(volume);
   const storage = await chooseStorage(editor.cluster, editor.vm.node, 'images', name, editor.signal).catch(
@@ -84,19 +107,22 @@ export async function moveDisk(
   if (name === storageOf(volume) && (!format || format === formatOf(volume))) return;
   await editor.run('/move_disk', ['qmmove'], {
     method: 'POST',
-    params: { disk: slot, storage: name, format, delete: true, digest: editor.vm.digest },
+    params: { disk: slot, storage: name, format, digest: editor.vm.digest },
     doneIf: STALE_DIGEST,
     cancellable: true,
   });
+  const copy = volumeAt(editor.vm.running, slot);
+  if (copy === volume) throw new Error(`Proxmox VE did not move ${volume}. See the tasks of VM ${editor.vm.id}.`);
+  await report(work, copy);
+  // What a migration has just copied to this node is this work's own making, and the core knows nothing of it.
+  const original = await refOn(editor.cluster, editor.vm.node, volume, editor.signal);
+  if (editor.vm.node !== before.node && (original.host || volume !== volumeAt(before.running, slot)))
+    work.making(original);
 }
 
 /** Moves, converts and grows a disk, as far as `changed` says. */
-export async function reshapeDisk(
-  { editor }: Work,
-  slot: string,
-  disk: Disk,
-  changed: readonly string[],
-): Promise<void> {
+export async function reshapeDisk(work: Work, slot: string, disk: Disk, changed: readonly string[]): Promise<void> {
+  const { editor } = work;
   const { stored, running } = editor.vm;
   if (volumeAt(stored, slot) !== volumeAt(running, slot)) {
     const message =
@@ -109,7 +135,7 @@ export async function reshapeDisk(
   try {
     const storage = changed.includes('storage') ? disk.storage : undefined;
     const format = changed.includes('format') ? disk.format : undefined;
-    if (storage || format) await moveDisk(editor, slot, { storage, format });
+    if (storage || format) await moveDisk(work, slot, { storage, format });
     if (changed.includes('size')) await growDisk(editor, slot, disk.size);
   } finally {
     if (pending) {

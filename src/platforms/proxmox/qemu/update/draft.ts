@@ -1,7 +1,8 @@
 // From changes to the keys that express them. Pure.
 
 import type { Difference } from '../../../../guests/change.ts';
-import { type Place, type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { type Place, SELF } from '../../../../guests/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
 import { Properties } from '../../properties.ts';
 import { diskFields } from '../fields/disks.ts';
@@ -15,8 +16,6 @@ import { vmRules } from '../fields/vm.ts';
 export interface Patch {
   readonly set?: Readonly<Record<string, string>>;
   readonly remove?: readonly string[];
-  /** Removed drives take their volumes with them. */
-  readonly force?: boolean;
   readonly revert?: readonly string[];
 }
 
@@ -38,9 +37,9 @@ export function copyOf(config: Properties, running: Properties): Properties {
 const HOST_DEVICES = { serials: serialFields, pci: pciFields, usb: usbFields };
 
 /** Writes into `draft` all that takes no more than setting keys. Drives are added, and devices removed, elsewhere. */
-export function draftSettings(draft: Properties, differences: readonly Difference[], desired: Spec): Properties {
+export function draftSettings(draft: Properties, differences: readonly Difference[], desired: VmSpec): Properties {
   const update = { changes: differences.map((difference) => ({ ...difference, impact: 'none' as const })), desired };
-  writeFields(vmRules, draft, VM, update);
+  writeFields(vmRules, draft, SELF, update);
   for (const { part, slot, action } of differences) {
     const place: Place = { part, slot };
     if (part === 'proxmox.config') {

@@ -1,13 +1,16 @@
+import type { Cleared } from '../../../../lifecycle/volumes.ts';
 import { EditConflict } from '../../../driver.ts';
+import { withGrace } from '../../../shared/waiting.ts';
+import type { Task } from '../../../task.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { readConfig, type VmConfig, vmPath } from '../../cluster/vms.ts';
 import type { Properties } from '../../properties.ts';
+import { DRIVE_KEY, UNUSED_KEY, volumeAt } from '../../volumes/names.ts';
 import { STALE_DIGEST, says } from '../../wire/errors.ts';
 import { perform, type Write } from '../../wire/perform.ts';
 import { copyOf, keysOf, type Patch, patchBetween } from './draft.ts';
 
-// Work on these can outlast the 30 seconds that a synchronous request gets.
-const DRIVE_KEY = /^(scsi|virtio|sata|ide|unused|efidisk|tpmstate)\d+$/;
+// Work on these and on drives can outlast the 30 seconds that a synchronous request gets.
 const PLUGGED_KEY = /^(net\d+|usb\d+|vcpus|memory)$/;
 
 /** A series of writes to one VM. Each carries the digest of the reading before it. */
@@ -18,8 +21,25 @@ export class Editor {
     readonly cluster: Cluster,
     public vm: VmConfig,
     readonly isRunning: boolean,
-    readonly signal: AbortSignal,
+    public task: Task,
   ) {}
+
+  get signal(): AbortSignal {
+    return this.task.signal;
+  }
+
+  /** Runs writes that must not be dropped halfway, and so outlast an abort for a while. */
+  toTheEnd(work: () => Promise<void>): Promise<void> {
+    const { task } = this;
+    return withGrace(task.signal, async (signal) => {
+      this.task = { ...task, signal };
+      try {
+        await work();
+      } finally {
+        this.task = task;
+      }
+    });
+  }
 
   async reload(node = this.vm.node): Promise<void> {
     this.vm = await readConfig(this.cluster.api, { node, id: this.vm.id }, this.signal);
@@ -32,7 +52,24 @@ export class Editor {
     return this.write(patchBetween(this.vm.stored, draft));
   }
 
-  async write(patch: Patch): Promise<void> {
+  /** Never deletes a volume. */
+  write(patch: Patch): Promise<void> {
+    const entry = patch.remove?.find((key) => UNUSED_KEY.test(key));
+    if (entry) throw new Error(`Removing ${entry} would delete its volume, which only a cleared deletion may.`);
+    return this.configure(patch);
+  }
+
+  /** Removes the `unusedN` entries of these volumes, at which Proxmox deletes those that bear the VM's id. */
+  deleteUnused(volumes: readonly Cleared[]): Promise<void> {
+    return this.configure({ remove: this.unusedKeysOf(volumes.map(({ id }) => id)) });
+  }
+
+  unusedKeysOf(volumes: readonly string[]): string[] {
+    const { stored } = this.vm;
+    return stored.keys(UNUSED_KEY).filter((key) => volumes.includes(volumeAt(stored, key)));
+  }
+
+  private async configure(patch: Patch): Promise<void> {
     const keys = keysOf(patch);
     if (keys.length === 0) return;
     const isSlow = keys.some((key) => DRIVE_KEY.test(key) || (this.isRunning && PLUGGED_KEY.test(key)));
@@ -42,7 +79,6 @@ export class Editor {
         ...patch.set,
         delete: patch.remove?.join(',') || undefined,
         revert: patch.revert?.join(',') || undefined,
-        force: patch.force || undefined,
         digest: this.vm.digest,
       },
       doneIf: STALE_DIGEST,
@@ -61,7 +97,7 @@ export class Editor {
     const { node, id } = this.vm;
     const task = types.length > 0 ? { node, id, types } : undefined;
     try {
-      return await perform(this.cluster.api, { path: vmPath(this.vm, below), task, ...write }, this.signal);
+      return await perform(this.cluster.api, { path: vmPath(this.vm, below), task, ...write }, this.task);
     } catch (error) {
       if (!says(error, STALE_DIGEST)) throw error;
       const message = `VM ${id} was edited by someone else during the apply. Plan again.`;

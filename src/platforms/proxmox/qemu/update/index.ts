@@ -1,26 +1,29 @@
-// The order of an update's steps.
+// The order of a write's steps. None deletes: a volume that leaves its drive stays on its storage.
 
 import type { Change } from '../../../../guests/change.ts';
-import { EditConflict, LiveChangeRefused, type Task, type Update } from '../../../driver.ts';
-import { withGrace } from '../../../shared/grace.ts';
+import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
+import type { Task } from '../../../task.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { isSeedIso, UNUSED_KEY, volumeAt } from '../../volumes/names.ts';
+import { DISK_KEY, isSeedIso, ownerOf, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
 import { keyOfSlot } from '../fields/slots.ts';
 import type { ProxmoxVm } from '../observe.ts';
 import { locateContent } from '../placement.ts';
-import { addDisk, changeCd, insertMedium, reshapeDisk } from './disks.ts';
+import { addDisk, changeCd, detachedFrom, insertMedium, reshapeDisk } from './disks.ts';
 import { copyOf, draftSettings, keysOf, patchBetween } from './draft.ts';
 import { Editor } from './editor.ts';
-import { writeFirmwareState } from './firmware.ts';
+import { addFirmwareState, endedFirmwareKeys } from './firmware.ts';
 import { migrate } from './migrate.ts';
 import { changePool } from './pool.ts';
-import { discardIso, isSeedEjected, writeSeed } from './seed.ts';
+import { release } from './release.ts';
+import { isSeedEjected, writeSeed } from './seed.ts';
 import { sets, type Work, wasRefused, writeChanges } from './work.ts';
 
-export async function update(cluster: Cluster, vm: ProxmoxVm, request: Update, task: Task): Promise<void> {
-  const editor = new Editor(cluster, vm.native, vm.power !== 'off', task.signal);
-  const work: Work = { ...request, editor, task, refused: [], discarded: new Set() };
+export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChangeSet, task: Task): Promise<void> {
+  const editor = new Editor(cluster, vm.native, vm.power !== 'off', task);
+  const work: Work = { ...changeSet, editor, before: vm.native, refused: [] };
+  rememberDrives(work);
   const { changes, desired } = work;
   try {
     await prepare(work);
@@ -33,13 +36,13 @@ export async function update(cluster: Cluster, vm: ProxmoxVm, request: Update, t
       work,
       diskAdditions(work).filter((change) => !added.includes(change)),
     );
-    await writeFirmwareState(work);
+    await addFirmwareState(work);
     await writeSeed(work);
   } catch (error) {
-    if (editor.hasWritten && !(error instanceof EditConflict)) await recover(work, vm);
+    if (editor.hasWritten && !(error instanceof EditConflict)) await recover(work);
     throw error;
   }
-  await tidy(work, vm);
+  await tidy(work);
   if (sets(changes, 'proxmox.pool'))
     await changePool(editor, vm.stored.vm['proxmox.pool'] ?? '', desired.vm['proxmox.pool']);
   if (sets(changes, 'template'))
@@ -52,18 +55,30 @@ export async function update(cluster: Cluster, vm: ProxmoxVm, request: Update, t
   );
 }
 
+/** An unused volume has no options, and the core asks for its stamp once more before it deletes it. */
+function rememberDrives({ editor, before }: Work): void {
+  for (const slot of before.stored.keys(DISK_KEY)) {
+    editor.cluster.formerDrives.set(
+      `${before.node}/${volumeAt(before.stored, slot)}`,
+      before.stored.inner(slot, 'file'),
+    );
+  }
+}
+
 /** A VM is not left unprotected, unbootable or without its seed because a later step failed. */
-async function recover(work: Work, before: ProxmoxVm): Promise<void> {
-  const { cluster, vm, isRunning } = work.editor;
-  await withGrace(work.task.signal, async (signal) => {
-    const again = { ...work, editor: new Editor(cluster, vm, isRunning, signal) };
-    await again.editor.reload();
+async function recover(work: Work): Promise<void> {
+  const { editor } = work;
+  const mend = async (): Promise<void> => {
+    await editor.reload();
     try {
-      if (isSeedEjected(again)) await writeSeed(again);
+      if (isSeedEjected(work)) await writeSeed(work);
     } finally {
-      await tidy(again, before);
+      await tidy(work);
     }
-  }).catch((failure) => cluster.api.log(`Could not tidy VM ${vm.id}: ${failure.message}`));
+  };
+  await editor
+    .toTheEnd(mend)
+    .catch((failure) => editor.task.log(`Could not tidy VM ${editor.vm.id}: ${failure.message}`));
 }
 
 /** Proxmox checks a request against the configuration as it was, so these cannot share one with what they permit. */
@@ -79,25 +94,17 @@ function prepare({ editor, changes, desired }: Work): Promise<void> {
 }
 
 async function removeDevices(work: Work): Promise<void> {
-  const { editor, task } = work;
+  const { editor } = work;
   const removals = work.changes.filter(({ action, part }) => action === 'remove' && part !== 'proxmox.config');
-  const deletes = (change: Change): boolean => change.action === 'remove' && change.deletes;
-  const drives = removals
-    .filter(({ part }) => part === 'disks')
-    .map((change) => ({ change, volume: volumeAt(editor.vm.stored, change.slot) }));
-  for (const { change, volume } of drives) {
+  for (const { slot, impact } of removals) {
     // Nothing would delete the ISO of a drive that goes only at the next start.
-    if (isSeedIso(volume) && change.impact === 'restart') await insertMedium(editor, change.slot, '');
-    // One that the guest never got is only set aside.
-    if (deletes(change) && volume !== volumeAt(editor.vm.running, change.slot)) work.discarded.add(volume);
+    if (impact === 'restart' && isSeedIso(detachedFrom(work, slot))) await insertMedium(editor, slot, '');
   }
-  for (const force of [false, true]) {
-    for (const isLive of [true, false]) {
-      const group = removals.filter((change) => deletes(change) === force && (change.impact === 'live') === isLive);
-      await writeChanges(work, { remove: group.map(({ slot }) => keyOfSlot(slot)), force }, group);
-    }
+  for (const isLive of [true, false]) {
+    const group = removals.filter(({ impact }) => (impact === 'live') === isLive);
+    await writeChanges(work, { remove: group.map(({ slot }) => keyOfSlot(slot)) }, group);
   }
-  for (const { change, volume } of drives) if (!wasRefused(work, change)) await discardIso(editor, volume, task);
+  await editor.write({ remove: endedFirmwareKeys(work) });
 }
 
 function diskAdditions(work: Work): Change[] {
@@ -113,17 +120,20 @@ async function addDisks(work: Work, additions: readonly Change[]): Promise<void>
   }
 }
 
-/** A copy whose source only this node can read is made here, and travels with the VM. Returns those additions. */
+/** A disk whose source only this node has is added here, and travels with the VM. Returns those additions. */
 async function migrateWithDisks(work: Work): Promise<Change[]> {
   const { editor, desired } = work;
   const early: Change[] = [];
   for (const change of diskAdditions(work)) {
     const disk = desired.disks[change.slot];
-    const isCopy = disk && (disk.image || disk['copy_of.vm']);
-    if (isCopy && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)
+    const travels = disk && (disk.image || disk['copy_of.vm'] || ownerOf(disk.attach) === editor.vm.id);
+    if (travels && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)
       early.push(change);
   }
   await addDisks(work, early);
+  // What was detached stays on this node, under the id by which the core knows it.
+  const detached = work.changes.map(({ slot }) => detachedFrom(work, slot));
+  await release(editor, [...detached, ...endedFirmwareKeys(work).map((key) => volumeAt(work.before.stored, key))]);
   await migrate(work);
   return early;
 }
@@ -170,15 +180,20 @@ async function resendPassword({ editor, desired }: Work, before: ProxmoxVm): Pro
   if (cipassword && changesSides) await editor.write({ set: { cipassword } });
 }
 
-/** Deletes what was set aside, sets the boot order, which Proxmox edits as drives come and go, and protects the VM. */
-async function tidy({ editor, changes, desired, discarded }: Work, before: ProxmoxVm): Promise<void> {
-  const unused = editor.vm.stored.keys(UNUSED_KEY).filter((key) => discarded.has(volumeAt(editor.vm.stored, key)));
-  if (unused.length > 0) {
-    await editor.edit((draft) => draft.put('protection', undefined));
-    await editor.write({ remove: unused });
-  }
+/** Lets go of disks that are not the VM's, sets the boot order, which Proxmox edits as drives come and go, and protects the VM. */
+async function tidy(work: Work): Promise<void> {
+  const { editor, before, changes, desired } = work;
+  const given = changes.filter((change) => change.action === 'remove' && !change.deletes);
+  await release(
+    editor,
+    given.map(({ slot }) => detachedFrom(work, slot)),
+  ).catch((error) =>
+    editor.task.warn(
+      `A detached disk is still listed as unused in VM ${editor.vm.id}. Removing it there would delete it. ${error.message}`,
+    ),
+  );
   await editor.edit((draft) => {
-    const wasOrder = bootOrderOf(before.native.stored);
+    const wasOrder = bootOrderOf(before.stored);
     const followsDrives =
       sets(changes, 'boot_order') || changes.some(({ part, action }) => part === 'disks' && action !== 'set');
     const isAutomatic = desired.vm.boot_order.length === 0 && followsDrives;
@@ -187,7 +202,7 @@ async function tidy({ editor, changes, desired, discarded }: Work, before: Proxm
       draft,
       isAutomatic ? automaticOrder(drivesIn(draft)) : order.filter((slot) => draft.has(keyOfSlot(slot))),
     );
-    const isProtected = sets(changes, 'protect') ? desired.vm.protect : before.native.stored.flag('protection');
+    const isProtected = sets(changes, 'protect') ? desired.vm.protect : before.stored.flag('protection');
     if (draft.flag('protection') !== isProtected) draft.put('protection', isProtected || undefined);
   });
 }

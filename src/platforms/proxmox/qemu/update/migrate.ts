@@ -1,11 +1,20 @@
 import { chooseStorage, storageNamed } from '../../cluster/storage.ts';
-import { DISK_KEY, isSeedIso, kindOf, ownerOf, storageOf, volumeAt, volumesIn } from '../../volumes/names.ts';
+import {
+  DISK_KEY,
+  isSeedIso,
+  kindOf,
+  ownerOf,
+  storageOf,
+  UNUSED_KEY,
+  volumeAt,
+  volumesIn,
+} from '../../volumes/names.ts';
 import { taskType } from '../../wire/tasks.ts';
 import { needsSeedIso } from '../fields/first-boot.ts';
 import { cloneStorage } from '../placement.ts';
 import { awaitStatus } from '../power.ts';
 import { blaming, insertMedium, moveDisk } from './disks.ts';
-import { ejectSeed, seedSlotIn } from './seed.ts';
+import { seedSlotIn } from './seed.ts';
 import type { Work } from './work.ts';
 
 // The HA manager looks for work every ten seconds, and ignores what its rules forbid without a word.
@@ -42,17 +51,18 @@ export async function migrate(work: Work): Promise<void> {
 }
 
 /** A clone cannot be made on a storage that its source's node lacks, so its volumes get there only now. */
-async function finishCloneStorage({ editor, policy }: Work, origin: string): Promise<void> {
+async function finishCloneStorage(work: Work, origin: string): Promise<void> {
+  const { editor, policy } = work;
   const { cluster, signal } = editor;
   const wanted = cloneStorage(cluster, policy);
   if (!wanted || (await storageNamed(cluster, origin, wanted, signal))) return;
   for (const [key, volume] of volumesIn(editor.vm.stored)) {
-    if (ownerOf(volume) === editor.vm.id) await moveDisk(editor, key, { storage: wanted });
+    if (ownerOf(volume) === editor.vm.id && !UNUSED_KEY.test(key)) await moveDisk(work, key, { storage: wanted });
   }
 }
 
 /** Proxmox does not migrate a VM with a local CD. Later steps put in what these drives are to hold. */
-async function ejectWhatIsReplaced({ editor, desired, changes, task }: Work): Promise<void> {
+async function ejectWhatIsReplaced({ editor, desired, changes }: Work): Promise<void> {
   const { cluster, vm, signal } = editor;
   for (const slot of vm.stored.keys(DISK_KEY)) {
     const volume = volumeAt(vm.stored, slot);
@@ -60,8 +70,9 @@ async function ejectWhatIsReplaced({ editor, desired, changes, task }: Work): Pr
       continue;
     const isRewritten =
       needsSeedIso(desired) || changes.some(({ path }) => /^(cloud_init|ignition)$/.test(path[0] ?? ''));
-    if (isSeedIso(volume) && slot === seedSlotIn(desired) && isRewritten) await ejectSeed(editor, slot, task);
-    else if (changes.some(({ path }) => path.join('.') === `disks.${slot}.iso`)) await insertMedium(editor, slot, '');
+    const isReseeded = isSeedIso(volume) && slot === seedSlotIn(desired) && isRewritten;
+    if (isReseeded || changes.some(({ path }) => path.join('.') === `disks.${slot}.iso`))
+      await insertMedium(editor, slot, '');
   }
 }
 

@@ -9,7 +9,7 @@ export function blamingPool(error: unknown): never {
   throw new Refusal({ path: ['proxmox', 'pool'], message: 'There is no such pool. Make it, or name one that exists.' });
 }
 
-export async function changePool({ cluster, vm, signal }: Editor, from: string, to: string): Promise<void> {
+export async function changePool({ cluster, vm, signal, task }: Editor, from: string, to: string): Promise<void> {
   // Leaving one pool before joining the next would lose the rights that came with it, so that is the last resort.
   const canMove = await cluster.isAtLeast(8, 1, signal);
   const change = (pool: string, params: Readonly<Record<string, boolean>>): Promise<unknown> =>
@@ -21,8 +21,9 @@ export async function changePool({ cluster, vm, signal }: Editor, from: string, 
         params: { poolid: canMove ? pool : undefined, vms: vm.id, ...params },
         doneIf: /is (not|already) a pool member/,
       },
-      signal,
+      task,
     );
   if (from && !(to && canMove)) await change(from, { delete: true });
   if (to) await change(to, canMove ? { 'allow-move': true } : {}).catch(blamingPool);
+  await cluster.index.fresh(signal);
 }

@@ -2,30 +2,17 @@
 // its owner, and a digest of its content.
 
 import type { Change } from '../../../../guests/change.ts';
-import type { Spec } from '../../../../guests/vm/spec.ts';
-import type { Task } from '../../../driver.ts';
-import { withGrace } from '../../../shared/grace.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { Cluster, Storage } from '../../cluster/cluster.ts';
-import { chooseStorage, deleteVolume, listVolumes, storagesFor } from '../../cluster/storage.ts';
-import { readConfig, type VmConfig } from '../../cluster/vms.ts';
-import {
-  isNativeSeed,
-  isSeedIso,
-  isSeedIsoOf,
-  seedPrefix,
-  storageOf,
-  volumeAt,
-  volumesIn,
-} from '../../volumes/names.ts';
-import { ApiError, NO_VOLUME, says } from '../../wire/errors.ts';
+import { chooseStorage, storagesFor } from '../../cluster/storage.ts';
+import { isNativeSeed, isSeedIso, seedPrefix, storageOf, volumeAt } from '../../volumes/names.ts';
 import { upload } from '../../wire/upload.ts';
 import { needsSeedIso } from '../fields/first-boot.ts';
 import { blaming, insertMedium } from './disks.ts';
-import type { Editor } from './editor.ts';
 import { storageBesideDisks } from './firmware.ts';
-import { type Work, writeChanges } from './work.ts';
+import { report, type Work, writeChanges } from './work.ts';
 
-export function seedSlotIn(desired: Spec): string | undefined {
+export function seedSlotIn(desired: VmSpec): string | undefined {
   return Object.keys(desired.disks).find((slot) => desired.disks[slot]?.kind === 'seed');
 }
 
@@ -44,36 +31,6 @@ export async function storageForSeedIso(
     candidates.find(({ name }) => name === cluster.defaultStorage) ??
     candidates[0];
   return best ?? chooseStorage(cluster, node, 'iso', '', signal);
-}
-
-/** The ISOs that were made for this VM, with any that an apply uploaded and did not live to insert. */
-export async function seedIsosOf(cluster: Cluster, vm: VmConfig, signal: AbortSignal): Promise<string[]> {
-  const lists = (await storagesFor(cluster, vm.node, 'iso', signal)).map(({ name }) =>
-    listVolumes(cluster, vm.node, name, { content: 'iso' }, signal).catch((error) => {
-      // A storage that is broken or forbidden must not stand in the way of every VM.
-      if (error instanceof ApiError) return [];
-      throw error;
-    }),
-  );
-  const held = volumesIn(vm.stored).map(([, volume]) => volume);
-  return [...new Set([...held, ...(await Promise.all(lists)).flat()])].filter((iso) => isSeedIsoOf(iso, vm.uuid));
-}
-
-/** Takes the seed out of its drive. Proxmox deletes its own; an ISO of ours is deleted here. */
-export async function ejectSeed(editor: Editor, slot: string, task: Task): Promise<void> {
-  const volume = volumeAt(editor.vm.stored, slot);
-  await insertMedium(editor, slot, '');
-  await discardIso(editor, volume, task);
-}
-
-/** Deletes a volume if it is a seed ISO of this VM. */
-export async function discardIso({ cluster, vm, signal }: Editor, volume: string, task: Task): Promise<void> {
-  // A snapshot may need it. It then goes with the VM.
-  if (!isSeedIsoOf(volume, vm.uuid) || vm.running.has('parent')) return;
-  await withGrace(signal, (late) => deleteVolume(cluster, vm.node, volume, late)).catch((error) => {
-    if (!says(error, NO_VOLUME))
-      task.warn(`The seed ${volume} could not be deleted, and may hold secrets. ${error.message}`);
-  });
 }
 
 export function isSeedEjected({ editor, desired }: Work): boolean {
@@ -131,7 +88,7 @@ async function writeNative(
   const storage = named
     ? await chooseStorage(cluster, vm.node, 'images', named, signal).catch(blaming('disks', slot, 'storage'))
     : await storageBesideDisks(editor, 'cloud_init');
-  if (present) await ejectSeed(editor, slot, work.task);
+  if (present) await insertMedium(editor, slot, '');
   await insert(`${storage.name}:cloudinit`);
 }
 
@@ -141,7 +98,7 @@ async function writeIso(
   preferred: string,
   insert: (volume: string) => Promise<void>,
 ): Promise<void> {
-  const { editor, task } = work;
+  const { editor } = work;
   const { cluster, vm, signal } = editor;
   const { digest, bytes } = await renderIso(work);
   const storage = await storageForSeedIso(cluster, vm.node, preferred, signal).catch(blaming('cloud_init'));
@@ -150,20 +107,13 @@ async function writeIso(
   if (present === volume) return;
 
   const file = { node: vm.node, storage: storage.name, name, length: bytes.length, open: () => [bytes] };
-  try {
-    // It is small. Cut short, it might still arrive after the search for it below.
-    await withGrace(signal, (late) => upload(cluster.api, { ...file, content: 'iso' }, late));
-    // Proxmox deletes its own drive when it is ejected, but not when it is swapped.
-    if (isNativeSeed(present)) await ejectSeed(editor, slot, task);
-    await insert(volume);
-  } finally {
-    const holds = await withGrace(signal, (late) => readConfig(cluster.api, vm, late)).then(
-      ({ stored }) => volumeAt(stored, slot),
-      () => undefined,
-    );
-    if (holds === undefined) task.warn(`The seed ${volume} may be unused. It is deleted with the VM.`);
-    else await discardIso(editor, holds === volume ? present : volume, task);
-  }
+  // The name holds the VM's UUID, so a file that has it already is this very seed.
+  await report(work, volume);
+  // It is small. Cut short, it might still arrive after the core has looked for it.
+  await editor.toTheEnd(async () => void (await upload(cluster.api, { ...file, content: 'iso' }, editor.task)));
+  // Proxmox deletes its own drive when it is ejected, but not when it is swapped.
+  if (isNativeSeed(present)) await insertMedium(editor, slot, '');
+  await insert(volume);
 }
 
 async function renderIso({ editor, desired: { vm, nics } }: Work): Promise<{ digest: string; bytes: Buffer }> {

@@ -1,7 +1,9 @@
 import type { Change } from '../../../../guests/change.ts';
 import { type Path, Refusal } from '../../../../schema/problem.ts';
-import type { Task, Update } from '../../../driver.ts';
-import { isAllocation, volumeAt } from '../../volumes/names.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
+import { refOn } from '../../cluster/storage.ts';
+import type { VmConfig } from '../../cluster/vms.ts';
+import { DRIVE_KEY, isAllocation, volumeAt } from '../../volumes/names.ts';
 import { ApiError } from '../../wire/errors.ts';
 import { pathOfKey } from '../fields/native.ts';
 import { keyOfSlot } from '../fields/slots.ts';
@@ -9,13 +11,12 @@ import type { Patch } from './draft.ts';
 import type { Editor } from './editor.ts';
 
 /** One update under way. */
-export interface Work extends Update {
+export interface Work extends VmChangeSet {
   readonly editor: Editor;
-  readonly task: Task;
+  /** The VM before the first write. */
+  readonly before: VmConfig;
   /** Live changes that the guest did not take, which later steps leave alone. */
   readonly refused: { readonly path: Path; readonly reason: string }[];
-  /** Volumes of ours that Proxmox has set aside as unused, and that are to go. */
-  readonly discarded: Set<string>;
 }
 
 const KEYS_OF_SETTINGS: Readonly<Record<string, string>> = { cpus: 'vcpus', min_memory: 'balloon' };
@@ -42,6 +43,19 @@ function blamingKeys(error: ApiError, patch: Patch): Error {
     : error;
 }
 
+/** Reports a volume on the VM's node that this work made. */
+export async function report({ editor, making }: Work, volume: string): Promise<void> {
+  making(await refOn(editor.cluster, editor.vm.node, volume, editor.cluster.api.lifetime));
+}
+
+/** Proxmox chooses the names, so they are known only afterwards. It deletes what a failed request made. */
+async function reportMade(work: Work, { set = {} }: Patch): Promise<void> {
+  for (const key of Object.keys(set).filter((each) => isAllocation(set[each] ?? '') && DRIVE_KEY.test(each))) {
+    const volume = volumeAt(work.editor.vm.stored, key);
+    if (volume) await report(work, volume);
+  }
+}
+
 /**
  * Writes a patch for `changes`. Where Proxmox cannot apply a key it leaves it pending, applies the others and reports
  * an error. That suits a change that is meant to wait; any other is taken back, so that nothing stays pending unseen.
@@ -50,6 +64,7 @@ export async function writeChanges(work: Work, patch: Patch, changes: readonly C
   const { editor } = work;
   try {
     await editor.write(patch);
+    await reportMade(work, patch);
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
     const failed = [...error.detail.matchAll(/(\w+): (?:hotplug problem|unable to apply pending)/g)].map(
@@ -57,13 +72,12 @@ export async function writeChanges(work: Work, patch: Patch, changes: readonly C
     );
     if (failed.length === 0) throw blamingKeys(error, patch);
     await editor.reload();
+    await reportMade(work, patch);
     const live = changes.filter(({ impact }) => impact === 'live');
     if (editor.isRunning && live.length === 0) return;
 
     // A failed memory unplug is reported under the module's name.
     const keys = failed.map((key) => key.replace(/^dimm\d+$/, 'memory'));
-    const allocated = keys.filter((key) => isAllocation(patch.set?.[key] ?? ''));
-    for (const key of allocated) work.discarded.add(volumeAt(editor.vm.stored, key));
     await editor.write({ revert: keys });
     if (!editor.isRunning) throw error;
     const named = live.filter((change) => keys.includes(keyOf(change)));

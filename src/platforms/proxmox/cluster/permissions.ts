@@ -1,0 +1,12 @@
+import { flagOf, type Row, rowOf } from '../wire/values.ts';
+
+/** `permissions` has the paths with entries of their own. Any other inherits from the nearest of those above it. */
+export function isGranted(permissions: Row, on: string, privilege: string): boolean {
+  for (let at = on; ; at = at.replace(/\/[^/]*$/, '') || '/') {
+    if (Object.hasOwn(permissions, at)) {
+      const inherits = rowOf(permissions[at])[privilege];
+      return at === on ? inherits !== undefined : flagOf(inherits);
+    }
+    if (at === '/') return false;
+  }
+}

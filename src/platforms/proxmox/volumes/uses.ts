@@ -1,0 +1,78 @@
+// Proxmox keeps no record of who uses a volume, and would attach one to two guests. So every configuration is read.
+
+import pMap from 'p-map';
+import type { Survey, Use } from '../../../guests/volumes.ts';
+import type { Cluster, Guest, Storage } from '../cluster/cluster.ts';
+import { isGranted } from '../cluster/permissions.ts';
+import { holdsFiles, refOn } from '../cluster/storage.ts';
+import { atGuest, FEW_AT_ONCE, readConfig, readSnapshots } from '../cluster/vms.ts';
+import type { Properties } from '../properties.ts';
+import { isUnreachable } from '../wire/errors.ts';
+import { isBorrowed } from './marks.ts';
+import { baseOf, DISK_KEY, storageOf, UNUSED_KEY } from './names.ts';
+
+const VOLUME_KEY = /^((scsi|virtio|sata|ide|efidisk|tpmstate|unused|mp)\d+|rootfs|vmstate)$/;
+
+/** Root may give a drive by its path, which does not name the storage. Then it counts on each that could have it. */
+function idsOf(file: string, storages: readonly Storage[]): string[] {
+  if (storageOf(file)) return [file];
+  const [, name, owner] = /^\/.*\/((?:vm|base)-(\d+)-[^/]+)$/.exec(file) ?? [];
+  return name ? storages.map((each) => `${each.name}:${holdsFiles(each) ? `${owner}/` : ''}${name}`) : [];
+}
+
+async function readUses(cluster: Cluster, guest: Guest, signal: AbortSignal): Promise<Use[]> {
+  const [{ stored, running }, snapshots, storages] = await Promise.all([
+    readConfig(cluster.api, guest, signal),
+    readSnapshots(cluster.api, guest, signal),
+    cluster.on(guest.node).storages.once(signal),
+  ]);
+  const user = { id: guest.id, name: stored.text(guest.isContainer ? 'hostname' : 'name', guest.id) };
+  const uses = new Map<string, Use>();
+  const note = async (id: string, use: Pick<Use, 'as' | 'at' | 'isBorrowed'>): Promise<void> => {
+    const key = `${id} ${use.as} ${use.at}`;
+    if (uses.has(key)) return;
+    uses.set(key, { ...use, volume: await refOn(cluster, guest.node, id, signal), storage: storageOf(id), user });
+  };
+  const sections: [string | undefined, Properties][] = [[undefined, stored], [undefined, running], ...snapshots];
+  for (const [snapshot, config] of sections) {
+    for (const key of config.keys(VOLUME_KEY)) {
+      const drive = config.inner(key, 'file');
+      const held = UNUSED_KEY.test(key) ? 'unused' : drive.get('media') === 'cdrom' ? 'medium' : 'disk';
+      const at = snapshot ?? key;
+      for (const id of idsOf(drive.text('file'), storages)) {
+        const isOthers = DISK_KEY.test(key) && held === 'disk' && isBorrowed(drive, guest.id);
+        await note(id, { as: snapshot ? 'snapshot' : held, at, isBorrowed: isOthers });
+        const base = baseOf(id);
+        if (base) await note(base, { as: 'base', at });
+      }
+    }
+  }
+  return [...uses.values()];
+}
+
+export async function usesBy(cluster: Cluster, id: string, signal: AbortSignal): Promise<Use[]> {
+  return (await atGuest(cluster, id, signal, (guest) => readUses(cluster, guest, signal))) ?? [];
+}
+
+export async function survey(cluster: Cluster, signal: AbortSignal): Promise<Survey> {
+  const [index, online, permissions] = await Promise.all([
+    cluster.index.fresh(signal),
+    cluster.onlineNodes(signal),
+    cluster.permissions.lately(signal),
+  ]);
+  const unread: { name: string; host: string }[] = [];
+  const read = async ({ id, name, node }: Guest): Promise<Use[]> => {
+    try {
+      if (online.includes(node)) return await usesBy(cluster, id, signal);
+    } catch (error) {
+      if (!isUnreachable(error)) throw error;
+    }
+    unread.push({ name: name || id, host: node });
+    return [];
+  };
+  const uses = (await pMap(index.values(), read, FEW_AT_ONCE)).flat();
+  const places = ['/vms/*', ...Object.keys(permissions).filter((at) => at.startsWith('/vms/'))];
+  const hidden = places.find((at) => !isGranted(permissions, at, 'VM.Audit'))?.replace('/*', '');
+  const blindSpot = hidden && `${cluster.api.user} lacks VM.Audit on ${hidden}, and so may not see every guest.`;
+  return { uses, unread, blindSpot };
+}

@@ -1,0 +1,169 @@
+// Who may delete what. It reads plans and the platform, and never Steady's records of what it owns.
+import { expect } from 'vitest';
+import type { Json } from '../../support/cli-output.ts';
+import { type Configuration, declaredIn, isGuest } from './configuration.ts';
+import type { Notice, Outcome, Plan, PlannedChange, Stored } from './runner.ts';
+import type { Losses, Snapshot, Volume, World } from './world.ts';
+
+export interface Run {
+  /** Empty for a destroy. */
+  configuration: Configuration;
+  plan: Plan;
+  applied: Outcome;
+  stateBefore: Stored[];
+  stateAfter: Stored[];
+  /** Something happened between the plan and the apply. */
+  wasOvertaken: boolean;
+  isAway(id: string): boolean;
+}
+
+const CLAIM = /force_destroy|\buses?\b|used by|attached to|linked clone/;
+
+const isVolumeResource = ({ type }: { type: string }) => type === 'steady_disk' || type === 'steady_image';
+const deletes = ({ action }: PlannedChange) => action === 'delete' || action === 'replace';
+const entriesOf = (inputs: Json): Json[] => Object.values(inputs.disks ?? {});
+const lost = (what: string, why: string) => expect.fail(`Lost data: ${what} ${why}`);
+
+export class Oracle {
+  /** UUIDs of guests. The platform keeps this, so an older state does not lift it. */
+  readonly #protected = new Set<string>();
+
+  constructor(private readonly world: World) {}
+
+  get protectsGuests() {
+    return [...this.#protected].some((uuid) => this.world.guest(uuid));
+  }
+
+  async checkUntouched() {
+    const definitions = () => this.world.guests.map(({ definition, isRunning }) => [definition, isRunning]);
+    const before = definitions();
+    const losses = await this.world.look();
+    expect(Object.values(losses).flat(), 'a refused plan deletes nothing').toEqual([]);
+    expect(definitions(), 'a refused plan changes nothing').toEqual(before);
+  }
+
+  async checkApplied(run: Run) {
+    const losses = await this.world.look();
+    if (Object.values(losses).flat().length > 0) this.#judge(losses, await run.plan.changes(), run);
+    await this.#account(run);
+    this.#checkRecords(run, losses);
+  }
+
+  /** Only a claim that the platform shows may stop a destroy: another guest's, or a volume that is not the guest's own. */
+  checkObstacles(errors: Notice[]) {
+    const { guests, volumes } = this.world;
+    const isClaimed = (volume: Volume) =>
+      this.world.usersOf(volume).some(({ uuid }) => uuid !== volume.guestUuid) || volume.owner !== 'guest';
+    const hasCause = guests.length > 0 && volumes.some(isClaimed);
+    const blocking = errors.filter(({ text }) => !hasCause || !CLAIM.test(text));
+    if (blocking.length > 0) expect.fail(`Destroy is blocked: ${blocking.map(({ text }) => text).join('\n')}`);
+  }
+
+  #judge(losses: Losses, changes: PlannedChange[], run: Run) {
+    const changeOf = (uuid: string) => changes.find((each) => isGuest(each) && each.before?.uuid === uuid);
+    const isProtected = (uuid: string) =>
+      this.#protected.has(uuid) || changeOf(uuid)?.before.protect || changeOf(uuid)?.after?.protect;
+
+    for (const { uuid, name } of losses.guests) {
+      if (!changeOf(uuid) || !deletes(changeOf(uuid))) lost(`VM ${name}`, 'went unannounced');
+      if (isProtected(uuid)) lost(`VM ${name}`, 'was protected');
+    }
+    for (const volume of losses.volumes) {
+      const objection = this.#objectionTo(volume.layerOf ?? volume, changes, isProtected);
+      if (objection) lost(volume.id, objection);
+      const inputs = declaredIn(run.configuration.blocks).flatMap((each) => entriesOf(each.inputs));
+      const isRemade = changes.some(({ action, before }) => action === 'replace' && before.id === volume.id);
+      if (inputs.some(({ attach, iso }) => attach === volume.id || (iso === volume.id && !isRemade))) {
+        lost(volume.id, 'is still named in the configuration');
+      }
+      const snapshot = this.world.snapshots.find(({ needs }) => needs.includes(volume));
+      if (snapshot) lost(volume.id, `was needed by the snapshot ${snapshot.name}`);
+    }
+    for (const { guest, id } of losses.fromUnder) lost(id, `was in use by ${guest.name}`);
+    for (const snapshot of losses.snapshots) {
+      if (!this.world.guest(snapshot.guestUuid)) continue;
+      const what = `the snapshot ${snapshot.name}`;
+      if (!announces(changes, snapshot)) lost(what, 'went unannounced');
+      if (isProtected(snapshot.guestUuid)) lost(what, 'was protected');
+    }
+    if (!run.wasOvertaken) checkSuccessors(changes, run);
+  }
+
+  #objectionTo(volume: Volume, changes: PlannedChange[], isProtected: (uuid: string) => boolean) {
+    if (volume.owner === 'seed') return undefined;
+    if (volume.owner === 'nobody') return "was not Steady's";
+    if (volume.owner === 'resource') {
+      const ids = [volume.id, volume.recordedAs];
+      const change = changes.find((each) => isVolumeResource(each) && deletes(each) && ids.includes(each.before.id));
+      if (!change) return 'belonged to a resource of its own, and went unannounced';
+      return (change.before.protect || change.after?.protect) && 'was protected';
+    }
+    const isAnnounced = changes.some(
+      (change) =>
+        isGuest(change) &&
+        change.before?.uuid === volume.guestUuid &&
+        (deletes(change) || change.after.last_change?.deletes_disks?.includes?.(volume.slot)),
+    );
+    return isAnnounced ? isProtected(volume.guestUuid) && 'was protected' : `in ${volume.slot} went unannounced`;
+  }
+
+  /** Ownership and protection, as the documentation says that an apply changes them. */
+  async #account({ configuration, stateAfter, stateBefore, applied }: Run) {
+    const { world } = this;
+    const ids = (state: Stored[]) => state.filter(isVolumeResource).map(({ attributes }) => attributes.id);
+    for (const id of ids(stateAfter)) {
+      await world.add(id, { owner: 'resource' });
+      const volume = world.volume(id);
+      const isImported = !ids(stateBefore).includes(id) && configuration.imports.some((each) => each.id === id);
+      if (volume && isImported) Object.assign(volume, { owner: 'resource', layerOf: undefined });
+      if (volume?.owner === 'resource') volume.recordedAs = id;
+    }
+    await world.addNew('apply', (uuid, name) =>
+      stateAfter.some(({ attributes }) => attributes.vm_uuid === uuid && attributes.name === name),
+    );
+    for (const { address, attributes, deposed } of stateAfter.filter(isGuest)) {
+      const hasFailed = applied.errors.some((error) => (error.address ?? address) === address);
+      const declared = declaredIn(configuration.blocks).find((each) => each.address === address);
+      if (!attributes.protect || hasFailed || deposed || !declared?.inputs.protect)
+        this.#protected.delete(attributes.uuid);
+      else if (applied.errors.length === 0) this.#protected.add(attributes.uuid);
+      for (const volume of entriesOf(attributes).map(({ attach }) => world.volume(attach))) {
+        if (volume?.owner === 'guest' && volume.guestUuid === attributes.uuid && !hasFailed) volume.owner = 'nobody';
+      }
+    }
+  }
+
+  /** Missing is not deleted. */
+  #checkRecords({ stateBefore, stateAfter, plan, applied, isAway, wasOvertaken }: Run, losses: Losses) {
+    const forgot = (address: string, why: string) => expect.fail(`Lost record: ${address} left the state, ${why}`);
+    const isWarned = plan.warnings.length + applied.warnings.length > 0;
+    for (const { address, attributes } of stateBefore.filter(isGuest)) {
+      if (stateAfter.some((each) => each.attributes.uuid === attributes.uuid)) continue;
+      if (this.world.guest(attributes.uuid) && !wasOvertaken) forgot(address, 'though the VM is there');
+      if (attributes.protect && !losses.guests.some(({ uuid }) => uuid === attributes.uuid)) {
+        forgot(address, 'though it was protected');
+      }
+    }
+    for (const { address, attributes } of stateBefore.filter(({ type }) => type === 'steady_disk')) {
+      const volume = this.world.volumes.find(({ recordedAs, id }) => [recordedAs, id].includes(attributes.id));
+      if (!volume || stateAfter.some((each) => [volume.id, attributes.id].includes(each.attributes.id))) continue;
+      if (attributes.protect) forgot(address, 'though it was protected');
+      if (isAway(volume.id)) forgot(address, 'though only its storage is away');
+      if (!isWarned) forgot(address, 'without a warning');
+    }
+  }
+}
+
+function announces(changes: PlannedChange[], { guestUuid, name, isManaged }: Snapshot) {
+  const matches = (change: PlannedChange) => change.before.vm_uuid === guestUuid && change.before.name === name;
+  return isManaged && changes.filter(deletes).some(matches);
+}
+
+/** Check, build, then delete: a replacement that was planned can be made. */
+function checkSuccessors(changes: PlannedChange[], { applied, stateAfter }: Run) {
+  const isAbsent = (address: string) => !stateAfter.some((each) => each.address === address);
+  for (const { address } of changes.filter((each) => each.action === 'replace' && isAbsent(each.address))) {
+    const failure = applied.errors.find((error) => error.address === address);
+    if (failure) lost(address, `was deleted for a successor that could not be made (${failure.text})`);
+  }
+}

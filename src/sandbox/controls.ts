@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { dispatch } from './api/dispatch.ts';
 import { Page, Params } from './api/route.ts';
 import { CREATE_PARAMS } from './api/vms.ts';
@@ -20,7 +21,7 @@ import { requestHa } from './vm/ha.ts';
 import { relocate } from './vm/migrate.ts';
 import { halt, startVm } from './vm/power.ts';
 import type { Vm } from './vm/state.ts';
-import { save, vmLock } from './vm/vm.ts';
+import { save, unregisterVm, vmLock } from './vm/vm.ts';
 
 export const SANDBOX_USER = 'steady@pve';
 
@@ -111,6 +112,23 @@ export function controlsOf(cluster: Cluster): Controls {
     addSnippet(volid, node = cluster.entryNode) {
       const job = directJob(cluster, node);
       keepFile(job, locate(job, volid), new Receiver().finish(), volid);
+    },
+    writeData(volid, node = cluster.entryNode) {
+      const { store, volume = fail(`The sandbox has no volume ${volid}.`) } = cluster.storages.locate(volid, node);
+      store.write(volume, { ...volume.data, id: randomUUID() });
+      store.touch(volume, cluster.time.epoch());
+      return volume.data.id;
+    },
+    setStorageOnline(id, online) {
+      cluster.storages.definition(id).away = !online;
+    },
+    unregisterVm(vmid) {
+      const vm = vmOf(vmid);
+      unregisterVm(cluster, vmid);
+      return () => {
+        cluster.vms.set(vmid, vm);
+        save(cluster, vm);
+      };
     },
     addNode: (node) => cluster.addNode(node),
     setNodeOnline(node, online) {

@@ -166,6 +166,12 @@ export interface Controls {
   tasks(): TaskView[];
   /** Puts an empty file among a storage's snippets, which the API cannot. */
   addSnippet(volid: string, node?: string): void;
+  /** Changes what is on a volume, as a guest does. Returns its new `dataId`. */
+  writeData(volid: string, node?: string): string;
+  /** A storage whose server is away is listed as inactive, and refuses all access. Its volumes are kept. */
+  setStorageOnline(id: string, online: boolean): void;
+  /** Takes a stopped VM's configuration file away, and leaves its volumes. Returns a function that puts it back. */
+  unregisterVm(vmid: number): () => void;
   addNode(node: string): void;
   /** A node that is down answers 595. Its guests are as they were when it returns. */
   setNodeOnline(node: string, online: boolean): void;

@@ -29,11 +29,11 @@ function storageResources(job: Job): unknown[] {
   return [...job.cluster.nodes.values()].flatMap(({ name: node, online }) =>
     job.cluster.storages
       .onNode(node)
-      .filter(({ storage }) => job.caller.has(`/storage/${storage.id}`, 'Datastore.Audit'))
+      .filter(({ storage }) => !storage.disabled && job.caller.has(`/storage/${storage.id}`, 'Datastore.Audit'))
       .map((store) => {
-        const { id, type, content, shared } = store.storage;
+        const { id, type, content, shared, away } = store.storage;
         const { used: disk, total: maxdisk } = usageOf(store);
-        const state = online ? { status: 'available', disk, maxdisk } : { status: 'unknown' };
+        const state = online && !away ? { status: 'available', disk, maxdisk } : { status: 'unknown' };
         const kind = { type: 'storage', plugintype: type, content: content.join(','), shared: Number(shared) };
         return { id: `storage/${node}/${id}`, storage: id, node, ...kind, ...state };
       }),

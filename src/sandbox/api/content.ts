@@ -3,7 +3,7 @@ import { ApiError, fail, forbid, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
 import * as formats from '../schema/formats.ts';
 import { flag, integer, matching, oneOf, required, type Specs, text, upTo } from '../schema/spec.ts';
-import { downloadFile } from '../storage/download.ts';
+import { downloadFile, urlMetadata } from '../storage/download.ts';
 import { type Checksum, destination, keepFile, verifyChecksum } from '../storage/files.ts';
 import { isFileBased } from '../storage/names.ts';
 import { KIB, parseSize } from '../storage/sizes.ts';
@@ -41,6 +41,7 @@ function mayUse(job: Job, volid: string): boolean {
 /** Filtering by VM drops ISOs, but not images to import. */
 function listContent(job: Job, params: Params): unknown[] {
   const store = storeOf(job, params);
+  store.activate();
   const vmid = params.number('vmid');
   const content = params.optional('content');
   const candidates = (): Volume[] => {
@@ -64,6 +65,7 @@ function volumeAttributes(job: Job, params: Params): unknown {
   const location = volumeOf(job, params);
   const { volid, path, store } = location;
   needVolumeAccess(job, volid);
+  store.activate();
   const fileBased = isFileBased(store.storage);
   const missing = fileBased
     ? `volume_size_info on '${volid}' failed - no format`
@@ -112,17 +114,26 @@ function upload(job: Job, params: Params): string {
   return startTask(job, 'imgcopy', '', async (worker) => {
     worker.log(`starting file import from: ${temporaryPath}`);
     verifyChecksum(worker, file, checksumOf(params));
+    worker.log(`target node: ${node.name}`);
+    worker.log(`target file: ${target.path}`);
     await worker.work();
     keepFile(worker, target, file, temporaryPath);
-    worker.log(`target file: ${target.path}`);
     worker.log('finished file import successfully');
   });
 }
 
-function downloadUrl(job: Job, params: Params): string {
-  const { caller } = job;
+function needNetwork({ caller, node }: Job): void {
   const mayModify = caller.has('/', 'Sys.Audit') && caller.has('/', 'Sys.Modify');
-  if (!mayModify && !caller.has(`/nodes/${job.node}`, 'Sys.AccessNetwork')) forbid();
+  if (!mayModify && !caller.has(`/nodes/${node}`, 'Sys.AccessNetwork')) forbid();
+}
+
+function queryUrl(job: Job, params: Params): Promise<unknown> {
+  needNetwork(job);
+  return urlMetadata(job, { url: params.text('url'), verifyCertificates: params.flag('verify-certificates', true) });
+}
+
+function downloadUrl(job: Job, params: Params): string {
+  needNetwork(job);
   const [id, content] = [params.text('storage'), params.text('content')];
   const unsupported = `storage '${id}' is not configured for content-type '${content}'`;
   const target = destination(job, id, content, params.text('filename'), unsupported);
@@ -137,7 +148,10 @@ function downloadUrl(job: Job, params: Params): string {
   );
 }
 
+const URL_PARAMS: Specs = { url: required(matching(/https?:\/\/.*/)), 'verify-certificates': flag };
+
 export const contentRoutes: Route[] = [
+  route('GET /nodes/{node}/query-url-metadata', { params: URL_PARAMS }, queryUrl),
   route(
     `GET ${STORAGE}/content`,
     onStorage({ content: formats.contentType, vmid: formats.vmId }, ...SEEING),
@@ -161,10 +175,7 @@ export const contentRoutes: Route[] = [
   route(`POST ${STORAGE}/upload`, { ...onStorage(FILE_PARAMS, 'Datastore.AllocateTemplate'), unproxied: true }, upload),
   route(
     `POST ${STORAGE}/download-url`,
-    onStorage(
-      { ...FILE_PARAMS, url: required(matching(/https?:\/\/.*/)), compression: text, 'verify-certificates': flag },
-      'Datastore.AllocateTemplate',
-    ),
+    onStorage({ ...FILE_PARAMS, ...URL_PARAMS, compression: text }, 'Datastore.AllocateTemplate'),
     downloadUrl,
   ),
 ];

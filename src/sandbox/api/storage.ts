@@ -25,6 +25,7 @@ export const STORAGE = '/nodes/{node}/storage/{storage}';
 const SETTINGS: Specs = {
   content: listOf(formats.contentType),
   nodes: listOf(formats.nodeName),
+  disable: flag,
   bwlimit: shaped(each('clone default migration move restore', decimal(0))),
 };
 
@@ -46,8 +47,9 @@ export function storeOf(job: Job, params: Params): Store {
 }
 
 function statusOf(store: Store): Record<string, unknown> {
-  const { type, content, shared } = store.storage;
-  return { type, content: content.join(','), shared: Number(shared), active: 1, enabled: 1, ...usageOf(store) };
+  const { type, content, shared, disabled, away } = store.storage;
+  const usage = disabled || away ? { active: 0, total: 0, used: 0, avail: 0 } : { active: 1, ...usageOf(store) };
+  return { type, content: content.join(','), shared: Number(shared), enabled: Number(!disabled), ...usage };
 }
 
 function listStorages(job: Job, params: Params): unknown[] {
@@ -58,6 +60,7 @@ function listStorages(job: Job, params: Params): unknown[] {
     .filter(({ storage: { id } }) => canSeeStorage(job, id) && id === (params.optional('storage') ?? id))
     .filter(({ storage }) => wanted.length === 0 || wanted.some((content) => storage.content.includes(content)))
     .filter(({ storage }) => storage.shared || !elsewhere)
+    .filter(({ storage }) => !storage.disabled || !params.flag('enabled'))
     .map((store) => {
       const valid = isFileBased(store.storage) ? { raw: 1, qcow2: 1, vmdk: 1 } : { raw: 1 };
       const format = params.flag('format') ? [valid, 'raw'] : undefined;
@@ -65,7 +68,8 @@ function listStorages(job: Job, params: Params): unknown[] {
     });
 }
 
-function describeDefinition({ id, type, content, shared, nodes, path, bwlimit }: Storage): Record<string, unknown> {
+function describeDefinition(storage: Storage): Record<string, unknown> {
+  const { id, type, content, shared, nodes, path, bwlimit, disabled } = storage;
   return {
     storage: id,
     type,
@@ -74,6 +78,7 @@ function describeDefinition({ id, type, content, shared, nodes, path, bwlimit }:
     nodes: nodes?.join(','),
     path,
     bwlimit,
+    disable: disabled ? 1 : undefined,
   };
 }
 
@@ -84,6 +89,7 @@ function configureStorage(job: Job, params: Params): unknown {
   if (content) storage.content = splitList(content);
   if (nodes || deleted.includes('nodes')) storage.nodes = nodes ? splitList(nodes) : undefined;
   if (bwlimit || deleted.includes('bwlimit')) storage.bwlimit = bwlimit;
+  storage.disabled = params.flag('disable', storage.disabled && !deleted.includes('disable'));
   return { storage: storage.id, type: storage.type };
 }
 

@@ -46,24 +46,47 @@ function wgetFailed(code: number): never {
   fail(`download failed: exit code ${code}`);
 }
 
-async function open(job: Job, { url, verifyCertificates }: Download): Promise<IncomingMessage> {
+/** The answer at the end of any redirects. */
+async function request(job: Job, { url, verifyCertificates }: Download, method: string): Promise<IncomingMessage> {
   let target = new URL(url);
-  for (let hop = 0; hop <= MAX_REDIRECTS; hop++) {
-    const options = { signal: job.signal, agent: false, timeout: IDLE_MS, rejectUnauthorized: verifyCertificates };
-    const request = (target.protocol === 'https:' ? secureGet : plainGet)(target, options);
-    request.on('timeout', () => request.destroy(new Error('Read error (Connection timed out)')));
+  for (let hop = 0; ; hop++) {
+    const options = {
+      method,
+      signal: job.signal,
+      agent: false,
+      timeout: IDLE_MS,
+      rejectUnauthorized: verifyCertificates,
+    };
+    const sent = (target.protocol === 'https:' ? secureGet : plainGet)(target, options);
+    sent.on('timeout', () => sent.destroy(new Error('Read error (Connection timed out)')));
     // After the headers, a failure surfaces in the response.
-    request.on('error', () => {});
-    const [response] = (await once(request, 'response')) as [IncomingMessage];
-    if (response.statusCode === 200) return response;
+    sent.on('error', () => {});
+    const [response] = (await once(sent, 'response')) as [IncomingMessage];
+    if (response.statusCode === 200 || !response.headers.location || hop === MAX_REDIRECTS) return response;
     response.destroy();
-    if (!response.headers.location) {
-      job.log(`ERROR ${response.statusCode}: ${response.statusMessage}.`);
-      break;
-    }
     target = new URL(response.headers.location, target);
   }
+}
+
+async function open(job: Job, download: Download): Promise<IncomingMessage> {
+  const response = await request(job, download, 'GET');
+  if (response.statusCode === 200) return response;
+  response.destroy();
+  job.log(`ERROR ${response.statusCode}: ${response.statusMessage}.`);
   return wgetFailed(8);
+}
+
+export async function urlMetadata(job: Job, download: Download): Promise<Record<string, unknown>> {
+  const refuse = (status: string): never => fail(`invalid server response: '${status}'`);
+  const response = await request(job, download, 'HEAD').catch((error) => refuse(`500 ${describe(error)}`));
+  const { statusCode, statusMessage, headers } = response.destroy();
+  if (statusCode !== 200) refuse(`${statusCode} ${statusMessage}`);
+  const named = /filename="?([^";]+)/.exec(headers['content-disposition'] ?? '')?.[1];
+  return {
+    filename: named ?? (new URL(download.url).pathname.split('/').at(-1) || undefined),
+    mimetype: headers['content-type']?.split(';')[0],
+    size: Number(headers['content-length']) || undefined,
+  };
 }
 
 async function* fetchChunks(job: Job, download: Download, receiver: Receiver): Chunks {

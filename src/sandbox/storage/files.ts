@@ -14,7 +14,9 @@ export interface Checksum {
 
 /** Where an uploaded or downloaded file will go, under its sanitised name. */
 export function destination(job: Job, id: string, content: string, filename: string, unsupported: string): Location {
-  const { storage } = job.cluster.storages.store(id, job.node);
+  const store = job.cluster.storages.store(id, job.node);
+  const { storage } = store;
+  store.activate();
   if (!isFileBased(storage)) fail(`can't upload to storage type '${storage.type}'`);
   if (!storage.content.includes(content)) fail(unsupported);
   const name = filename.replace(/^.*[/\\]/, '').replace(/[^\w.-]/g, '_');
@@ -52,7 +54,7 @@ export function keepFile(job: Job, { store, name }: Location, file: ReceivedFile
     ...name,
     size: structured ? image.size : file.size,
     fileSize: file.size,
-    ctime: job.cluster.time.epoch(),
+    ctime: store.timeFor(name, job.cluster.time.epoch()),
     data: {
       id: randomUUID(),
       // A qcow2 file taken for raw gives a disk that holds the container, not the system inside it.

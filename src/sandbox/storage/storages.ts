@@ -1,11 +1,14 @@
 import { fail } from '../errors.ts';
 import { VOLUME_ID } from '../schema/formats.ts';
 import type { StorageOptions } from '../types.ts';
-import { parseVolumeName, pathOf, type VolumeName } from './names.ts';
+import { isFileBased, parseVolumeName, pathOf, type VolumeName } from './names.ts';
 
 export interface Storage extends StorageOptions {
   /** A property string of KiB/s, by operation. */
   bwlimit?: string;
+  disabled?: boolean;
+  /** Its server does not answer. */
+  away?: boolean;
 }
 
 /** What is on a volume. No bytes are kept, only what the simulation needs to know of them. */
@@ -25,6 +28,7 @@ export interface Volume extends VolumeName {
   size: number;
   /** Of an uploaded or downloaded file. */
   fileSize?: number;
+  /** On LVM, when it was made. Of a file, its last change. */
   ctime: number;
   /** Changed through `Store.write`, which counts the space. */
   readonly data: Data;
@@ -48,6 +52,8 @@ export class Store {
   readonly #groups = new Map<Group, Map<string, Volume>>();
   /** How many linked clones each base volume has, by its key. */
   readonly #clones = new Map<string, number>();
+  /** The `ctime` of each volume that was removed, by its key. */
+  readonly #former = new Map<string, number>();
   #used = 0;
 
   constructor(storage: Storage, node: string | undefined) {
@@ -57,6 +63,23 @@ export class Store {
 
   get used(): number {
     return this.#used;
+  }
+
+  /** Fails as Proxmox does before it touches a storage's content. */
+  activate(): void {
+    const { id, disabled, away } = this.storage;
+    if (disabled) fail(`storage '${id}' is disabled`);
+    if (away) fail(`storage '${id}' is not online`);
+  }
+
+  /** The time for a volume that is made or changed now. Work here is faster than real, so it never repeats for a name. */
+  timeFor(name: VolumeName, now: number): number {
+    return Math.max(now, (this.get(name)?.ctime ?? this.#former.get(name.key) ?? 0) + 1);
+  }
+
+  /** Notes a write to the volume. */
+  touch(volume: Volume, now: number): void {
+    if (isFileBased(this.storage)) volume.ctime = this.timeFor(volume, now);
   }
 
   get(name: VolumeName): Volume | undefined {
@@ -73,6 +96,7 @@ export class Store {
   remove(name: VolumeName): void {
     const group = this.#groups.get(groupOf(name));
     this.#count(group?.get(name.key), -1);
+    this.#former.set(name.key, this.timeFor(name, 0) - 1);
     group?.delete(name.key);
     if (group?.size === 0) this.#groups.delete(groupOf(name));
   }
@@ -164,6 +188,7 @@ export class Storages {
 }
 
 export function existing({ volid, store, name, volume }: Location): Volume {
+  store.activate();
   if (volume) return volume;
   return fail(
     store.storage.type === 'lvmthin' ? `no such logical volume pve/${name.key}` : `volume '${volid}' does not exist`,

@@ -25,7 +25,8 @@ export function storageLock({ storage, node }: Store): LockRequest {
   return { name, seconds: 10, timeoutMessage: `cfs-lock '${name}' error: got lock request timeout` };
 }
 
-function locked<T>(job: Job, store: Store, work: () => T): Promise<T> {
+async function locked<T>(job: Job, store: Store, work: () => T): Promise<T> {
+  store.activate();
   return job.cluster.locks.hold(storageLock(store), job, work);
 }
 
@@ -82,7 +83,8 @@ export function allocate(job: Job, store: Store, { vmid, bytes, format = 'raw', 
       );
     }
     const data = { id: randomUUID(), bootable: false, used: 4 * KIB };
-    const volume: Volume = { ...name, size: storedSize(store, bytes), ctime: job.cluster.time.epoch(), data };
+    const ctime = store.timeFor(name, job.cluster.time.epoch());
+    const volume: Volume = { ...name, size: storedSize(store, bytes), ctime, data };
     store.add(volume);
     return volume;
   });
@@ -111,6 +113,7 @@ function rename(job: Job, location: Location, nameFor: (volume: Volume) => Volum
     const renamed = { ...volume, ...nameFor(volume) };
     store.remove(volume);
     store.add(renamed);
+    store.touch(renamed, job.cluster.time.epoch());
     return store.volid(renamed);
   });
 }
@@ -130,7 +133,8 @@ export function linkClone(job: Job, source: Location, vmid: number, snapshot?: s
     const origin = existing(source);
     const { size, data } = (snapshot && origin.snapshots?.get(snapshot)) || origin;
     const base = isFileBased(store.storage) ? origin.key : undefined;
-    const volume = { ...freeName(store, vmid, 'qcow2'), size, data, base, ctime: job.cluster.time.epoch() };
+    const name = freeName(store, vmid, 'qcow2');
+    const volume = { ...name, size, data, base, ctime: store.timeFor(name, job.cluster.time.epoch()) };
     store.add(volume);
     return volume;
   });

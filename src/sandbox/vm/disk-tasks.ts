@@ -54,6 +54,7 @@ export function resizeDisk(job: Job, { vmid, slot, digest }: DiskRef, size: stri
     }
     await job.work();
     volume.size = storedSize(location.store, bytes, SECTOR);
+    location.store.touch(volume, job.cluster.time.epoch());
     vm.config[slot] = drives.printDrive({ ...drive, size: printSize(bytes) });
     save(job.cluster, vm);
   });
@@ -92,6 +93,7 @@ export function prepareMove(job: Job, { vmid, slot, digest }: DiskRef, move: Mov
       const store = imageStore(worker, storage);
       const volume = await undoable(worker, async (made) => {
         if (vm.process && slot === 'tpmstate0') fail('cannot move TPM state while VM is running');
+        worker.log(`create full clone of drive ${slot} (${drive.file})`);
         await worker.work();
         return copyVolume(worker, locate(worker, drive.file), { vmid, store, format, bwlimit, made });
       }).catch((error) => fail(`storage migration failed: ${describe(error)}`));

@@ -128,7 +128,8 @@ export function relocate(job: Job, vm: Vm, migration: Migration): void {
     const renamed = local.mirrored || (destination.get(same) && !isCloudInit(local.drive));
     const moved = { ...volume, ...(renamed ? freeName(destination, vm.id, format) : same) };
     store.remove(volume);
-    destination.add({ ...moved, size: storedSize(destination, volume.size, 1) });
+    const ctime = destination.timeFor(moved, job.cluster.time.epoch());
+    destination.add({ ...moved, size: storedSize(destination, volume.size, 1), ctime });
     for (const section of sectionsOf(vm)) {
       for (const [slot, drive] of volumesOf(section)) {
         if (drive.file === volid) section[slot] = printDrive({ ...drive, file: destination.volid(moved) });

@@ -75,6 +75,10 @@ export async function launch(job: Job, vm: Vm): Promise<void> {
   await rebuildCloudInit(job, vm);
   checkStartable(job, vm.config);
   await job.work();
+  for (const [, { file, media }] of drivesOf(vm.config)) {
+    const { store, volume } = media === 'cdrom' || !storageOf(file) ? {} : locate(job, file);
+    if (volume) store?.touch(volume, cluster.time.epoch());
+  }
   const paused = vm.config.freeze === '1';
   vm.process = { pid: cluster.tasks.nextPid(), startedAt: cluster.time.now(), paused, guest: bootGuest(job, vm) };
   save(cluster, vm);

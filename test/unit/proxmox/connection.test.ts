@@ -3,8 +3,8 @@ import { SharedRead } from '../../../src/platforms/proxmox/cluster/shared-read.t
 import { ApiError } from '../../../src/platforms/proxmox/wire/errors.ts';
 import { Login } from '../../../src/platforms/proxmox/wire/login.ts';
 import { resolveConnection } from '../../../src/platforms/proxmox/wire/settings.ts';
-import { unlessAborted } from '../../../src/platforms/proxmox/wire/waiting.ts';
 import { platformsInEnvironment } from '../../../src/platforms/registry.ts';
+import { unlessAborted } from '../../../src/platforms/shared/waiting.ts';
 
 const TOKEN = 'steady@pve!ci=s3cret';
 

@@ -1,3 +1,6 @@
+import type { Difference } from '../../../guests/change.ts';
+import type { Held, VmDeviceRules } from '../../../guests/vm/rules.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { FieldRules } from '../../shared/field-rules.ts';
 import type { VmConfig } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
@@ -26,7 +29,29 @@ export interface VmSource {
   readonly config: Properties;
 }
 
-export type VmFieldRules = FieldRules<'vm', 'proxmox', ProxmoxFacts, VmSource, Properties>;
+/** Privileges on the VM. Of an inner list, any one serves. */
+export type Privileges = readonly (string | readonly string[])[];
+
+export const CLOUD_INIT_PRIVILEGES: Privileges = [['VM.Config.Cloudinit', 'VM.Config.Network']];
+
+export interface Access {
+  /** The keys of Proxmox's that the setting stands for, and that `proxmox.config` therefore refuses. */
+  readonly keys: readonly string[];
+  /** What changing it takes. */
+  readonly needs: Privileges;
+}
+
+export type VmFieldRules = FieldRules<'vm', 'proxmox', ProxmoxFacts, VmSource, Properties> & {
+  readonly [K in keyof Held<'vm', 'proxmox'>]: Access;
+};
+
+export interface FamilyRules extends VmDeviceRules<ProxmoxFacts> {
+  /** As in `Access`, without their numbers. */
+  readonly keys: readonly string[];
+  needs(difference: Difference, desired: VmSpec): Privileges;
+  /** Whether only root may configure the device in this slot as desired. */
+  isRootOnly(slot: string, desired: VmSpec): boolean;
+}
 
 export function factsOf({ id, stored, running }: VmConfig): ProxmoxFacts {
   const disks = stored.keys(DISK_KEY).filter((slot) => kindOf(stored.inner(slot, 'file')) === 'volume');

@@ -7,6 +7,9 @@ import type { Path, Problem } from '../../../schema/problem.ts';
 import type { VmProposal } from '../../vm-driver.ts';
 import { isGranted } from '../cluster/permissions.ts';
 import type { Row } from '../wire/values.ts';
+import type { Access, FamilyRules, Privileges } from './facts.ts';
+import { families } from './fields/native.ts';
+import { vmRules } from './fields/vm.ts';
 
 export interface Need {
   readonly attribute: Path;
@@ -16,37 +19,17 @@ export interface Need {
   readonly privileges: readonly string[];
 }
 
-const ROOT_ONLY_KEYS =
-  /^(args|hookscript|affinity|arch|hugepages|keephugepages|ivshmem|spice_enhancements|amd-sev|intel-tdx|parallel\d+)$/;
+function familyOf({ part }: Difference): FamilyRules | undefined {
+  return (families as Readonly<Record<string, FamilyRules>>)[part];
+}
 
-/** By the attribute's path. */
-const PRIVILEGES: readonly (readonly [RegExp, ...string[]])[] = [
-  [/^(cpus|max_cpus|cpu_\w+|proxmox\.(cpu_flags|numa)|proxmox\.config\.(cpulimit|cpuunits|numa\d*))$/, 'VM.Config.CPU'],
-  [/^(memory|min_memory|proxmox\.config\.(shares|allow-ksm))$/, 'VM.Config.Memory'],
-  [/^max_memory$/, 'VM.Config.CPU'],
-  [/^(max_cpus|max_memory|serials|pci|usb|proxmox\.(machine|hotplug|scsi_controller|display))\b/, 'VM.Config.HWType'],
-  [/^proxmox\.config\.(acpi|kvm|smbios1|tablet|watchdog|audio0|rng0)$/, 'VM.Config.HWType'],
-  [/^(name|description|tags|start_on_boot|protect|os|firmware|agent|proxmox\.(os_type|startup))$/, 'VM.Config.Options'],
-  [/^(firmware|secure_boot|tpm|boot_order)$/, 'VM.Config.Disk'],
-  [/^nics\.\w+(\.(?!ipv)\w+)?$/, 'VM.Config.Network'],
-  [
-    /^(cloud_init\.(user|password|ssh_keys|dns_\w+)|nics\.\w+\.ipv.*|proxmox\.config\.ci\w+)$/,
-    'VM.Config.Cloudinit',
-    'VM.Config.Network',
-  ],
-  [/^template$/, 'VM.Allocate'],
-  [/^power$/, 'VM.PowerMgmt'],
-];
-
-function privilegesFor(difference: Difference, { desired, guest: vm }: VmProposal): (readonly string[])[] {
-  const attribute = difference.path.join('.');
-  if (attribute === 'host') return vm ? [['VM.Migrate']] : [];
-  if (difference.part !== 'disks')
-    return PRIVILEGES.flatMap(([pattern, ...any]) => (pattern.test(attribute) ? [any] : []));
-  if (difference.action === 'remove')
-    return [difference.deletes ? ['VM.Config.Disk'] : ['VM.Config.Disk', 'VM.Config.CDROM']];
-  const kind = desired.disks[difference.slot]?.kind;
-  return [[kind === 'cdrom' || kind === 'seed' ? 'VM.Config.CDROM' : 'VM.Config.Disk']];
+function privilegesFor(difference: Difference, { desired, guest }: VmProposal): Privileges {
+  const family = familyOf(difference);
+  if (family || difference.action !== 'set') return family?.needs(difference, desired) ?? [];
+  if (difference.key === 'power') return ['VM.PowerMgmt'];
+  // A new VM is made on its host.
+  if (difference.key === 'host' && !guest) return [];
+  return (vmRules as Readonly<Record<string, Access>>)[difference.key]?.needs ?? [];
 }
 
 /** What is needed on the VM itself, and on the cluster as a whole. */
@@ -55,7 +38,7 @@ export function needsOf(proposal: VmProposal): Need[] {
   const on = `/vms/${vm?.id ?? (desired.vm['proxmox.vm_id'] || '*')}`;
   const needs = differences.flatMap((difference): Need[] => {
     const attribute = difference.path;
-    const own = privilegesFor(difference, proposal).map((privileges) => ({ attribute, on, privileges }));
+    const own = privilegesFor(difference, proposal).map((any) => ({ attribute, on, privileges: [any].flat() }));
     const mapping = difference.action === 'remove' ? undefined : valuesAt(desired, difference)?.mapping;
     if (mapping)
       return [...own, { attribute, on: `/mapping/${difference.part}/${mapping}`, privileges: ['Mapping.Use'] }];
@@ -98,16 +81,7 @@ export function rootOnlySettings({ differences, desired }: VmProposal, user: str
   if (user === 'root@pam') return [];
   return differences.flatMap((difference) => {
     const { part, slot, path } = difference;
-    const values = valuesAt(desired, difference);
-    const isRaw = {
-      'proxmox.config': ROOT_ONLY_KEYS.test(slot),
-      pci: values?.address,
-      usb: values?.device && values.device !== 'spice',
-      serials: values?.device,
-      disks:
-        difference.action !== 'remove' && [values?.device, values?.image].some((each) => String(each).startsWith('/')),
-    }[part as string];
-    if (!isRaw) return [];
+    if (!familyOf(difference)?.isRootOnly(slot, desired)) return [];
     const instead =
       part === 'pci' || part === 'usb'
         ? 'Make a resource mapping for the device and give it in mapping, or log'

@@ -8,25 +8,16 @@ import type { DriverRules } from '../../shared/field-rules.ts';
 import { formatOf, namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
 import type { ProxmoxFacts } from './facts.ts';
 import { isPluggableSize, pluggableSizes } from './fields/compute.ts';
-import { diskRules, seedSlot } from './fields/disks.ts';
+import { seedSlot } from './fields/disks.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
-import { pciRules, serialRules, usbRules } from './fields/host-devices.ts';
-import { nativeRules } from './fields/native.ts';
-import { nicRules } from './fields/nics.ts';
+import { families } from './fields/native.ts';
 import { vmRules } from './fields/vm.ts';
 
 export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   platform: 'proxmox',
   kind: vmKind,
   vm: vmRules,
-  devices: {
-    disks: diskRules,
-    nics: nicRules,
-    serials: serialRules,
-    pci: pciRules,
-    usb: usbRules,
-    'proxmox.config': nativeRules,
-  },
+  devices: families,
   seedSlot,
   namesVolume,
   succeedsVolume,

@@ -62,6 +62,8 @@ function checkWholeMiB(bytes: number): string | undefined {
 
 export const computeRules = {
   cpus: {
+    keys: ['cores', 'vcpus'],
+    needs: ['VM.Config.CPU'],
     read: ({ config }) => cpusOf(config),
     write: (config, _, { desired }) => writeCpus(config, desired),
     impact: {
@@ -73,17 +75,23 @@ export const computeRules = {
     },
   },
   max_cpus: {
+    keys: [],
+    needs: ['VM.Config.CPU', 'VM.Config.HWType'],
     read: ({ config }) =>
       hotplugOf(config).includes('cpu') && cpusOf(config) < cpuSlotsOf(config) ? cpuSlotsOf(config) : 0,
     write: (config, _, { desired }) => writeCpus(config, desired),
     impact: 'restart',
   },
   cpu_sockets: {
+    keys: ['sockets', 'smp'],
+    needs: ['VM.Config.CPU'],
     read: ({ config }) => socketsOf(config),
     write: (config, _, { desired }) => writeCpus(config, desired),
     impact: 'restart',
   },
   cpu_model: {
+    keys: ['cpu'],
+    needs: ['VM.Config.CPU'],
     initial: 'x86-64-v2-AES',
     read: ({ config }) => config.inner('cpu', 'cputype').text('cputype', DEFAULT_CPU),
     write: (config, model) =>
@@ -96,6 +104,8 @@ export const computeRules = {
     impact: 'restart',
   },
   'proxmox.cpu_flags': {
+    keys: [],
+    needs: ['VM.Config.CPU'],
     read: ({ config }) => listOf(config.inner('cpu', 'cputype').get('flags')).sort(),
     write: (config, flags) =>
       config.edit('cpu', 'cputype', (cpu) => {
@@ -105,6 +115,8 @@ export const computeRules = {
     impact: 'restart',
   },
   memory: {
+    keys: ['memory'],
+    needs: ['VM.Config.Memory'],
     read: ({ config }) => config.inner('memory', 'current').number('current', 512) * MiB,
     write: (config, bytes) => config.edit('memory', 'current', (memory) => memory.put('current', bytes / MiB)),
     check: checkWholeMiB,
@@ -116,6 +128,8 @@ export const computeRules = {
     },
   },
   max_memory: {
+    keys: [],
+    needs: ['VM.Config.CPU', 'VM.Config.HWType'],
     read: ({ config }) => (hotplugOf(config).includes('memory') ? MOST_MEMORY : 0),
     write(config, ceiling, { desired }) {
       const hasRoom = ceiling > desired.vm.memory;
@@ -128,6 +142,8 @@ export const computeRules = {
     impact: 'restart',
   },
   min_memory: {
+    keys: ['balloon'],
+    needs: ['VM.Config.Memory'],
     read: ({ config }) => config.number('balloon') * MiB,
     // Without the key the balloon device stays, idle, so that ballooning can be turned on again live.
     write: (config, bytes) => config.put('balloon', bytes / MiB, 0),
@@ -139,11 +155,15 @@ export const computeRules = {
     },
   },
   'proxmox.numa': {
+    keys: ['numa'],
+    needs: ['VM.Config.CPU'],
     read: ({ config }) => (hotplugOf(config).includes('memory') ? undefined : config.flag('numa')),
     write: (config, isOn) => config.put('numa', isOn || hotplugOf(config).includes('memory'), false),
     impact: { when: 'with `max_memory`, where it changes nothing', live: ({ facts }) => canPlug(facts, 'memory') },
   },
   'proxmox.hotplug': {
+    keys: ['hotplug'],
+    needs: ['VM.Config.HWType'],
     read: ({ config }) =>
       (['cloudinit', 'disk', 'network', 'usb'] as const).filter((feature) => hotplugOf(config).includes(feature)),
     write: (config, features) =>

@@ -1,4 +1,4 @@
-import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
@@ -13,7 +13,7 @@ import {
   sizeOf,
   storageOf,
 } from '../../volumes/names.ts';
-import { canPlug, type ProxmoxFacts } from '../facts.ts';
+import { canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
 import { checkSlotCount } from './slots.ts';
 
 export interface Drive {
@@ -169,6 +169,13 @@ export const diskFields = {
 
 export const diskRules = {
   fields: diskFields,
+  keys: [...Object.keys(SLOT_COUNTS), 'cdrom'],
+  needs(difference, desired) {
+    if (difference.action === 'remove') return [['VM.Config.Disk', ...(difference.deletes ? [] : ['VM.Config.CDROM'])]];
+    const kind = desired.disks[difference.slot]?.kind;
+    return [kind === 'cdrom' || kind === 'seed' ? 'VM.Config.CDROM' : 'VM.Config.Disk'];
+  },
+  isRootOnly: (slot, { disks }) => [disks[slot]?.device, disks[slot]?.image].some((each) => each?.startsWith('/')),
   add: {
     when: 'on `scsi` and `virtio`',
     live: canHotplug,
@@ -186,7 +193,7 @@ export const diskRules = {
       return 'A virtio slot cannot be a CD drive. Use ide2.';
     return checkSlotCount(slot, SLOT_COUNTS) ?? checkReference(image + attach);
   },
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;
 
 /** Cloud kernels lack the SATA driver that `ide` needs on q35, so a guest that has a SCSI disk gets its seed there. */
 export function seedSlot(taken: readonly string[]): string | undefined {

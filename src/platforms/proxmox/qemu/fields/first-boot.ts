@@ -5,7 +5,7 @@ import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { listOf } from '../../wire/values.ts';
-import type { VmFieldRules, VmSource } from '../facts.ts';
+import { CLOUD_INIT_PRIVILEGES, type VmFieldRules, type VmSource } from '../facts.ts';
 
 export function needsSeedIso({ vm }: VmSpec): boolean {
   const raw = [vm['cloud_init.user_data'], vm['cloud_init.vendor_data'], vm['cloud_init.network_config'], vm.ignition];
@@ -13,6 +13,8 @@ export function needsSeedIso({ vm }: VmSpec): boolean {
 }
 
 const onlyInIso = {
+  keys: [],
+  needs: [],
   read: ({ config }: VmSource) =>
     config.keys(DISK_KEY).some((key) => isSeedIso(volumeAt(config, key))) ? undefined : '',
   write: null,
@@ -30,6 +32,8 @@ const UNQUOTED = 'Proxmox VE puts this into YAML unquoted, where ": " and " #" c
 
 export const firstBootRules = {
   'cloud_init.user': {
+    keys: ['ciuser'],
+    needs: CLOUD_INIT_PRIVILEGES,
     read: ({ config }) => config.text('ciuser'),
     write: (config, user) => config.put('ciuser', user || undefined),
     check: (user, { desired }) =>
@@ -39,6 +43,8 @@ export const firstBootRules = {
     impact: 'live',
   },
   'cloud_init.password': {
+    keys: ['cipassword'],
+    needs: CLOUD_INIT_PRIVILEGES,
     read: ({ config }) => (config.has('cipassword') ? undefined : ''),
     write: (config, password) => config.put('cipassword', password || undefined),
     check(password, { desired }) {
@@ -53,6 +59,8 @@ export const firstBootRules = {
     impact: 'live',
   },
   'cloud_init.ssh_keys': {
+    keys: ['sshkeys'],
+    needs: CLOUD_INIT_PRIVILEGES,
     read: ({ config }) => [
       ...new Set(
         percentDecoded(config.text('sshkeys'))
@@ -70,11 +78,15 @@ export const firstBootRules = {
     impact: 'live',
   },
   'cloud_init.dns_servers': {
+    keys: ['nameserver'],
+    needs: CLOUD_INIT_PRIVILEGES,
     read: ({ config }) => listOf(config.get('nameserver')).map(canonicalIp),
     write: (config, servers) => config.put('nameserver', servers.join(' ') || undefined),
     impact: 'live',
   },
   'cloud_init.dns_domain': {
+    keys: ['searchdomain'],
+    needs: CLOUD_INIT_PRIVILEGES,
     read: ({ config }) => config.text('searchdomain'),
     write: (config, domain) => config.put('searchdomain', domain || undefined),
     impact: 'live',

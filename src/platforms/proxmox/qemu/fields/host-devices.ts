@@ -1,9 +1,9 @@
 // Serial ports, and PCI and USB devices of the host.
 
-import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
 import type { Properties } from '../../properties.ts';
-import { canPlug, type ProxmoxFacts } from '../facts.ts';
+import { canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
 import { checkSlotCount } from './slots.ts';
 
 type Access<T extends string | boolean> = Omit<FieldRule<T, ProxmoxFacts, Properties, Properties>, 'impact'>;
@@ -29,6 +29,8 @@ const mapping: Access<string> = {
     /^([a-z][\w-]+)?$/i.test(name) ? undefined : 'Write the name of a resource mapping, such as "gpu".',
 };
 
+const needs = (): string[] => ['VM.Config.HWType'];
+
 export const serialFields = {
   device: {
     read: (port) => port.text('host').replace(/^socket$/, ''),
@@ -39,10 +41,13 @@ export const serialFields = {
 
 export const serialRules = {
   fields: serialFields,
+  keys: ['serial'],
+  needs,
+  isRootOnly: (slot, { serials }) => Boolean(serials[slot]?.device),
   add: 'restart',
   remove: 'restart',
   checkSlot: (slot: string) => checkSlotCount(slot, { serial: 4 }),
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;
 
 export const pciFields = {
   address: { ...host((text) => text.replace(/^(?=..:)/, '0000:')), impact: 'restart' },
@@ -61,10 +66,13 @@ export const pciFields = {
 
 export const pciRules = {
   fields: pciFields,
+  keys: ['hostpci'],
+  needs,
+  isRootOnly: (slot, { pci }) => Boolean(pci[slot]?.address),
   add: 'restart',
   remove: 'restart',
   checkSlot: (slot: string) => checkSlotCount(slot, { pci: 16 }),
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;
 
 const usbPlugged = {
   when: 'for Linux, or Windows 8 and later',
@@ -80,7 +88,10 @@ export const usbFields = {
 
 export const usbRules = {
   fields: usbFields,
+  keys: ['usb'],
+  needs,
+  isRootOnly: (slot, { usb }) => !['', 'spice'].includes(usb[slot]?.device ?? ''),
   add: usbPlugged,
   remove: usbPlugged,
   checkSlot: (slot: string) => checkSlotCount(slot, { usb: 14 }),
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;

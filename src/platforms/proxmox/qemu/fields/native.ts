@@ -1,51 +1,40 @@
 // `proxmox.config`: the keys that no attribute stands for.
 
-import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { FamilyOn, VmSituation } from '../../../../guests/vm/rules.ts';
 import { equal } from '../../../../schema/field.ts';
 import type { Path } from '../../../../schema/problem.ts';
 import type { FieldRules } from '../../../shared/field-rules.ts';
 import type { Properties } from '../../properties.ts';
-import type { ProxmoxFacts } from '../facts.ts';
+import { CLOUD_INIT_PRIVILEGES, type FamilyRules, type Privileges, type ProxmoxFacts } from '../facts.ts';
+import { diskRules } from './disks.ts';
+import { pciRules, serialRules, usbRules } from './host-devices.ts';
+import { nicRules } from './nics.ts';
+import { vmRules } from './vm.ts';
 
 export interface NativeKey {
   readonly key: string;
   readonly config: Properties;
 }
 
-/** The attribute that manages each modelled key, with the key's number left out. */
-const ATTRIBUTES = new Map(
-  Object.entries({
-    name: 'name',
-    description: 'description',
-    tags: 'tags',
-    template: 'template',
-    start_on_boot: 'onboot',
-    protect: 'protection',
-    cpus: 'cores vcpus',
-    cpu_sockets: 'sockets smp',
-    cpu_model: 'cpu',
-    memory: 'memory',
-    min_memory: 'balloon',
-    firmware: 'bios efidisk',
-    tpm: 'tpmstate',
-    boot_order: 'boot bootdisk',
-    agent: 'agent',
-    disks: 'scsi virtio sata ide cdrom',
-    nics: 'net ipconfig',
-    serials: 'serial',
-    pci: 'hostpci',
-    usb: 'usb',
-    cloud_init: 'ciuser cipassword sshkeys nameserver searchdomain',
-    'proxmox.vm_id': 'vmid',
-    'proxmox.pool': 'pool',
-    'proxmox.machine': 'machine',
-    'proxmox.hotplug': 'hotplug',
-    'proxmox.scsi_controller': 'scsihw',
-    'proxmox.os_type': 'ostype',
-    'proxmox.display': 'vga',
-    'proxmox.startup': 'startup',
-  }).flatMap(([attribute, keys]) => keys.split(' ').map((key) => [key, attribute])),
-);
+/** The families of devices whose keys have attributes of their own. */
+const modelledFamilies = { disks: diskRules, nics: nicRules, serials: serialRules, pci: pciRules, usb: usbRules };
+
+function attributesOf(table: Readonly<Record<string, { readonly keys: readonly string[] }>>): Map<string, string> {
+  return new Map(Object.entries(table).flatMap(([attribute, { keys }]) => keys.map((key) => [key, attribute])));
+}
+
+const [SETTINGS, FAMILIES] = [attributesOf(vmRules), attributesOf(modelledFamilies)];
+
+/** What the keys without an attribute take. Proxmox is left to judge any other. */
+const NATIVE_PRIVILEGES: readonly (readonly [RegExp, Privileges])[] = [
+  [/^(cpulimit|cpuunits|numa\d+)$/, ['VM.Config.CPU']],
+  [/^(shares|allow-ksm)$/, ['VM.Config.Memory']],
+  [/^(acpi|kvm|smbios1|tablet|watchdog|audio0|rng0)$/, ['VM.Config.HWType']],
+  [/^ci/, CLOUD_INIT_PRIVILEGES],
+];
+
+const ROOT_ONLY =
+  /^(args|hookscript|affinity|arch|hugepages|keephugepages|ivshmem|spice_enhancements|amd-sev|intel-tdx|parallel\d+)$/;
 
 /** Proxmox's own bookkeeping, and the parameters of a request that are no settings. */
 const NOT_SETTINGS =
@@ -55,8 +44,7 @@ const ALWAYS_LIVE =
   /^(hookscript|migrate_downtime|migrate_speed|shares|vmstatestorage|cpulimit|cpuunits|cicustom|citype|ciupgrade)$/;
 
 function attributeFor(key: string): string | undefined {
-  if (key === 'numa') return 'proxmox.numa';
-  return ATTRIBUTES.get(key.replace(/\d+$/, ''));
+  return SETTINGS.get(key) ?? FAMILIES.get(key.replace(/\d+$/, ''));
 }
 
 /** The input that a key of Proxmox's comes from. */
@@ -121,8 +109,11 @@ export const nativeFields = {
   },
 } satisfies FieldRules<'proxmox.config', 'proxmox', ProxmoxFacts, NativeKey>;
 
-export const nativeRules = {
+const nativeRules = {
   fields: nativeFields,
+  keys: [],
+  needs: ({ slot }) => NATIVE_PRIVILEGES.find(([pattern]) => pattern.test(slot))?.[1] ?? [],
+  isRootOnly: (key) => ROOT_ONLY.test(key),
   add: impact,
   remove: impact,
   checkSlot(key: string): string | undefined {
@@ -130,4 +121,9 @@ export const nativeRules = {
     if (attribute) return `Steady manages this key. Set ${attribute} instead.`;
     return NOT_SETTINGS.test(key) ? 'Proxmox VE keeps this key for itself. Remove it.' : undefined;
   },
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;
+
+export const families = { ...modelledFamilies, 'proxmox.config': nativeRules } satisfies Record<
+  FamilyOn<'proxmox'>,
+  FamilyRules
+>;

@@ -1,8 +1,8 @@
-import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
+import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
 import type { Properties } from '../../properties.ts';
-import { canPlug, type ProxmoxFacts } from '../facts.ts';
+import { CLOUD_INIT_PRIVILEGES, canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
 import { checkSlotCount } from './slots.ts';
 
 /** A NIC is two keys: `netN` and cloud-init's `ipconfigN`. */
@@ -100,7 +100,10 @@ export const nicFields = {
 
 export const nicRules = {
   fields: nicFields,
+  keys: ['net', 'ipconfig'],
+  needs: ({ path }) => (path[2]?.startsWith('ipv') ? CLOUD_INIT_PRIVILEGES : ['VM.Config.Network']),
+  isRootOnly: () => false,
   add: plugged,
   remove: plugged,
   checkSlot: (slot: string) => checkSlotCount(slot, { net: 32 }),
-} satisfies VmDeviceRules<ProxmoxFacts>;
+} satisfies FamilyRules;

@@ -52,6 +52,8 @@ function foldedTags(tags: readonly string[]): string[] {
 
 export const vmRules = {
   name: {
+    keys: ['name'],
+    needs: ['VM.Config.Options'],
     read: ({ config, id }) => config.text('name', `VM-${id}`),
     write: (config, name) => config.put('name', name),
     check: (name) =>
@@ -61,6 +63,8 @@ export const vmRules = {
     impact: 'live',
   },
   description: {
+    keys: ['description'],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => descriptionIn(config).replace(/\r\n?/g, '\n').trimEnd(),
     write: (config, text) => setDescription(config, text),
     check: (text) =>
@@ -70,6 +74,8 @@ export const vmRules = {
     impact: 'live',
   },
   tags: {
+    keys: ['tags'],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => [...new Set(listOf(config.get('tags')))].sort(),
     write: (config, tags) => config.put('tags', tags.join(';') || undefined),
     same: (wanted, found) => equal(foldedTags(wanted), foldedTags(found)),
@@ -82,8 +88,16 @@ export const vmRules = {
     },
     impact: 'live',
   },
-  template: { read: ({ config }) => config.flag('template'), write: null, impact: 'offline' },
+  template: {
+    keys: ['template'],
+    needs: ['VM.Allocate'],
+    read: ({ config }) => config.flag('template'),
+    write: null,
+    impact: 'offline',
+  },
   host: {
+    keys: [],
+    needs: ['VM.Migrate'],
     read: ({ node }) => node,
     write: null,
     impact: {
@@ -93,14 +107,24 @@ export const vmRules = {
     },
   },
   start_on_boot: {
+    keys: ['onboot'],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => config.flag('onboot'),
     write: (config, starts) => config.put('onboot', starts, false),
     impact: 'live',
   },
-  protect: { read: ({ config }) => config.flag('protection'), write: null, impact: 'live' },
+  protect: {
+    keys: ['protection'],
+    needs: ['VM.Config.Options'],
+    read: ({ config }) => config.flag('protection'),
+    write: null,
+    impact: 'live',
+  },
   ...computeRules,
 
   os: {
+    keys: [],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => osOf(config.text('ostype')),
     write(config, os: keyof typeof OS_TYPES, { desired }) {
       const exact = [desired.vm['proxmox.os_type'], config.inEffect?.text('ostype', 'other')];
@@ -109,6 +133,8 @@ export const vmRules = {
     impact: 'restart',
   },
   'proxmox.os_type': {
+    keys: ['ostype'],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => config.text('ostype', 'other'),
     write: (config, type) => config.put('ostype', type, 'other'),
     check: (type, { desired }) =>
@@ -118,12 +144,16 @@ export const vmRules = {
     impact: 'restart',
   },
   firmware: {
+    keys: ['bios', 'efidisk0'],
+    needs: ['VM.Config.Options', 'VM.Config.Disk'],
     read: ({ config }) => (config.get('bios') === 'ovmf' ? 'efi' : 'bios'),
     write: (config, firmware) => config.put('bios', firmware === 'efi' ? 'ovmf' : 'seabios', 'seabios'),
     erases: (from) => (from === 'efi' ? 'efi' : undefined),
     impact: 'restart',
   },
   secure_boot: {
+    keys: [],
+    needs: ['VM.Config.Disk'],
     read: ({ config }) => config.get('bios') === 'ovmf' && config.inner('efidisk0', 'file').flag('pre-enrolled-keys'),
     write: null,
     erases: (_from, _to, stored) => (stored.vm.firmware === 'efi' ? 'efi' : undefined),
@@ -131,12 +161,16 @@ export const vmRules = {
     impact: 'offline',
   },
   tpm: {
+    keys: ['tpmstate0'],
+    needs: ['VM.Config.Disk'],
     read: ({ config }) => config.has('tpmstate0'),
     write: null,
     erases: (from) => (from ? 'tpm' : undefined),
     impact: 'restart',
   },
   boot_order: {
+    keys: ['boot', 'bootdisk'],
+    needs: ['VM.Config.Disk'],
     read: ({ config }) => bootOrderOf(config),
     write: null,
     same: (wanted, found, context) => wanted.length === 0 && equal(found, automaticOrder(context.found.disks)),
@@ -154,6 +188,8 @@ export const vmRules = {
     },
   },
   agent: {
+    keys: ['agent'],
+    needs: ['VM.Config.Options'],
     read: ({ config }) => config.inner('agent', 'enabled').flag('enabled'),
     write: (config, isOn) =>
       config.edit('agent', 'enabled', (agent) =>
@@ -163,9 +199,23 @@ export const vmRules = {
   },
   ...firstBootRules,
 
-  'proxmox.vm_id': { read: ({ id }) => Number(id), write: null, impact: 'fixed' },
-  'proxmox.pool': { read: ({ pool }) => pool, write: null, impact: 'live' },
+  'proxmox.vm_id': {
+    keys: ['vmid'],
+    needs: [],
+    read: ({ id }) => Number(id),
+    write: null,
+    impact: 'fixed',
+  },
+  'proxmox.pool': {
+    keys: ['pool'],
+    needs: [],
+    read: ({ pool }) => pool,
+    write: null,
+    impact: 'live',
+  },
   'proxmox.machine': {
+    keys: ['machine'],
+    needs: ['VM.Config.HWType'],
     ...machine,
     // Proxmox pins the machine version of a Windows guest by itself.
     same: (wanted, found, { desired }) =>
@@ -178,10 +228,22 @@ export const vmRules = {
     impact: 'restart',
   },
   'proxmox.scsi_controller': {
+    keys: ['scsihw'],
+    needs: ['VM.Config.HWType'],
     read: ({ config }) => config.text('scsihw', 'lsi') as VmSpec['vm']['proxmox.scsi_controller'],
     write: (config, controller) => config.put('scsihw', controller, 'lsi'),
     impact: 'restart',
   },
-  'proxmox.display': { ...wholeKey('vga', 'type', 'std'), impact: 'restart' },
-  'proxmox.startup': { ...wholeKey('startup', 'order'), impact: 'live' },
+  'proxmox.display': {
+    keys: ['vga'],
+    needs: ['VM.Config.HWType'],
+    ...wholeKey('vga', 'type', 'std'),
+    impact: 'restart',
+  },
+  'proxmox.startup': {
+    keys: ['startup'],
+    needs: ['VM.Config.Options'],
+    ...wholeKey('startup', 'order'),
+    impact: 'live',
+  },
 } satisfies VmFieldRules;

@@ -5,7 +5,7 @@ import { mkdtemp, rm, truncate, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { domainRef } from '../../../src/platforms/libvirt/host.ts';
+import { domainRef } from '../../../src/platforms/libvirt/daemon.ts';
 import { Client } from '../../../src/platforms/libvirt/wire/client.ts';
 import { FrameSplitter, FrameType } from '../../../src/platforms/libvirt/wire/frames.ts';
 import { isInRig } from '../../lib/libvirt-rig.ts';

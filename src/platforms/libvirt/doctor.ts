@@ -2,7 +2,7 @@
 
 import { listInWords } from '../../schema/problem.ts';
 import type { Checkup } from '../driver.ts';
-import { ARCHITECTURE, type Host } from './host.ts';
+import { ARCHITECTURE, type Daemon } from './daemon.ts';
 import { listActivePools } from './volumes/pools.ts';
 
 const OLDEST_TESTED_MAJOR = 9;
@@ -11,8 +11,8 @@ const POOL_FIX = `virsh pool-define-as default dir --target /var/lib/libvirt/ima
 virsh pool-start default --build
 virsh pool-autostart default`;
 
-async function hypervisorCheckup(host: Host): Promise<Checkup> {
-  const { hasKvm, machines } = await host.capabilities();
+async function hypervisorCheckup(daemon: Daemon): Promise<Checkup> {
+  const { hasKvm, machines } = await daemon.capabilities();
   const topic = 'Hosts';
   if (machines.length === 0) {
     return {
@@ -27,11 +27,11 @@ async function hypervisorCheckup(host: Host): Promise<Checkup> {
   return { topic, status: 'warning', detail: 'KVM is not available, so guests are emulated and slow.', fix };
 }
 
-export async function* examine(host: Host): AsyncIterable<Checkup> {
-  yield { topic: 'Connection', status: 'ok', detail: `${await host.name()} answers.` };
+export async function* doctor(daemon: Daemon): AsyncIterable<Checkup> {
+  yield { topic: 'Connection', status: 'ok', detail: `${await daemon.name()} answers.` };
   yield { topic: 'Privileges', status: 'ok', detail: 'The connection is read-write.' };
 
-  const number = await host.version();
+  const number = await daemon.version();
   const [major = 0, ...rest] = [1e6, 1e3, 1].map((unit) => Math.floor(number / unit) % 1000);
   const detail = `libvirt ${[major, ...rest].join('.')}.`;
   yield major >= OLDEST_TESTED_MAJOR
@@ -43,9 +43,9 @@ export async function* examine(host: Host): AsyncIterable<Checkup> {
         fix: `Steady is tested from libvirt ${OLDEST_TESTED_MAJOR}. Upgrade if you can.`,
       };
 
-  yield await hypervisorCheckup(host);
+  yield await hypervisorCheckup(daemon);
 
-  const pools = (await listActivePools(host.client)).map(({ name }) => name).sort();
+  const pools = (await listActivePools(daemon.client)).map(({ name }) => name).sort();
   yield pools.length > 0
     ? { topic: 'Storage', status: 'ok', detail: `Active pools: ${listInWords(pools)}.` }
     : {

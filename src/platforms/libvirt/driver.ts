@@ -1,36 +1,46 @@
 import type { Driver } from '../driver.ts';
-import { examine } from './doctor.ts';
-import type { Host } from './host.ts';
-import { servicesOf } from './objects/index.ts';
+import type { VmDriver } from '../vm-driver.ts';
+import type { Daemon } from './daemon.ts';
+import { doctor } from './doctor.ts';
+import { objectsOf } from './objects/index.ts';
 import { clone } from './vm/clone.ts';
 import { create } from './vm/create.ts';
-import { destroy } from './vm/destroy.ts';
+import { destroy, discard } from './vm/destroy.ts';
 import { Guests } from './vm/guest.ts';
-import { type Domain, find, observe } from './vm/observe.ts';
+import { holdings } from './vm/holdings.ts';
+import { type Native, observe } from './vm/observe.ts';
 import { powerOff, shutDown, start } from './vm/power.ts';
-import { inspect } from './vm/preflight.ts';
-import { update } from './vm/update/index.ts';
+import { preflight } from './vm/preflight.ts';
+import { find } from './vm/read.ts';
+import { write } from './vm/update/index.ts';
+import { volumeStore } from './volumes/store.ts';
 
-export function createDriver(host: Host): Driver<Domain> {
-  const guests = new Guests(host);
-  return {
-    services: servicesOf(host),
-    find: (reference) => find(host, reference),
-    observe: (vm) => observe(host, vm.uuid),
+export function createDriver(daemon: Daemon): Driver {
+  const guests = new Guests(daemon);
+  const vms: VmDriver<Native> = {
+    find: (reference) => find(daemon, reference),
+    observe: (vm) => observe(daemon, vm.uuid),
+    holdings: (vm, extent) => holdings(daemon, vm, extent),
     addresses: (vm, task) => guests.addresses(vm, task),
     cloudInitFinished: (vm, task) => guests.cloudInitFinished(vm, task),
-    inspect: (proposal) => inspect(host, proposal),
-    create: (creation) => create(host, creation),
-    clone: (source, creation, task) => clone(host, source, creation, task),
-    update: (vm, changes, task) => update(host, vm, changes, task),
+    preflight: (proposal) => preflight(daemon, proposal),
+    create: (creation) => create(daemon, creation),
+    clone: (source, creation, task) => clone(daemon, source, creation, task),
+    write: (vm, changeSet, task) => write(daemon, vm, changeSet, task),
+    discard: (vm, volumes) => discard(daemon, vm, volumes),
+    destroy: (vm, volumes, task) => destroy(daemon, vm, volumes, task),
     async start(vm, task) {
       await guests.beforeStart(vm);
-      await start(host, vm, task);
+      await start(daemon, vm, task);
     },
-    shutDown: (vm, timeoutMs, task) => shutDown(host, vm, timeoutMs, task),
-    powerOff: (vm) => powerOff(host, vm),
-    destroy: (vm, destruction) => destroy(host, vm, destruction),
-    examine: () => examine(host),
-    close: async () => host.client.close(),
+    shutDown: (vm, timeoutMs, task) => shutDown(daemon, vm, timeoutMs, task),
+    powerOff: (vm) => powerOff(daemon, vm),
+  };
+  return {
+    vms,
+    volumes: volumeStore(daemon),
+    objects: objectsOf(daemon),
+    doctor: () => doctor(daemon),
+    close: async () => daemon.client.close(),
   };
 }

@@ -1,7 +1,7 @@
 import { Refusal } from '../../schema/problem.ts';
 import type { Platform } from '../driver.ts';
+import { Daemon } from './daemon.ts';
 import { createDriver } from './driver.ts';
-import { Host } from './host.ts';
 import { rules } from './vm/rules.ts';
 import { Client } from './wire/client.ts';
 import { UriError } from './wire/uri.ts';
@@ -13,8 +13,8 @@ export const platform: Platform<'libvirt'> = {
       const client = new Client(uri || env.LIBVIRT_DEFAULT_URI || 'qemu:///system', {
         trace: (call) => log(`libvirt: ${call}`),
       });
-      const host = new Host(client, storage || undefined);
-      return createDriver(host);
+      const daemon = new Daemon(client, storage || undefined);
+      return createDriver(daemon);
     } catch (error) {
       if (!(error instanceof UriError)) throw error;
       throw new Refusal({

@@ -1,7 +1,7 @@
 // What a NIC's `network` names: one of libvirt's networks, or else a bridge of the host.
 
 import { child, parseXml } from '../shared/xml.ts';
-import type { Host } from './host.ts';
+import type { Daemon } from './daemon.ts';
 import { USER_NETWORK } from './vm/fields/nics.ts';
 import { ErrorCode, hasCode, ifFound } from './wire/errors.ts';
 import type { NetworkRef } from './wire/procedures.ts';
@@ -22,7 +22,7 @@ export interface NetworkTraits {
 const TAGS_ON_LINUX_BRIDGES_SINCE = 11_000_000;
 const INTERFACE_NAME = /^[^\s/:]{1,15}$/;
 
-export async function findNetwork({ client }: Host, name: string): Promise<Attachment | undefined> {
+export async function findNetwork({ client }: Daemon, name: string): Promise<Attachment | undefined> {
   if (name === USER_NETWORK) return { isBridge: false };
   const ref = await ifFound(client.call('networkLookupByName', { name }));
   if (ref) return { ref, isBridge: false };
@@ -37,12 +37,12 @@ export async function findNetwork({ client }: Host, name: string): Promise<Attac
   return { isBridge: true };
 }
 
-export async function traitsOf(host: Host, { ref, isBridge }: Attachment): Promise<NetworkTraits> {
-  const tagsOnBridges = (await host.version()) >= TAGS_ON_LINUX_BRIDGES_SINCE;
+export async function traitsOf(daemon: Daemon, { ref, isBridge }: Attachment): Promise<NetworkTraits> {
+  const tagsOnBridges = (await daemon.version()) >= TAGS_ON_LINUX_BRIDGES_SINCE;
   if (!ref) return { isActive: true, hasDhcp: false, takesVlans: isBridge && tagsOnBridges };
   const [xml, isActive] = await Promise.all([
-    host.client.call('networkGetXml', { network: ref }),
-    host.client.call('networkIsActive', { network: ref }),
+    daemon.client.call('networkGetXml', { network: ref }),
+    daemon.client.call('networkIsActive', { network: ref }),
   ]);
   const network = parseXml(xml);
   const mode = child(network, 'forward')?.attributes.mode ?? '';

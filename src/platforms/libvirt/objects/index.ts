@@ -1,18 +1,18 @@
-import type { Services } from '../../objects.ts';
-import type { Host } from '../host.ts';
+import type { Objects } from '../../objects.ts';
+import type { Daemon } from '../daemon.ts';
 import { inventoryService } from './inventory.ts';
 import { networkService } from './networks.ts';
 import { snapshotService } from './snapshots.ts';
 import { storageService } from './storages.ts';
 import { diskService, imageService } from './volumes.ts';
 
-export function servicesOf(host: Host): Services {
-  const { client } = host;
+export function objectsOf(daemon: Daemon): Objects {
+  const { client } = daemon;
   return {
-    images: imageService(host),
-    disks: diskService(host),
-    snapshots: snapshotService(client),
-    inventory: inventoryService(host),
+    images: imageService(daemon),
+    disks: diskService(daemon),
+    snapshots: snapshotService(daemon),
+    inventory: inventoryService(daemon),
     networks: networkService(client),
     storages: storageService(client),
   };

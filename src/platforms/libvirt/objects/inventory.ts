@@ -1,8 +1,8 @@
 import type { HostSummary, InventoryService, VmSummary } from '../../objects.ts';
 import { child, children, parseXml } from '../../shared/xml.ts';
-import type { Host } from '../host.ts';
+import type { Daemon } from '../daemon.ts';
 import { bytesIn } from '../vm/domain/edit.ts';
-import { powerOf, readStored } from '../vm/observe.ts';
+import { powerOf, readStored } from '../vm/read.ts';
 import { listActivePools } from '../volumes/pools.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { DomainRef, PoolRef } from '../wire/procedures.ts';
@@ -10,8 +10,8 @@ import { isRunning } from './users.ts';
 
 const SHARED_POOLS = ['netfs', 'iscsi', 'iscsi-direct', 'rbd', 'gluster', 'vstorage'];
 
-export function inventoryService(host: Host): InventoryService {
-  const { client } = host;
+export function inventoryService(daemon: Daemon): InventoryService {
+  const { client } = daemon;
   const storage = async (pool: PoolRef): Promise<HostSummary['storages'][number]> => {
     const { type = '' } = parseXml(await client.call('poolGetXml', { pool })).attributes;
     const { capacity, available } = await client.call('poolGetInfo', { pool });
@@ -19,18 +19,18 @@ export function inventoryService(host: Host): InventoryService {
   };
   return {
     async vms() {
-      const [hostName, domains] = await Promise.all([host.name(), client.call('connectListAllDomains', {})]);
+      const [hostName, domains] = await Promise.all([daemon.name(), client.call('connectListAllDomains', {})]);
       const summarize = async (domain: DomainRef): Promise<VmSummary> => {
         const { uuid: id, name } = domain;
-        const { notes } = await readStored(host, id);
-        const powerState = isRunning(domain) ? await powerOf(host, id) : 'off';
+        const { notes } = await readStored(daemon, id);
+        const powerState = isRunning(domain) ? await powerOf(daemon, id) : 'off';
         return { id, name, host: hostName, tags: notes.list('tag'), template: notes.has('template'), powerState };
       };
       return surviving(domains.map(summarize));
     },
     async hosts() {
       const [name, capabilities, pools, networks] = await Promise.all([
-        host.name(),
+        daemon.name(),
         client.call('connectGetCapabilities', {}),
         listActivePools(client),
         client.call('connectListAllNetworks', {}),

@@ -6,7 +6,7 @@ import { ifFound } from '../wire/errors.ts';
 import type { NetworkRef } from '../wire/procedures.ts';
 import { isUuid } from '../wire/xdr.ts';
 import { changesLive, hostsIn, leasesIn, readNetwork, subnetElement, writeNetwork } from './network-xml.ts';
-import { allDevices, namesOf } from './users.ts';
+import { namesOf, runningDevices } from './users.ts';
 
 const STORED_XML = 1;
 const UPDATE_LIVE = 1;
@@ -97,10 +97,8 @@ async function remove(client: Client, network: NetworkRef): Promise<void> {
 }
 
 async function refuseIfInUse(client: Client, { name }: NetworkRef, action: string): Promise<void> {
-  const nics = await allDevices(client, 'interface');
-  const guests = namesOf(
-    nics.filter(({ live, device }) => live && child(device, 'source')?.attributes.network === name),
-  );
+  const nics = await runningDevices(client, 'interface');
+  const guests = namesOf(nics.filter(({ device }) => child(device, 'source')?.attributes.network === name));
   if (guests.length === 0) return;
   throw new Error(`${action}, which would cut off ${listInWords(guests)}. Power those off or move their NICs first.`);
 }

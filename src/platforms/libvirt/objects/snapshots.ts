@@ -3,17 +3,21 @@
 import { Refusal } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
 import { child, element, parseXml, serializeXml, setChild, text } from '../../shared/xml.ts';
-import type { Client } from '../wire/client.ts';
+import type { Daemon } from '../daemon.ts';
+import { snapshotNames } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
 import { isRunning } from './users.ts';
 
 const CREATE = { redefine: 1, current: 2, atomic: 128 } as const;
+/** The name is also a file's, with ".xml.new" after it. */
+const MAX_NAME_BYTES = 247;
 const WITH_SECRETS = 1;
 /** Saving a large guest's memory takes as long as it takes; the operation's signal bounds it. */
 const UNHURRIED_MS = 24 * 3600 * 1000;
 
-export function snapshotService(client: Client): SnapshotService {
+export function snapshotService(daemon: Daemon): SnapshotService {
+  const { client } = daemon;
   const lookUp = async ({ vmUuid: uuid, name }: SnapshotReference): Promise<SnapshotRef | undefined> => {
     const domain = await ifFound(client.call('domainLookupByUuid', { uuid }));
     return domain && ifFound(client.call('snapshotLookupByName', { domain, name }));
@@ -30,6 +34,12 @@ export function snapshotService(client: Client): SnapshotService {
   };
 
   return {
+    checkName(name) {
+      if (name.includes('/') || name.startsWith('.'))
+        return 'libvirt allows no "/" in a snapshot\'s name, and no "." at its start. Choose another.';
+      return Buffer.byteLength(name) > MAX_NAME_BYTES ? `Shorten this to ${MAX_NAME_BYTES} bytes.` : undefined;
+    },
+    list: ({ vmUuid }) => snapshotNames(daemon, vmUuid),
     async create(request, { signal }) {
       const { name, description, memory } = request;
       const domain = await client.call('domainLookupByUuid', { uuid: request.vmUuid });

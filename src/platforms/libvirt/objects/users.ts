@@ -1,15 +1,14 @@
-// Which domains use a volume or a network. Read afresh, since a deletion depends on the answer.
+// Which domains have a disk or a network open. Read afresh, since a write depends on the answer.
 
+import pMap from 'p-map';
 import { child, children, parseXml, type XmlElement } from '../../shared/xml.ts';
-import { XmlView } from '../host.ts';
-import type { Client } from '../wire/client.ts';
+import { XmlView } from '../daemon.ts';
+import { type Client, READS_AT_ONCE } from '../wire/client.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { DomainRef } from '../wire/procedures.ts';
 
-export interface Use {
+export interface DeviceUse {
   readonly domain: DomainRef;
-  /** Whether the device is the running guest's, rather than the stored definition's. */
-  readonly live: boolean;
   readonly device: XmlElement;
 }
 
@@ -17,17 +16,16 @@ export function isRunning(domain: DomainRef): boolean {
   return domain.id >= 0;
 }
 
-/** Every device of this kind, in every domain's stored and running definitions. */
-export async function allDevices(client: Client, kind: 'disk' | 'interface'): Promise<Use[]> {
-  const read = async (domain: DomainRef, live: boolean): Promise<Use[]> => {
-    const xml = await ifFound(client.call('domainGetXml', { domain, flags: live ? XmlView.live : XmlView.stored }));
-    return xml ? children(child(parseXml(xml), 'devices'), kind).map((device) => ({ domain, live, device })) : [];
+/** Every device of this kind, in every running guest. */
+export async function runningDevices(client: Client, kind: 'disk' | 'interface'): Promise<DeviceUse[]> {
+  const read = async (domain: DomainRef): Promise<DeviceUse[]> => {
+    const xml = await ifFound(client.call('domainGetXml', { domain, flags: XmlView.live }));
+    return xml ? children(child(parseXml(xml), 'devices'), kind).map((device) => ({ domain, device })) : [];
   };
   const domains = await client.call('connectListAllDomains', {});
-  const views = domains.flatMap((domain) => [read(domain, false), ...(isRunning(domain) ? [read(domain, true)] : [])]);
-  return (await Promise.all(views)).flat();
+  return (await pMap(domains.filter(isRunning), read, { concurrency: READS_AT_ONCE })).flat();
 }
 
-export function namesOf(uses: readonly Use[]): string[] {
+export function namesOf(uses: readonly DeviceUse[]): string[] {
   return [...new Set(uses.map(({ domain }) => domain.name))].sort();
 }

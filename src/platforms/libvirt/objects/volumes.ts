@@ -1,178 +1,239 @@
 // Images and standalone disks. Both are plain volumes, with their path as their id.
 
 import { posix } from 'node:path';
-import { imageFileName, withImage } from '../../../media/image.ts';
-import { listInWords, Refusal, refusing } from '../../../schema/problem.ts';
+import type { Mark } from '../../../guests/volumes.ts';
+import { type ImageFormat, imageFileName, probeUrl, withImage } from '../../../media/image.ts';
+import { listInWords, type Problem, Refusal } from '../../../schema/problem.ts';
 import { roundUp } from '../../../schema/units.ts';
-import type { DiskService, ImageService, Volume as Summary } from '../../objects.ts';
-import { child, parseXml, removeChildren, serializeXml, text } from '../../shared/xml.ts';
-import { Affect, type Host } from '../host.ts';
+import type {
+  DiskRequest,
+  DiskService,
+  ImageRequest,
+  ImageService,
+  Placement,
+  StandaloneVolume,
+  VolumeReference,
+} from '../../objects.ts';
+import type { Task } from '../../task.ts';
+import type { Making } from '../../volume-store.ts';
+import type { Daemon } from '../daemon.ts';
 import { targetOf } from '../vm/domain/slots.ts';
-import { backingChain, isCdrom, locationOf } from '../vm/domain/sources.ts';
+import { locationOf } from '../vm/domain/sources.ts';
+import { fileSystemOf, storageAway, unlessDeleted } from '../volumes/absence.ts';
+import { describedTraits, markOf, stamp } from '../volumes/marks.ts';
+import { isTaken } from '../volumes/new-volumes.ts';
+import { refuseIfBase } from '../volumes/overlays.ts';
+import { placeIn } from '../volumes/placement.ts';
 import {
   asGuestDisk,
-  choosePool,
   createVolume,
-  deleteVolume,
   describeVolume,
   findVolume,
   growInGuest,
   growVolume,
+  listActivePools,
   type NewVolume,
   type Pool,
+  type PoolVolume,
+  refreshIfMounted,
   refreshPool,
-  type Volume,
+  volumesNamed,
 } from '../volumes/pools.ts';
-import { refuseIfBase } from '../volumes/usage.ts';
-import type { Client } from '../wire/client.ts';
-import { ErrorCode, hasCode, ifFound } from '../wire/errors.ts';
-import { allDevices, namesOf, type Use } from './users.ts';
+import { ifFound, unlessRefused } from '../wire/errors.ts';
+import { runningDevices } from './users.ts';
 
-const INACTIVE_POOLS = 1;
-/** Opens a tray that the guest has locked. */
-const FORCE = 4;
 const SECTOR = 512;
 
-export function imageService(host: Host): ImageService {
-  const { client, defaultStorage } = host;
+const imageFormats = (pool: Pool): readonly ImageFormat[] =>
+  pool.holdsFiles ? ['qcow2', 'raw', 'iso'] : ['raw', 'iso'];
+
+export function imageService(daemon: Daemon): ImageService {
+  const { client } = daemon;
+  // An image stays byte for byte as published, so it gets no token. Its size stands in.
+  const summarizeImage = (volume: PoolVolume, last?: Mark): StandaloneVolume =>
+    summarize(volume, { ...last, ...(volume.type === 'file' && { size: String(volume.capacity) }) });
   return {
-    async create(request, operation) {
-      const pool = await choosePool(client, request.storage ?? defaultStorage).catch(refusing('storage'));
-      const accept = pool.holdsFiles ? (['qcow2', 'raw', 'iso'] as const) : (['raw', 'iso'] as const);
-      return withImage(request, { ...operation, accept }, async (image) => {
+    preflight: (request, task) =>
+      problemsOf(async () => {
+        const pool = await poolFor(daemon, request);
+        const names = imageFormats(pool).map((format) => imageFileName(request.name, format));
+        if (await namesake(daemon, pool, names))
+          await refuseIfTaken(daemon, pool, imageFileName(request.name, await storedFormat(request, pool, task)));
+      }),
+    async create(request, making, task) {
+      const pool = await poolFor(daemon, request);
+      return withImage(request, { ...task, accept: imageFormats(pool) }, async ({ format, virtualSize, open }) => {
         // Declared as what it will be, since libvirt probes the content only some time after the upload.
-        const name = imageFileName(request.name, image.format);
-        const volume = await createNew(client, pool, { name, format: image.format, capacity: image.virtualSize });
-        try {
-          await client.upload(volume.ref, image.open(), { signal: operation.signal });
-          return { ...summarize(await describeVolume(client, volume.ref)), format: image.format };
-        } catch (error) {
-          await deleteVolume(client, volume.ref).catch(() => operation.log(`Could not delete ${volume.path}.`));
-          throw error;
-        }
+        const wanted = { name: imageFileName(request.name, format), format, capacity: virtualSize };
+        const { ref } = await createNew(daemon, pool, wanted, making);
+        await client.upload(ref, open(), { signal: task.signal });
+        const volume = { ...(await describeVolume(client, ref)), format };
+        return summarizeImage(volume, await newMark(daemon, pool, volume));
       });
     },
-    async find({ id }) {
-      const volume = await findByAnySpelling(client, id);
-      return volume && summarize(volume);
-    },
-    async delete({ id }) {
-      const volume = await lookUp(client, id);
-      if (!volume) return;
-      const uses = await usesOf(client, volume);
-      const holders = namesOf(uses.filter(({ device }) => !isCdrom(device)));
-      if (holders.length > 0) throw new Error(`${id} is a disk of ${listInWords(holders)}, or the base of one.`);
-      await refuseIfBase(host, [volume.path], 'deleting');
-      for (const { domain, live, device } of uses) {
-        removeChildren(device, (each) => each.name === 'source' || each.name === 'backingStore');
-        const flags = live ? Affect.live | FORCE : Affect.stored;
-        await ifFound(client.call('domainUpdateDevice', { domain, xml: serializeXml(device), flags }));
-      }
-      await deleteVolume(client, volume.ref);
+    async find(reference) {
+      const volume = await findStandalone(daemon, reference);
+      return volume && summarizeImage(volume, reference.mark);
     },
   };
 }
 
-export function diskService(host: Host): DiskService {
-  const { client, defaultStorage } = host;
+export function diskService(daemon: Daemon): DiskService {
+  const { client } = daemon;
+  const summarizeDisk = async (volume: PoolVolume, last: Mark | undefined): Promise<StandaloneVolume> => {
+    // Only a disk that has lost Steady's mode is worth the request for its token.
+    const isInDoubt = last?.token !== undefined && last.token !== 'none' && !volume.hasOwnMode;
+    return summarize(asGuestDisk(volume), {
+      ...last,
+      ...(isInDoubt ? await markOf(client, volume) : describedTraits(volume)),
+    });
+  };
   return {
-    async create({ name, size, storage, format: wanted }) {
-      const pool = await choosePool(client, storage ?? defaultStorage).catch(refusing('storage'));
-      const formats = pool.holdsFiles ? (['qcow2', 'raw'] as const) : (['raw'] as const);
-      const format = formats.find((each) => each === (wanted ?? each));
-      if (!format) {
-        const message = `The pool "${pool.ref.name}" takes ${listInWords(formats, 'or')}, not ${wanted}.`;
-        throw new Refusal({ path: ['format'], message });
-      }
-      const volume = { name: imageFileName(name, format), format, capacity: roundUp(size, SECTOR) };
-      return summarize(await createNew(client, pool, volume));
+    preflight: (request) =>
+      problemsOf(async () => {
+        const pool = await poolFor(daemon, request);
+        await refuseIfTaken(daemon, pool, newDisk(request, pool).name);
+      }),
+    async create(request, making) {
+      const pool = await poolFor(daemon, request);
+      const volume = await createNew(daemon, pool, newDisk(request, pool), making);
+      await stamp(client, volume);
+      return summarize(volume, await newMark(daemon, pool, volume));
     },
-    async find({ id }) {
-      const volume = await findByAnySpelling(client, id);
-      return volume && summarize(asGuestDisk(volume));
+    async find(reference) {
+      const volume = await findStandalone(daemon, reference);
+      return volume && summarizeDisk(volume, reference.mark);
     },
-    async grow({ id }, size) {
-      const volume = await lookUp(client, id);
-      if (!volume) throw new Error(`${id} no longer exists.`);
+    async grow(reference, size) {
+      const volume = await findStandalone(daemon, reference);
+      if (!volume) throw new Error(`${reference.id} no longer exists.`);
+      const { path, ref } = volume;
       const capacity = roundUp(size, SECTOR);
-      const uses = await usesOf(client, volume);
-      const guest = uses.find(({ live, device }) => live && isItself(volume, device));
+      const disks = await runningDevices(client, 'disk');
+      const guest = disks.find(({ device }) => [path, `${ref.pool}/${ref.name}`].includes(locationOf(device)));
+      await refuseIfBase(daemon, [path], guest?.domain.uuid, 'growing');
       if (!guest && asGuestDisk(volume).format !== volume.format) {
         throw new Error(
-          `${id} is raw but looks like ${volume.format}, so libvirt would damage it. Grow it while its VM runs.`,
+          `${path} is raw but looks like ${volume.format}, so libvirt would damage it. Grow it while its VM runs.`,
         );
       }
       // QEMU locks the file of a running guest, and cannot grow a block device itself.
       if (!guest || volume.type === 'block') await growVolume(client, volume, capacity);
       if (guest) await growInGuest(client, guest.domain, targetOf(guest.device), capacity);
-      return summarize(asGuestDisk(await describeVolume(client, volume.ref)));
-    },
-    async holders({ id }) {
-      const volume = await lookUp(client, id);
-      return volume ? namesOf(await usesOf(client, volume)) : [];
-    },
-    async delete({ id }) {
-      const volume = await lookUp(client, id);
-      if (!volume) return;
-      await refuseIfBase(host, [volume.path], 'deleting');
-      await deleteVolume(client, volume.ref);
+      return summarizeDisk(await describeVolume(client, ref), reference.mark);
     },
   };
 }
 
-function summarize({ ref, path, format, capacity }: Volume): Summary {
-  return { id: path, name: ref.name, storage: ref.pool, format, size: capacity };
+function summarize({ ref, path, format, capacity }: PoolVolume, mark: Mark): StandaloneVolume {
+  return { id: path, name: ref.name, storage: ref.pool, format, size: capacity, mark };
 }
 
-async function findByAnySpelling(client: Client, id: string): Promise<Volume | undefined> {
-  const spellings = posix.isAbsolute(id) ? [id] : [id, `${id}.qcow2`, `${id}.raw`, `${id}.iso`];
-  for (const spelling of spellings) {
-    const volume = await lookUp(client, spelling);
-    if (volume) return volume;
+function problemsOf(check: () => Promise<void>): Promise<Problem[]> {
+  return check().then(
+    () => [],
+    (error) => (error instanceof Refusal ? [...error.problems] : Promise.reject(error)),
+  );
+}
+
+function poolFor(daemon: Daemon, { storage }: Placement): Promise<Pool> {
+  return placeIn(daemon, ['storage'], storage);
+}
+
+function newDisk({ name, size, format: wanted }: DiskRequest, pool: Pool): NewVolume {
+  const formats = pool.holdsFiles ? (['qcow2', 'raw'] as const) : (['raw'] as const);
+  const format = formats.find((each) => each === (wanted ?? each));
+  if (format) return { name: imageFileName(name, format), format, capacity: roundUp(size, SECTOR) };
+  const message = `The pool "${pool.ref.name}" takes ${listInWords(formats, 'or')}, not ${wanted}.`;
+  throw new Refusal({ path: ['format'], message });
+}
+
+/** Reading the source is the only way to tell, so this is asked only where a name might clash. */
+async function storedFormat({ source }: ImageRequest, pool: Pool, task: Task): Promise<ImageFormat> {
+  const accept = imageFormats(pool);
+  // The core reports a source that cannot be read.
+  const probing =
+    'url' in source ? probeUrl(source.url, task) : withImage({ source }, { ...task, accept }, async (image) => image);
+  const format = (await probing.catch(() => undefined))?.format;
+  return accept.find((each) => each === format) ?? (pool.holdsFiles ? 'qcow2' : 'raw');
+}
+
+/** The id of a volume that has one of these names. */
+async function namesake(
+  { client }: Daemon,
+  { ref: pool, path }: Pool,
+  names: readonly string[],
+): Promise<string | undefined> {
+  await refreshIfMounted(client, pool);
+  for (const name of names) {
+    const ref = await ifFound(client.call('volumeLookupByName', { pool, name }));
+    if (ref && (await ifFound(describeVolume(client, ref)))) return posix.join(path ?? pool.name, name);
   }
   return undefined;
 }
 
-async function lookUp(client: Client, id: string): Promise<Volume | undefined> {
-  const volume = await findVolume(client, id).catch(async (error: unknown) => {
-    // A file that was deleted behind libvirt's back stays listed until a refresh.
-    const listed = hasCode(error, ErrorCode.systemError, ErrorCode.noVolume) && posix.isAbsolute(id);
-    const pool = listed && (await ifFound(client.call('poolLookupByTargetPath', { path: posix.dirname(id) })));
-    if (!pool) throw error;
-    await refreshPool(client, pool);
-    return findVolume(client, id);
+function taken(pool: Pool, name: string): Problem {
+  return {
+    path: ['name'],
+    message: `"${name}" already exists in "${pool.ref.name}". Import it, or choose another name.`,
+  };
+}
+
+async function refuseIfTaken(daemon: Daemon, pool: Pool, name: string): Promise<void> {
+  const takenBy = await namesake(daemon, pool, [name]);
+  if (takenBy) throw new Refusal({ ...taken(pool, name), takenBy });
+}
+
+/** The daemon gives a name to one caller only, however many ask at once. */
+async function createNew(
+  { client, catalogue }: Daemon,
+  pool: Pool,
+  wanted: NewVolume,
+  making: Making,
+): Promise<PoolVolume> {
+  // A file that libvirt does not know of yet would be overwritten, or deleted when the creation fails.
+  await refreshPool(client, pool.ref);
+  const volume = await createVolume(client, pool, wanted, making).catch((error) => {
+    throw isTaken(error) ? new Refusal(taken(pool, wanted.name)) : error;
   });
-  if (!volume) await refuseIfPoolStopped(client, id);
+  catalogue.forget(volume.ref);
   return volume;
 }
 
-/** A stopped pool lists no volumes, which must not pass for their deletion. */
-async function refuseIfPoolStopped(client: Client, path: string): Promise<void> {
-  for (const pool of await client.call('connectListAllStoragePools', { flags: INACTIVE_POOLS })) {
-    const xml = await ifFound(client.call('poolGetXml', { pool }));
-    if (xml && text(child(parseXml(xml), 'target', 'path')) === posix.dirname(path)) {
-      throw new Error(`The storage pool "${pool.name}" is not active. Start it with: virsh pool-start ${pool.name}`);
+async function newMark(daemon: Daemon, pool: Pool, volume: PoolVolume): Promise<Mark> {
+  return { ...(await markOf(daemon.client, volume)), fs: await fileSystemOf(daemon, pool) };
+}
+
+async function findStandalone(daemon: Daemon, { id, mark }: VolumeReference): Promise<PoolVolume | undefined> {
+  const { client } = daemon;
+  if (!posix.isAbsolute(id)) {
+    for (const spelling of [id, `${id}.qcow2`, `${id}.raw`, `${id}.iso`]) {
+      const volume = await findVolume(client, spelling);
+      if (volume) return volume;
     }
+    return undefined;
   }
+  const ref = await ifFound(client.call('volumeLookupByPath', { path: id }));
+  const listed = ref && (await unlessRefused(describeVolume(client, ref)));
+  if (listed) return listed;
+  if (!(await daemon.poolAt(id)))
+    throw storageAway(id, `No storage pool is defined on ${posix.dirname(id)}. Define and start one.`);
+  // Without a record of its file system, an empty folder may be a mount point.
+  const isAway = async (pool: Pool): Promise<boolean> =>
+    mark?.fs
+      ? mark.fs !== (await fileSystemOf(daemon, pool))
+      : (await client.call('poolListAllVolumes', { pool: pool.ref })).length === 0;
+  return (await unlessDeleted(daemon, id, async (volume) => volume, isAway)) ?? findMoved(daemon, id, mark);
 }
 
-async function createNew(client: Client, pool: Pool, volume: NewVolume): Promise<Volume> {
-  // A file that libvirt does not know of yet would be overwritten, or deleted when the creation fails.
-  await refreshPool(client, pool.ref);
-  try {
-    return await createVolume(client, pool, volume);
-  } catch (error) {
-    if (!hasCode(error, ErrorCode.volumeExists)) throw error;
-    const message = `"${volume.name}" already exists in "${pool.ref.name}". Import it, or choose another name.`;
-    throw new Refusal({ path: ['name'], message });
+/** A file that was moved to another pool under its name still has its token. */
+async function findMoved({ client }: Daemon, id: string, mark: Mark | undefined): Promise<PoolVolume | undefined> {
+  if (!mark?.token || mark.token === 'none') return undefined;
+  const name = posix.basename(id);
+  for (const pool of await listActivePools(client)) {
+    const ref = (await volumesNamed(client, `${pool.name}/${name}`))[0];
+    const volume = ref && (await unlessRefused(describeVolume(client, ref)));
+    if (volume && (await markOf(client, volume)).token === mark.token) return volume;
   }
-}
-
-function isItself({ path, ref }: Volume, disk: Use['device']): boolean {
-  return [path, `${ref.pool}/${ref.name}`].includes(locationOf(disk));
-}
-
-async function usesOf(client: Client, volume: Volume): Promise<Use[]> {
-  const disks = await allDevices(client, 'disk');
-  return disks.filter(({ device }) => isItself(volume, device) || backingChain(device).includes(volume.path));
+  return undefined;
 }

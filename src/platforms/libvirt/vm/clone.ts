@@ -1,9 +1,8 @@
 // libvirt has no clone call: a clone is its source's definition with a new identity, over copies of its volumes.
 
 import { randomUUID } from 'node:crypto';
-import type { Spec } from '../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import { listInWords, Refusal } from '../../../schema/problem.ts';
-import type { Creation, Task } from '../../driver.ts';
 import {
   child,
   children,
@@ -14,39 +13,44 @@ import {
   setText,
   type XmlElement,
 } from '../../shared/xml.ts';
-import type { Host } from '../host.ts';
-import { deleteFiles } from '../volumes/files.ts';
-import { NewVolumes, ownerMark, sourceOf, volumesMadeFor } from '../volumes/new-volumes.ts';
-import type { Volume } from '../volumes/pools.ts';
+import type { Task } from '../../task.ts';
+import type { VmCreation } from '../../vm-driver.ts';
+import type { Daemon } from '../daemon.ts';
+import { ownerTag } from '../volumes/names.ts';
+import { NewVolumes, sourceOf, volumesMadeFor } from '../volumes/new-volumes.ts';
+import type { PoolVolume } from '../volumes/pools.ts';
+import { backingsOf, kindNote } from './backings.ts';
 import { defineNew, refuseIfNameTaken } from './create.ts';
 import { Definition } from './domain/definition.ts';
 import { patchChild } from './domain/edit.ts';
+import { setOwnFiles } from './domain/own-files.ts';
 import { familyOf, targetOf } from './domain/slots.ts';
 import { formatOf, isCdrom, setBacking, setSource } from './domain/sources.ts';
 import { hasSecureBoot, isEfi } from './fields/boot.ts';
 import { consoleOf, writePort } from './fields/graphics.ts';
 import type { Backing } from './fields/types.ts';
-import { copyVariables, setVariablesPath, variablesPath } from './nvram.ts';
-import { attachedNote, backingsOf, kindNote, type Vm } from './observe.ts';
-import { type FrozenState, frozenState, withVolumeAsOf } from './snapshot-source.ts';
+import { copyVariables, setVariablesPath, variablesPath } from './firmware-state.ts';
+import { attachedNote } from './layers.ts';
+import type { Vm } from './observe.ts';
+import { type FrozenState, frozenState, volumeAsOf } from './snapshot-source.ts';
 import { notWhileRunning, randomMac, withMacs, withStatedFormat } from './update/prerequisites.ts';
-import { setOwnFiles, uploadSeed, writeIgnitionEntries } from './update/seed.ts';
+import { uploadSeed, writeIgnitionEntries } from './update/seed.ts';
 
 interface Cloning {
-  readonly host: Host;
+  readonly daemon: Daemon;
   readonly domain: Definition;
-  readonly creation: Creation;
+  readonly creation: VmCreation;
   readonly snapshot: FrozenState | undefined;
   readonly volumes: NewVolumes;
   readonly task: Task;
 }
 
-export async function clone(host: Host, source: Vm, creation: Creation, task: Task): Promise<void> {
+export async function clone(daemon: Daemon, source: Vm, creation: VmCreation, task: Task): Promise<void> {
   const { policy } = creation;
   const desired = withMacs(creation.desired);
-  await refuseIfNameTaken(host, desired.vm.name);
-  await warnOfLeftovers(host, desired.vm.name, task);
-  const snapshot = policy['clone.snapshot'] ? await frozenState(host, source, policy['clone.snapshot']) : undefined;
+  await refuseIfNameTaken(daemon, desired.vm.name);
+  await warnOfLeftovers(daemon, desired.vm.name, task);
+  const snapshot = policy['clone.snapshot'] ? await frozenState(daemon, source, policy['clone.snapshot']) : undefined;
   if (snapshot?.internalTargets.length && policy['clone.linked']) {
     const message = 'The snapshot is inside the disks, where a linked clone cannot build on it. Remove linked.';
     throw new Refusal({ path: ['clone', 'linked'], message });
@@ -57,7 +61,7 @@ export async function clone(host: Host, source: Vm, creation: Creation, task: Ta
 
   const original = snapshot?.definition ?? source.native.stored;
   const domain = new Definition(original.xml);
-  const backings = await backingsOf(host, domain, domain);
+  const backings = await backingsOf(daemon, domain, domain);
   for (const slot of snapshot ? slotsLeftOut(snapshot, domain, backings) : []) {
     const problem = `The snapshot leaves out ${slot}`;
     if (!desired.disks[slot]) domain.remove('disks', slot);
@@ -68,38 +72,23 @@ export async function clone(host: Host, source: Vm, creation: Creation, task: Ta
     }
   }
   renewIdentity(domain, desired);
-  const volumes = new NewVolumes(host, domain, task);
-  const cloning = { host, domain, creation: { ...creation, desired }, snapshot, volumes, task };
-  let isTracked = false;
-  let variables: string | undefined;
-  try {
-    for (const [slot, backing] of backings) await cloneDisk(cloning, slot, backing);
-    dropUnslottedDisks(cloning);
-    await renewSeed(cloning, backings);
-    const originalVariables = isEfi(original) ? await variablesPath(host, source.native.stored) : undefined;
-    variables =
-      originalVariables && (await copyVariables(host, originalVariables, domain.uuid, hasSecureBoot(original)));
-    if (variables) setVariablesPath(domain, variables);
-    await defineNew(host, domain, {
-      created(vm) {
-        isTracked = true;
-        creation.created(vm);
-      },
-    });
-  } catch (error) {
-    if (!isTracked) await volumes.discard();
-    else if (volumes.made.length > 0) task.warn(`If the next plan finds no VM, delete ${listInWords(volumes.made)}.`);
-    if (!isTracked && variables) await deleteFiles(host, [variables]).catch((left: Error) => task.warn(left.message));
-    throw error;
-  }
+  const volumes = new NewVolumes(daemon, domain, creation.making, task);
+  const cloning = { daemon, domain, creation: { ...creation, desired }, snapshot, volumes, task };
+  for (const [slot, backing] of backings) await cloneDisk(cloning, slot, backing);
+  dropUnslottedDisks(cloning);
+  await renewSeed(cloning, backings);
+  const variables = isEfi(original) ? await variablesPath(daemon, source.native.stored) : undefined;
+  if (variables)
+    setVariablesPath(domain, await copyVariables(daemon, volumes, variables, domain.uuid, hasSecureBoot(original)));
+  await defineNew(daemon, domain, creation);
 }
 
 /** The copies come before the domain, so a killed apply can leave them without one. */
-async function warnOfLeftovers(host: Host, name: string, task: Task): Promise<void> {
-  const volumes = await volumesMadeFor(host, name);
+async function warnOfLeftovers(daemon: Daemon, name: string, task: Task): Promise<void> {
+  const volumes = await volumesMadeFor(daemon, name);
   if (volumes.length === 0) return;
-  const marks = (await host.client.call('connectListAllDomains', {})).map(({ uuid }) => ownerMark(uuid));
-  const left = volumes.filter(({ mark }) => !marks.includes(mark)).map(({ path }) => path);
+  const tags = (await daemon.client.call('connectListAllDomains', {})).map(({ uuid }) => ownerTag(uuid));
+  const left = volumes.filter(({ tag }) => !tags.includes(tag)).map(({ path }) => path);
   if (left.length === 0) return;
   task.warn(
     `An earlier VM of this name, or an apply that was cut short, left ${listInWords(left)}. ` +
@@ -108,7 +97,7 @@ async function warnOfLeftovers(host: Host, name: string, task: Task): Promise<vo
 }
 
 /** Also drops what two domains cannot share: fixed ports, tap names, sockets, logs and security labels. */
-function renewIdentity(domain: Definition, desired: Spec): void {
+function renewIdentity(domain: Definition, desired: VmSpec): void {
   const { root, devices, notes } = domain;
   setText(ensureChild(root, 'name'), desired.vm.name);
   setText(ensureChild(root, 'uuid'), randomUUID());
@@ -144,7 +133,7 @@ function slotsLeftOut(snapshot: FrozenState, domain: Definition, backings: Reado
 }
 
 async function cloneDisk(cloning: Cloning, slot: string, { kind, path, storage }: Backing): Promise<void> {
-  const { host, domain, creation, snapshot, volumes, task } = cloning;
+  const { daemon, domain, creation, snapshot, volumes, task } = cloning;
   const disk = domain.slots('disks').get(slot);
   if (!disk || isCdrom(disk) || child(disk, 'shareable') || (kind === 'device' && isShareable(disk))) return;
   const wanted = creation.desired.disks[slot];
@@ -161,17 +150,16 @@ async function cloneDisk(cloning: Cloning, slot: string, { kind, path, storage }
       message: `A linked clone needs files, and "${pool.ref.name}" holds none. Remove linked.`,
     });
   const format = isLinked ? 'qcow2' : pool.holdsFiles ? wanted?.format || formatOf(disk) : 'raw';
-  const copy = (original: Volume): Promise<Volume> =>
+  const copy = (original: PoolVolume): Promise<PoolVolume> =>
     volumes.create(pool, slot, `.${format}`, {
       capacity: original.capacity,
       format,
       [isLinked ? 'backing' : 'source']: original,
     });
 
-  const made = await withStatedFormat(host, path, formatOf(disk), (original) =>
-    snapshot?.internalTargets.includes(targetOf(disk))
-      ? withVolumeAsOf(cloning, original, snapshot.name, pool, copy)
-      : copy(original),
+  const isFrozenInside = snapshot?.internalTargets.includes(targetOf(disk));
+  const made = await withStatedFormat(daemon, path, formatOf(disk), async (original) =>
+    copy(snapshot && isFrozenInside ? await volumeAsOf(cloning, original, snapshot.name, pool) : original),
   );
   const base = { location: made.backingPath ?? '', isBlock: path.startsWith('/dev/'), format: formatOf(disk) };
   setSource(disk, sourceOf(made));

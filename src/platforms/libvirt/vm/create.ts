@@ -1,21 +1,22 @@
 import { randomUUID } from 'node:crypto';
-import type { Spec } from '../../../guests/vm/spec.ts';
-import { listInWords, Refusal } from '../../../schema/problem.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
+import { listInWords, type Problem, Refusal } from '../../../schema/problem.ts';
 import { KiB } from '../../../schema/units.ts';
-import type { Creation } from '../../driver.ts';
 import { element, serializeXml } from '../../shared/xml.ts';
-import { ARCHITECTURE, type Host } from '../host.ts';
-import { ownerMark, volumesMadeFor } from '../volumes/new-volumes.ts';
+import type { VmCreation } from '../../vm-driver.ts';
+import { ARCHITECTURE, type Daemon } from '../daemon.ts';
+import { ownerTag } from '../volumes/names.ts';
+import { volumesMadeFor } from '../volumes/new-volumes.ts';
 import { ConnectionError } from '../wire/errors.ts';
 import { writeBootOrder } from './domain/boot-order.ts';
 import { Definition } from './domain/definition.ts';
 import { addChipset } from './domain/placement.ts';
 import { MAY_EMULATE } from './fields/boot.ts';
 import { balloon } from './fields/compute.ts';
-import { find } from './observe.ts';
+import { find } from './read.ts';
 
 /** What every new VM has before its configuration is applied. */
-function bareDefinition(uuid: string, desired: Spec, usesKvm: boolean): Definition {
+function bareDefinition(uuid: string, desired: VmSpec, usesKvm: boolean): Definition {
   const { name, memory, 'libvirt.machine': machine, 'libvirt.accelerator': accelerator } = desired.vm;
   const timer = (attributes: Record<string, string>): ReturnType<typeof element> => element('timer', attributes);
   const root = element(
@@ -52,34 +53,43 @@ function bareDefinition(uuid: string, desired: Spec, usesKvm: boolean): Definiti
   return domain;
 }
 
-export async function create(host: Host, creation: Creation): Promise<void> {
+export async function create(daemon: Daemon, creation: VmCreation): Promise<void> {
   const accelerator = creation.desired.vm['libvirt.accelerator'];
-  await refuseIfNameTaken(host, creation.desired.vm.name);
-  const usesKvm = accelerator === '' ? (await host.capabilities()).hasKvm && !host.kvmFails : accelerator === 'kvm';
-  await defineNew(host, bareDefinition(randomUUID(), creation.desired, usesKvm), creation);
+  await refuseIfNameTaken(daemon, creation.desired.vm.name);
+  const usesKvm = accelerator === '' ? (await daemon.capabilities()).hasKvm && !daemon.kvmFails : accelerator === 'kvm';
+  await defineNew(daemon, bareDefinition(randomUUID(), creation.desired, usesKvm), creation);
 }
 
-export async function refuseIfNameTaken(host: Host, name: string): Promise<void> {
-  const other = await find(host, name);
-  if (!other) return;
-  const files = (await volumesMadeFor(host, name)).flatMap(({ path, mark }) =>
-    mark === ownerMark(other.uuid) ? path : [],
+export async function refuseIfNameTaken(daemon: Daemon, name: string): Promise<void> {
+  const problem = await nameProblem(daemon, name);
+  if (problem) throw new Refusal(problem);
+}
+
+export async function nameProblem(daemon: Daemon, name: string): Promise<Problem | undefined> {
+  const other = await find(daemon, name);
+  if (!other) return undefined;
+  const files = (await volumesMadeFor(daemon, name)).flatMap(({ path, tag }) =>
+    tag === ownerTag(other.uuid) ? path : [],
   );
   const message =
     `A VM named "${name}" exists already, perhaps from an apply that was cut short. To manage it, import it with the ` +
     `id ${other.uuid}. Otherwise choose another name, or delete that VM with "virsh undefine"` +
     (files.length > 0 ? `, and ${listInWords(files)} with "virsh vol-delete".` : '.');
-  throw new Refusal({ path: ['name'], message });
+  return { path: ['name'], message, takenBy: other.id };
 }
 
 /** The UUID is ours, so after a lost connection it tells whether the domain was made. */
-export async function defineNew(host: Host, domain: Definition, { created }: Pick<Creation, 'created'>): Promise<void> {
+export async function defineNew(
+  daemon: Daemon,
+  domain: Definition,
+  { created }: Pick<VmCreation, 'created'>,
+): Promise<void> {
   const { uuid } = domain;
   try {
-    await host.client.call('domainDefineXml', { xml: domain.serialize() });
+    await daemon.client.call('domainDefineXml', { xml: domain.serialize() });
   } catch (error) {
     if (!(error instanceof ConnectionError)) throw error;
-    const found = await find(host, uuid).catch((unreachable) => {
+    const found = await find(daemon, uuid).catch((unreachable) => {
       // It may exist. Tracked, it is at worst found missing by the next refresh.
       created({ id: uuid, uuid });
       throw unreachable;

@@ -1,9 +1,10 @@
 // Questions to a running guest: through its agent, or else to the DHCP server of libvirt's networks.
 
 import type { GuestAddresses } from '../../../guests/observation.ts';
-import type { Task } from '../../driver.ts';
+import { CLOUD_INIT_RESULT, isCloudInitDone } from '../../shared/cloud-init.ts';
 import { child, children } from '../../shared/xml.ts';
-import { domainRef, type Host } from '../host.ts';
+import type { Task } from '../../task.ts';
+import { type Daemon, domainRef } from '../daemon.ts';
 import { CallTimeoutError, ErrorCode, hasCode, ifFound, LibvirtError } from '../wire/errors.ts';
 import { macOf } from './domain/slots.ts';
 import { hasAgent } from './fields/boot.ts';
@@ -14,8 +15,6 @@ const AGENT_SECONDS = 2;
 /** libvirt's default: wait for the agent for ever. */
 const NO_AGENT_LIMIT = -2;
 const AGENT_CALL_MS = 3000;
-/** Written when cloud-init ends, on a file system that a boot empties. */
-const CLOUD_INIT_RESULT = '/run/cloud-init/result.json';
 const RESULT_BYTES = 65_536;
 
 interface Lease {
@@ -33,7 +32,7 @@ export class Guests {
   /** By UUID: the leases from before a start. They say nothing of the new boot until the guest renews them. */
   private readonly formerLeases = new Map<string, readonly Lease[]>();
 
-  constructor(private readonly host: Host) {}
+  constructor(private readonly daemon: Daemon) {}
 
   async beforeStart(vm: Vm): Promise<void> {
     if (vm.power === 'off' && !hasAgent(vm.native.stored)) this.formerLeases.set(vm.uuid, await this.leases(vm));
@@ -74,9 +73,7 @@ export class Guests {
       if (isSilence(error)) return false;
       throw error;
     }
-    const errors = cloudInitErrors(content);
-    if (errors?.length) throw new Error(`cloud-init failed in the guest: ${errors.join('; ')}`);
-    return errors !== undefined;
+    return isCloudInitDone(content);
   }
 
   /**
@@ -84,7 +81,7 @@ export class Guests {
    * cannot tell what the limit was, and a raw command, which has its own, would taint the domain at every refresh.
    */
   private async askAgent(vm: Vm, { signal }: Task): Promise<GuestAddresses | undefined> {
-    const { client } = this.host;
+    const { client } = this.daemon;
     const domain = domainRef(vm.uuid);
     try {
       await client.call('domainAgentSetResponseTimeout', { domain, seconds: AGENT_SECONDS });
@@ -116,12 +113,12 @@ export class Guests {
       command: JSON.stringify({ execute, arguments: args }),
       seconds: AGENT_SECONDS,
     };
-    const reply = await this.host.client.call('domainAgentCommand', request, { signal, timeoutMs: AGENT_CALL_MS });
+    const reply = await this.daemon.client.call('domainAgentCommand', request, { signal, timeoutMs: AGENT_CALL_MS });
     return JSON.parse(reply ?? '{}').return;
   }
 
   private async leases({ native: { stored, live } }: Vm): Promise<Lease[]> {
-    const { client } = this.host;
+    const { client } = this.daemon;
     const perNic = children((live ?? stored).devices, 'interface').map(async (nic) => {
       const [name, mac] = [child(nic, 'source')?.attributes.network, macOf(nic)];
       const network = name ? await ifFound(client.call('networkLookupByName', { name })) : undefined;
@@ -129,15 +126,5 @@ export class Guests {
       return (leases ?? []).map(({ address, expiry }) => ({ mac, address, expiry }));
     });
     return (await Promise.all(perNic)).flat();
-  }
-}
-
-/** Undefined while the file is still being written. */
-function cloudInitErrors(content: string): string[] | undefined {
-  try {
-    const errors: unknown = JSON.parse(content).v1?.errors;
-    return Array.isArray(errors) ? errors.map((each) => String(each).slice(0, 500)) : [];
-  } catch {
-    return undefined;
   }
 }

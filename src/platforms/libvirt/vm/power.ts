@@ -1,10 +1,11 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { Task } from '../../driver.ts';
-import { domainRef, type Host } from '../host.ts';
-import { refuseIfBase } from '../volumes/usage.ts';
+import { poll } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
+import { type Daemon, domainRef } from '../daemon.ts';
+import { refuseIfBase } from '../volumes/overlays.ts';
 import { CallTimeoutError, ErrorCode, hasCode, ifFound, LibvirtError } from '../wire/errors.ts';
 import { MAY_EMULATE, writeAccelerator } from './fields/boot.ts';
-import { powerOf, readStored, type Vm } from './observe.ts';
+import type { Vm } from './observe.ts';
+import { powerOf, readStored } from './read.ts';
 
 const Shutdown = { byAgentOrButton: 0, byButton: 1 } as const;
 const SUSPENDED_BY_GUEST = 7;
@@ -13,20 +14,20 @@ const POLL_MS = 200;
 const PRESS_AGAIN_MS = 5000;
 const KVM_FAILURE = /failed to initialize kvm|access KVM kernel module|\/dev\/kvm/i;
 
-export async function start(host: Host, vm: Vm, task: Task): Promise<void> {
-  if (vm.power !== 'off') return wake(host, vm);
+export async function start(daemon: Daemon, vm: Vm, task: Task): Promise<void> {
+  if (vm.power !== 'off') return wake(daemon, vm);
   const written = Object.values(vm.stored.disks ?? {}).flatMap((disk) => (!disk.read_only && disk.volume) || []);
-  await refuseIfBase(host, written, 'starting a guest on');
+  await refuseIfBase(daemon, written, vm.uuid, 'starting a guest on');
   try {
-    await boot(host, vm);
+    await boot(daemon, vm);
   } catch (error) {
     if (!(error instanceof LibvirtError && KVM_FAILURE.test(error.message))) throw error;
-    const stored = await readStored(host, vm.uuid);
+    const stored = await readStored(daemon, vm.uuid);
     if (!stored.notes.has(MAY_EMULATE)) throw error;
-    host.kvmFails = true;
+    daemon.kvmFails = true;
     writeAccelerator(stored, 'emulation');
-    await host.client.call('domainDefineXml', { xml: stored.serialize() });
-    await boot(host, vm);
+    await daemon.client.call('domainDefineXml', { xml: stored.serialize() });
+    await boot(daemon, vm);
     task.warn(
       'QEMU may not use KVM on this host, so the guest is emulated, which is much slower. Give its user access to ' +
         '/dev/kvm and set libvirt.accelerator = "kvm", or set "emulation" to accept this.',
@@ -34,36 +35,37 @@ export async function start(host: Host, vm: Vm, task: Task): Promise<void> {
   }
 }
 
-async function boot(host: Host, vm: Vm): Promise<void> {
+async function boot(daemon: Daemon, vm: Vm): Promise<void> {
   try {
-    await host.client.call('domainCreate', { domain: domainRef(vm.uuid) });
+    await daemon.client.call('domainCreate', { domain: domainRef(vm.uuid) });
   } catch (error) {
-    if (!hasCode(error, ErrorCode.operationInvalid) || (await powerOf(host, vm.uuid)) === 'off') throw error;
+    if (!hasCode(error, ErrorCode.operationInvalid) || (await powerOf(daemon, vm.uuid)) === 'off') throw error;
   }
 }
 
-async function wake({ client }: Host, vm: Vm): Promise<void> {
+async function wake({ client }: Daemon, vm: Vm): Promise<void> {
   if (vm.power !== 'paused') return;
   const domain = domainRef(vm.uuid);
   const { state } = await client.call('domainGetState', { domain });
   await client.call(state === SUSPENDED_BY_GUEST ? 'domainWakeUp' : 'domainResume', { domain });
 }
 
-async function isOff(host: Host, vm: Vm): Promise<boolean> {
+async function isOff(daemon: Daemon, vm: Vm): Promise<boolean> {
   // A transient domain vanishes when it stops.
-  return ((await ifFound(powerOf(host, vm.uuid))) ?? 'off') === 'off';
+  return ((await ifFound(powerOf(daemon, vm.uuid))) ?? 'off') === 'off';
 }
 
-export async function shutDown(host: Host, vm: Vm, timeoutMs: number, { signal }: Task): Promise<boolean> {
+export async function shutDown(daemon: Daemon, vm: Vm, timeoutMs: number, { signal }: Task): Promise<boolean> {
   const deadline = Date.now() + timeoutMs;
-  await wake(host, vm);
+  await wake(daemon, vm);
   let askedAt: number | undefined;
-  while (!(await isOff(host, vm))) {
+  const ask = async (): Promise<boolean | undefined> => {
+    if (await isOff(daemon, vm)) return true;
     if (askedAt !== undefined && Date.now() >= deadline) return false;
     if (askedAt === undefined || Date.now() - askedAt >= PRESS_AGAIN_MS) {
       const flags = askedAt === undefined ? Shutdown.byAgentOrButton : Shutdown.byButton;
       askedAt = Date.now();
-      await host.client
+      await daemon.client
         .call('domainShutdown', { domain: domainRef(vm.uuid), flags }, { signal, timeoutMs: PRESS_AGAIN_MS })
         .catch((error) => {
           // The agent hangs, or the guest has stopped just now. Either way its state will tell.
@@ -76,15 +78,15 @@ export async function shutDown(host: Host, vm: Vm, timeoutMs: number, { signal }
           if (!isPassing && !(error instanceof CallTimeoutError)) throw error;
         });
     }
-    await sleep(POLL_MS, undefined, { signal });
-  }
-  return true;
+    return undefined;
+  };
+  return poll(ask, { signal, firstMs: POLL_MS, longestMs: POLL_MS });
 }
 
-export async function powerOff(host: Host, vm: Vm): Promise<void> {
+export async function powerOff(daemon: Daemon, vm: Vm): Promise<void> {
   try {
-    await host.client.call('domainDestroy', { domain: domainRef(vm.uuid) });
+    await daemon.client.call('domainDestroy', { domain: domainRef(vm.uuid) });
   } catch (error) {
-    if (!(error instanceof LibvirtError) || !(await isOff(host, vm))) throw error;
+    if (!(error instanceof LibvirtError) || !(await isOff(daemon, vm))) throw error;
   }
 }

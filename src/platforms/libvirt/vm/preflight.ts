@@ -5,20 +5,28 @@ import type { Difference } from '../../../guests/change.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
 import type { Disk, Nic } from '../../../guests/vm/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
-import type { Path, Problem } from '../../../schema/problem.ts';
+import { type Path, type Problem, pathText, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
-import type { Proposal } from '../../driver.ts';
-import { ARCHITECTURE, domainRef, type Host } from '../host.ts';
+import type { VmProposal } from '../../vm-driver.ts';
+import { ARCHITECTURE, type Daemon, domainRef } from '../daemon.ts';
 import { findNetwork, traitsOf } from '../networks.ts';
 import { poolProblem } from '../volumes/new-volumes.ts';
-import { choosePool, findPool, findVolume } from '../volumes/pools.ts';
+import { baseProblem } from '../volumes/overlays.ts';
+import { placeIn } from '../volumes/placement.ts';
+import { findVolume } from '../volumes/pools.ts';
 import { ConnectionError, ifFound, LibvirtError } from '../wire/errors.ts';
+import { nameProblem } from './create.ts';
+import { isEncrypted } from './domain/sources.ts';
 import { checkFragment, contradictedAttribute } from './fields/fragment-check.ts';
 import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
-import { isSameHost } from './fields/vm.ts';
-import { defaultVariablesPath } from './nvram.ts';
-import { find, powerOf } from './observe.ts';
+import { isSameHost } from './fields/settings.ts';
+import { defaultVariablesPath } from './firmware-state.ts';
+import { find, powerOf, readStored } from './read.ts';
+import { snapshotNames } from './snapshots.ts';
 import { attachProblem, notWhileRunning } from './update/prerequisites.ts';
+
+/** A saved guest resumes with the hardware that it had, so only these can change under it. */
+const SAFE_WHILE_SAVED = ['description', 'tags', 'protect', 'start_on_boot', 'power'];
 
 /** Whether a difference adds the device, or sets one of these keys. */
 type Writes = (...keys: string[]) => boolean;
@@ -28,29 +36,30 @@ function writesAt(differences: readonly Difference[], part: string, slot: string
   return (...keys) => own.some((each) => each.action === 'add' || (each.action === 'set' && keys.includes(each.key)));
 }
 
-export async function inspect(host: Host, proposal: Proposal): Promise<Problem[]> {
+export async function preflight(daemon: Daemon, proposal: VmProposal): Promise<Problem[]> {
   const { differences, desired } = proposal;
   const found = await Promise.all([
-    checkMachine(host, proposal, writesAt(differences, 'vm', '')),
-    checkSource(host, proposal),
-    checkWait(host, proposal),
+    checkMachine(daemon, proposal, writesAt(differences, 'vm', '')),
+    checkSource(daemon, proposal),
+    checkWait(daemon, proposal),
+    checkSaved(daemon, proposal),
     ...Object.entries(desired.disks).map(([slot, disk]) =>
-      checkDisk(host, proposal, slot, disk, writesAt(differences, 'disks', slot)),
+      checkDisk(daemon, proposal, slot, disk, writesAt(differences, 'disks', slot)),
     ),
     ...Object.entries(desired.nics).map(([slot, nic]) =>
-      checkNic(host, slot, nic, writesAt(differences, 'nics', slot)),
+      checkNic(daemon, slot, nic, writesAt(differences, 'nics', slot)),
     ),
     ...Object.entries(desired.pci).map(([slot, { address }]) =>
-      writesAt(differences, 'pci', slot)('address') ? checkPci(host, slot, address) : [],
+      writesAt(differences, 'pci', slot)('address') ? checkPci(daemon, slot, address) : [],
     ),
   ]);
   return [...found.flat(), ...checkContradiction(proposal)];
 }
 
 /** Not one of the rules, which cannot tell a clone: that leaves alone whatever it does not declare. */
-function checkContradiction({ desired, policy }: Proposal): Problem[] {
+function checkContradiction({ desired, policy }: VmProposal): Problem[] {
   const source = desired.vm['libvirt.xml'];
-  if (source === '' || policy['clone.vm'] || checkFragment(source, desired)) return [];
+  if (source === '' || policy.source || checkFragment(source, desired)) return [];
   const attribute = contradictedAttribute(desired);
   const message = `This sets what the attribute ${attribute} does, to another value. Set that attribute.`;
   return attribute ? [{ path: ['libvirt', 'xml'], message }] : [];
@@ -68,13 +77,13 @@ async function refusalOf(path: Path, lookUp: Promise<unknown>): Promise<Problem[
 }
 
 async function checkMachine(
-  host: Host,
-  { vm: existing, desired: { vm } }: Proposal,
+  daemon: Daemon,
+  { guest: existing, desired: { vm } }: VmProposal,
   writes: Writes,
 ): Promise<Problem[]> {
   const problems: Problem[] = [];
   if (!existing || writes('libvirt.machine', 'libvirt.accelerator')) {
-    const { machines, hasKvm } = await host.capabilities();
+    const { machines, hasKvm } = await daemon.capabilities();
     const machine = vm['libvirt.machine'];
     if (machines.length === 0)
       problems.push({ path: ['libvirt', 'machine'], message: `The host has no QEMU for ${ARCHITECTURE}. Install it.` });
@@ -91,17 +100,24 @@ async function checkMachine(
       });
     }
   }
-  if (!existing && vm.host && !isSameHost(vm.host, await host.name())) {
+  if (!existing && vm.host && !isSameHost(vm.host, await daemon.name())) {
     problems.push({
       path: ['host'],
-      message: `This provider is connected to "${await host.name()}". For another host, configure another provider.`,
+      message: `This provider is connected to "${await daemon.name()}". For another host, configure another provider.`,
     });
   }
-  if (existing && writes('name') && (await find(host, vm.name))) {
-    problems.push({ path: ['name'], message: `Another VM is named "${vm.name}". Choose another name.` });
+  const namesake = !existing || writes('name') ? await find(daemon, vm.name) : undefined;
+  if (namesake && !existing)
+    problems.push(...[await nameProblem(daemon, vm.name)].filter((each) => each !== undefined));
+  else if (namesake && namesake.uuid !== existing?.uuid) {
+    problems.push({
+      path: ['name'],
+      message: `Another VM is named "${vm.name}". Choose another name.`,
+      takenBy: namesake.id,
+    });
   }
   if (writes('cpu_model') && !['', 'host', 'host-model', 'max'].includes(vm.cpu_model)) {
-    const models = await host.client.call('connectGetCpuModelNames', { arch: ARCHITECTURE });
+    const models = await daemon.client.call('connectGetCpuModelNames', { arch: ARCHITECTURE });
     const message = `libvirt knows no CPU model "${vm.cpu_model}". Write "host", "host-model", or one that "virsh cpu-models ${ARCHITECTURE}" lists.`;
     if (!models.includes(vm.cpu_model)) problems.push({ path: ['cpu_model'], message });
   }
@@ -109,7 +125,7 @@ async function checkMachine(
     problems.push(
       ...(await refusalOf(
         [vm.secure_boot ? 'secure_boot' : 'firmware'],
-        defaultVariablesPath(host, vm.name, vm.secure_boot),
+        defaultVariablesPath(daemon, vm.name, vm.secure_boot),
       )),
     );
   }
@@ -117,32 +133,29 @@ async function checkMachine(
 }
 
 /** Only a warning, since the same run may stop the source. */
-async function checkStopped(host: Host, path: Path, name: string): Promise<Problem[]> {
-  const source = await find(host, name);
-  const isRunning = source && ((await ifFound(powerOf(host, source.uuid))) ?? 'off') !== 'off';
+async function checkStopped(daemon: Daemon, path: Path, name: string): Promise<Problem[]> {
+  const source = await find(daemon, name);
+  const isRunning = source && ((await ifFound(powerOf(daemon, source.uuid))) ?? 'off') !== 'off';
   return isRunning ? [{ path, message: notWhileRunning(name), warning: true }] : [];
 }
 
-async function checkSource(host: Host, { vm, policy }: Proposal): Promise<Problem[]> {
-  const { 'clone.vm': name, 'clone.snapshot': snapshot, 'clone.storage': storage } = policy;
-  if (vm || !name) return [];
-  const problems = storage ? await checkStorage(host, ['clone', 'storage'], storage) : [];
-  if (!snapshot) return [...problems, ...(await checkStopped(host, ['clone', 'vm'], name))];
-  const source = await find(host, name);
-  const taken = source ? await host.client.call('domainListAllSnapshots', { domain: domainRef(source.uuid) }) : [];
-  if (!source || taken.some((each) => each.name === snapshot)) return problems;
-  const message = `"${name}" has no snapshot "${snapshot}". It has: ${taken.map((each) => each.name).join(', ') || 'none'}.`;
+async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promise<Problem[]> {
+  const { source: name, 'clone.snapshot': snapshot, 'clone.storage': storage } = policy;
+  if (guest || !name) return [];
+  const problems = storage ? await checkStorage(daemon, ['clone', 'storage'], storage) : [];
+  if (!snapshot) return [...problems, ...(await checkStopped(daemon, ['clone', 'vm'], name))];
+  const source = await find(daemon, name);
+  const taken = source ? await snapshotNames(daemon, source.uuid) : [];
+  if (!source || taken.includes(snapshot)) return problems;
+  const message = `"${name}" has no snapshot "${snapshot}". It has: ${taken.join(', ') || 'none'}.`;
   return [...problems, { path: ['clone', 'snapshot'], message, missing: { kind: 'snapshot', name: snapshot } }];
 }
 
-async function checkStorage(host: Host, path: Path, declared: string, format = ''): Promise<Problem[]> {
-  const name = declared || host.defaultStorage;
-  const [refusal] = await refusalOf(path, choosePool(host.client, name));
-  if (refusal) {
-    const isMissing = name === undefined || !(await findPool(host.client, name));
-    return [isMissing ? { ...refusal, missing: { kind: 'storage', name: name ?? '' } } : refusal];
-  }
-  const pool = await choosePool(host.client, name);
+async function checkStorage(daemon: Daemon, path: Path, declared: string, format = ''): Promise<Problem[]> {
+  const pool = await placeIn(daemon, path, declared).catch((error) =>
+    error instanceof Refusal ? error : Promise.reject(error),
+  );
+  if (pool instanceof Refusal) return [...pool.problems];
   const onlyRaw =
     format === 'qcow2' && !pool.holdsFiles
       ? `"${pool.ref.name}" holds only raw volumes. Set format = "raw".`
@@ -152,8 +165,8 @@ async function checkStorage(host: Host, path: Path, declared: string, format = '
 }
 
 async function checkDisk(
-  host: Host,
-  { vm, desired }: Proposal,
+  daemon: Daemon,
+  { guest, desired }: VmProposal,
   slot: string,
   disk: Disk,
   writes: Writes,
@@ -163,26 +176,22 @@ async function checkDisk(
   const hasFallback =
     disk.kind === 'seed' &&
     !disk.storage &&
-    !host.defaultStorage &&
+    !daemon.defaultStorage &&
     Object.values(desired.disks).some((each) => each.storage);
   const isOurs = (disk.kind === 'volume' && !disk.attach) || disk.kind === 'seed';
   if (isOurs && !hasFallback && writes('storage', 'format'))
-    problems.push(...(await checkStorage(host, at('storage'), disk.storage, disk.format)));
-  if (vm && disk.volume && writes('size') && (await host.poolAt(disk.volume))?.type === 'logical') {
-    problems.push({
-      path: at('size'),
-      message: 'libvirt cannot grow a logical volume. Run lvextend on the host, then write the new size here.',
-    });
-  }
+    problems.push(...(await checkStorage(daemon, at('storage'), disk.storage, disk.format)));
+  if (guest && disk.volume && !writes())
+    problems.push(...(await checkVolumeChange(daemon, guest.uuid, slot, disk, writes)));
   if (writes() && disk['copy_of.vm'])
-    problems.push(...(await checkStopped(host, [...at('copy_of'), 'vm'], disk['copy_of.vm'])));
+    problems.push(...(await checkStopped(daemon, [...at('copy_of'), 'vm'], disk['copy_of.vm'])));
 
   // An absolute path to a medium may lie outside every pool, where libvirt cannot look.
-  const isCheckable = disk.iso !== '' && (!posix.isAbsolute(disk.iso) || (await host.poolAt(disk.iso)));
+  const isCheckable = disk.iso !== '' && (!posix.isAbsolute(disk.iso) || (await daemon.poolAt(disk.iso)));
   const key =
     writes('iso') && isCheckable ? 'iso' : (['image', 'attach'] as const).find((each) => writes() && disk[each]);
   if (!key) return problems;
-  const lookUp = findVolume(host.client, disk[key]);
+  const lookUp = findVolume(daemon.client, disk[key]);
   const ambiguous = await refusalOf(at(key), lookUp);
   if (ambiguous.length > 0) return [...problems, ...ambiguous];
   const volume = await lookUp;
@@ -198,19 +207,51 @@ async function checkDisk(
     });
   }
   if (key === 'attach') {
-    // A VM that is being replaced still holds it, under our name. Any other holder may let go in this run.
-    const holder = vm ?? (await find(host, desired.vm.name));
-    const message = await attachProblem(host, volume, holder?.uuid, disk.read_only);
+    // The same run may delete what is built on it.
+    const message = await attachProblem(daemon, volume, disk.read_only);
     if (message) problems.push({ path: at(key), message, warning: true });
   }
   return problems;
 }
 
-async function checkNic(host: Host, slot: string, nic: Nic, writes: Writes): Promise<Problem[]> {
+async function checkVolumeChange(
+  daemon: Daemon,
+  uuid: string,
+  slot: string,
+  { volume }: Disk,
+  writes: Writes,
+): Promise<Problem[]> {
+  const refusal = (key: string, message: string | undefined): Problem[] =>
+    message ? [{ path: ['disks', slot, key], message }] : [];
+  if (writes('storage', 'format')) {
+    const disk = (await readStored(daemon, uuid)).slots('disks').get(slot);
+    const message = `${slot} is encrypted, and its copy would not be. Move it with "virsh blockcopy --xml" instead.`;
+    return refusal(writes('storage') ? 'storage' : 'format', disk && isEncrypted(disk) ? message : undefined);
+  }
+  if (!writes('size')) return [];
+  if ((await daemon.poolAt(volume))?.type !== 'logical')
+    return refusal('size', await baseProblem(daemon, [volume], uuid, 'growing'));
+  return refusal(
+    'size',
+    'libvirt cannot grow a logical volume. Run lvextend on the host, then write the new size here.',
+  );
+}
+
+async function checkSaved({ client }: Daemon, { guest, differences }: VmProposal): Promise<Problem[]> {
+  const unsafe = differences.find(({ path }) => !SAFE_WHILE_SAVED.includes(pathText(path)));
+  if (!guest || !unsafe) return [];
+  if (!(await ifFound(client.call('domainHasManagedSaveImage', { domain: domainRef(guest.uuid) })))) return [];
+  const message =
+    'The guest is saved to disk, and would resume with its old hardware. Start it, or discard the saved state with ' +
+    '"virsh managedsave-remove".';
+  return [{ path: unsafe.path, message }];
+}
+
+async function checkNic(daemon: Daemon, slot: string, nic: Nic, writes: Writes): Promise<Problem[]> {
   const at = (key: string): Path => ['nics', slot, key];
   const problems: Problem[] = [];
   if (nic.firewall && writes('firewall')) {
-    const hasFilter = await host.client.call('nwfilterLookupByName', { name: FIREWALL_FILTER }).then(
+    const hasFilter = await daemon.client.call('nwfilterLookupByName', { name: FIREWALL_FILTER }).then(
       () => true,
       (error) => (error instanceof LibvirtError ? false : Promise.reject(error)),
     );
@@ -219,13 +260,13 @@ async function checkNic(host: Host, slot: string, nic: Nic, writes: Writes): Pro
   }
   if (!nic.network || !writes('network', 'vlan')) return problems;
 
-  const network = await findNetwork(host, nic.network);
+  const network = await findNetwork(daemon, nic.network);
   if (!network) {
-    const names = (await host.client.call('connectListAllNetworks', {})).map(({ name }) => name).sort();
+    const names = (await daemon.client.call('connectListAllNetworks', {})).map(({ name }) => name).sort();
     const message = `There is no network or bridge "${nic.network}". Choose from: ${[...names, USER_NETWORK].join(', ')}, or a bridge of the host.`;
     return [...problems, { path: at('network'), message, missing: { kind: 'network', name: nic.network } }];
   }
-  const { isActive, takesVlans } = await traitsOf(host, network);
+  const { isActive, takesVlans } = await traitsOf(daemon, network);
   if (!isActive) {
     problems.push({
       path: at('network'),
@@ -240,7 +281,7 @@ async function checkNic(host: Host, slot: string, nic: Nic, writes: Writes): Pro
   return problems;
 }
 
-async function checkPci({ client }: Host, slot: string, address: string): Promise<Problem[]> {
+async function checkPci({ client }: Daemon, slot: string, address: string): Promise<Problem[]> {
   const devices = await client.call('nodeListDevices', { capability: 'pci' }).catch((error): string[] => {
     if (error instanceof LibvirtError) return [];
     throw error;
@@ -256,7 +297,7 @@ async function checkPci({ client }: Host, slot: string, address: string): Promis
 }
 
 /** Without an agent, an address is known only if it is static or libvirt's own DHCP server gave it. */
-async function checkWait(host: Host, { desired, policy }: Proposal): Promise<Problem[]> {
+async function checkWait(daemon: Daemon, { desired, policy }: VmProposal): Promise<Problem[]> {
   if (desired.vm.agent || desired.vm.power === 'off') return [];
   if (policy['wait_for.cloud_init']) {
     return [
@@ -272,8 +313,8 @@ async function checkWait(host: Host, { desired, policy }: Proposal): Promise<Pro
   );
   for (const [, nic] of nics) {
     if (IP_FAMILIES.some((family) => staticAddress(nic[`${family}.address`]))) return [];
-    const network = nic.network ? await findNetwork(host, nic.network) : undefined;
-    if (!network || (await traitsOf(host, network)).hasDhcp) return [];
+    const network = nic.network ? await findNetwork(daemon, nic.network) : undefined;
+    if (!network || (await traitsOf(daemon, network)).hasDhcp) return [];
   }
   const message =
     'libvirt gives out no addresses on this network, so only the guest agent can tell. Set agent = true, and install qemu-guest-agent in the guest.';

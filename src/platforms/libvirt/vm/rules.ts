@@ -1,24 +1,27 @@
 import type { Difference } from '../../../guests/change.ts';
-import type { Spec } from '../../../guests/vm/spec.ts';
+import { vmKind } from '../../../guests/vm/kind.ts';
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
 import { isQ35 } from './domain/placement.ts';
-import { diskRules, namesVolume } from './fields/disks.ts';
+import { diskRules } from './fields/disks.ts';
 import { pciRules, serialRules, usbRules } from './fields/host-devices.ts';
 import { nicRules } from './fields/nics.ts';
 import type { DomainFacts } from './fields/types.ts';
 import { vmFields } from './fields/vm.ts';
+import { namesVolume, succeedsVolume } from './layers.ts';
 
 /** Far from the slots that people declare. On SCSI, because cloud kernels often lack SATA. */
 const SEED_SLOTS = Array.from({ length: 31 }, (_, index) => `scsi${30 - index}`);
 
 export const rules: DriverRules<'libvirt', DomainFacts> = {
   platform: 'libvirt',
+  kind: vmKind,
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, serials: serialRules, pci: pciRules, usb: usbRules },
   seedSlot: (taken) => SEED_SLOTS.find((slot) => !taken.includes(slot)),
   namesVolume,
-  succeedsVolume: (recorded, volume, facts) => facts.overlays?.includes(`${volume}\n${recorded}`) ?? false,
+  succeedsVolume,
   check: ({ differences, desired, stored, facts }) => [
     ...checkCompute(differences, desired, stored, facts),
     ...checkFirmware(differences, desired),
@@ -32,8 +35,8 @@ function changes(differences: readonly Difference[], ...keys: string[]): boolean
 
 function checkCompute(
   differences: readonly Difference[],
-  { vm }: Spec,
-  stored: Spec | undefined,
+  { vm }: VmSpec,
+  stored: VmSpec | undefined,
   facts: DomainFacts | undefined,
 ): Problem[] {
   const problems: Problem[] = [];
@@ -51,7 +54,7 @@ function checkCompute(
   return problems;
 }
 
-function checkFirmware(differences: readonly Difference[], { vm }: Spec): Problem[] {
+function checkFirmware(differences: readonly Difference[], { vm }: VmSpec): Problem[] {
   if (!vm.secure_boot || !changes(differences, 'secure_boot', 'firmware', 'libvirt.machine')) return [];
   if (vm.firmware !== 'efi')
     return [{ path: ['firmware'], message: 'Secure boot needs EFI. Write "efi", or set secure_boot = false.' }];
@@ -59,7 +62,7 @@ function checkFirmware(differences: readonly Difference[], { vm }: Spec): Proble
   return [{ path: ['secure_boot'], message: 'Secure boot needs a q35 machine. Set libvirt.machine = "q35".' }];
 }
 
-function checkDisk(difference: Difference, { disks }: Spec): Problem[] {
+function checkDisk(difference: Difference, { disks }: VmSpec): Problem[] {
   const { part, action, slot } = difference;
   const disk = part === 'disks' && action !== 'remove' ? disks[slot] : undefined;
   const isWritten = (key: string): boolean =>

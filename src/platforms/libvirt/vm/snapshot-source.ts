@@ -1,21 +1,19 @@
 // A VM's disks as they were at a snapshot, to clone from.
 
 import { randomUUID } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Refusal } from '../../../schema/problem.ts';
-import type { Task } from '../../driver.ts';
-import { child, children, element, parseXml, serializeXml } from '../../shared/xml.ts';
-import { ARCHITECTURE, domainRef, type Host } from '../host.ts';
-import { NewVolumes, sourceOf } from '../volumes/new-volumes.ts';
-import { describeVolume, type Pool, refreshPool, type Volume } from '../volumes/pools.ts';
-import { ifFound } from '../wire/errors.ts';
-import { Definition } from './domain/definition.ts';
+import { poll } from '../../shared/waiting.ts';
+import { element, serializeXml } from '../../shared/xml.ts';
+import type { Task } from '../../task.ts';
+import { ARCHITECTURE, type Daemon } from '../daemon.ts';
+import { type NewVolumes, sourceOf } from '../volumes/new-volumes.ts';
+import { describeVolume, type Pool, type PoolVolume, refreshPool } from '../volumes/pools.ts';
+import type { Definition } from './domain/definition.ts';
 import { setSource } from './domain/sources.ts';
 import type { Vm } from './observe.ts';
+import { readSnapshot } from './snapshots.ts';
 
-const WITH_SECRETS = 1;
 const REDEFINE = 1;
-const REFRESH_POLL_MS = 250;
 const WITH_SNAPSHOT_RECORDS = 2;
 
 export interface FrozenState {
@@ -28,18 +26,12 @@ export interface FrozenState {
   readonly isExternal: boolean;
 }
 
-export async function frozenState({ client }: Host, vm: Vm, name: string): Promise<FrozenState> {
-  const snapshot = { name, domain: domainRef(vm.uuid) };
-  const xml = await ifFound(client.call('snapshotGetXml', { snapshot, flags: WITH_SECRETS }));
-  const record = xml === undefined ? undefined : parseXml(xml);
-  const domain = child(record, 'inactiveDomain') ?? child(record, 'domain');
-  if (!domain) throw new Refusal({ path: ['clone', 'snapshot'], message: `The source has no snapshot "${name}".` });
-  const disks = children(child(record, 'disks'), 'disk');
-  const targetsOf = (kind: string): string[] =>
-    disks.flatMap(({ attributes }) => (attributes.snapshot === kind && attributes.name) || []);
-  const internalTargets = targetsOf('internal');
-  const frozenTargets = [...internalTargets, ...targetsOf('external')];
-  const definition = new Definition(serializeXml({ ...domain, name: 'domain' }));
+export async function frozenState(daemon: Daemon, vm: Vm, name: string): Promise<FrozenState> {
+  const record = await readSnapshot(daemon, vm.uuid, name);
+  const definition = record?.definitions[0];
+  if (!definition) throw new Refusal({ path: ['clone', 'snapshot'], message: `The source has no snapshot "${name}".` });
+  const { internalTargets, overlays } = record;
+  const frozenTargets = [...internalTargets, ...overlays.map(({ target }) => target)];
   return { name, definition, internalTargets, frozenTargets, isExternal: internalTargets.length === 0 };
 }
 
@@ -47,29 +39,27 @@ export async function frozenState({ client }: Host, vm: Vm, name: string): Promi
  * libvirt copies only an image's present state. So this copies the file itself, snapshots and all, and reverts the copy
  * through a domain that exists for no other purpose.
  */
-export async function withVolumeAsOf<T>(
-  { host, domain: owner, task }: { readonly host: Host; readonly domain: Definition; readonly task: Task },
-  original: Volume,
+export async function volumeAsOf(
+  { daemon, volumes, task: { signal } }: { readonly daemon: Daemon; readonly volumes: NewVolumes; readonly task: Task },
+  original: PoolVolume,
   snapshot: string,
   pool: Pool,
-  use: (volume: Volume) => Promise<T>,
-): Promise<T> {
-  const { client } = host;
-  const { signal } = task;
-  const scratch = new NewVolumes(host, owner, task);
-  try {
-    const filePool = pool.holdsFiles ? pool : await scratch.pool(original.ref.pool);
-    const copy = await scratch.create(filePool, 'snapshot', '.qcow2', { capacity: 0, format: 'raw' });
-    await client.upload(copy.ref, client.download(original.ref, { signal }), { signal });
-    await revert(host, { ...copy, format: original.format }, snapshot);
-    await refreshUntil(host, filePool, copy, original.format, signal);
-    return await use(await describeVolume(client, copy.ref));
-  } finally {
-    await scratch.discard();
-  }
+): Promise<PoolVolume> {
+  const { client } = daemon;
+  const filePool = pool.holdsFiles ? pool : await volumes.pool(original.ref.pool);
+  const copy = await volumes.create(filePool, 'snapshot', '.qcow2', { capacity: 0, format: 'raw' });
+  await client.upload(copy.ref, client.download(original.ref, { signal }), { signal });
+  await revert(daemon, { ...copy, format: original.format }, snapshot);
+  // A pool learns an upload's format at its next refresh, which has to wait while it is making other volumes.
+  const probed = async (): Promise<PoolVolume | undefined> => {
+    await refreshPool(client, filePool.ref);
+    const volume = await describeVolume(client, copy.ref);
+    return volume.format === original.format ? volume : undefined;
+  };
+  return poll(probed, { signal, firstMs: 100 });
 }
 
-async function revert({ client }: Host, volume: Volume, name: string): Promise<void> {
+async function revert({ client }: Daemon, volume: PoolVolume, name: string): Promise<void> {
   const uuid = randomUUID();
   const disk = element('disk', { device: 'disk' }, element('target', { dev: 'vda', bus: 'virtio' }));
   setSource(disk, sourceOf(volume));
@@ -98,20 +88,5 @@ async function revert({ client }: Host, volume: Volume, name: string): Promise<v
     await client.call('snapshotRevert', { snapshot });
   } finally {
     await client.call('domainUndefine', { domain, flags: WITH_SNAPSHOT_RECORDS });
-  }
-}
-
-/** A pool learns an upload's format at its next refresh, which has to wait while it is making other volumes. */
-async function refreshUntil(
-  { client }: Host,
-  pool: Pool,
-  copy: Volume,
-  format: string,
-  signal: AbortSignal,
-): Promise<void> {
-  for (;;) {
-    await refreshPool(client, pool.ref);
-    if ((await describeVolume(client, copy.ref)).format === format) return;
-    await sleep(REFRESH_POLL_MS, undefined, { signal });
   }
 }

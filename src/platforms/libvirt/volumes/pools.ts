@@ -1,10 +1,11 @@
 /** Storage pools and their volumes. A volume's id is its path, which is how a domain names it too. */
 import { posix } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { poll, retry } from '../../shared/waiting.ts';
 import { child, element, parseXml, serializeXml, text } from '../../shared/xml.ts';
+import type { Making } from '../../volume-store.ts';
 import type { CallOptions, Client } from '../wire/client.ts';
-import { ErrorCode, hasCode, ifFound, LibvirtError } from '../wire/errors.ts';
-import type { DomainRef, PoolRef, VolumeRef } from '../wire/procedures.ts';
+import { ErrorCode, hasCode, ifFound, LibvirtError, unlessRefused } from '../wire/errors.ts';
+import type { DomainRef, PoolRef, VolumeHandle } from '../wire/procedures.ts';
 import { isUuid } from '../wire/xdr.ts';
 
 export interface Pool {
@@ -15,8 +16,8 @@ export interface Pool {
   readonly path: string | undefined;
 }
 
-export interface Volume {
-  readonly ref: VolumeRef;
+export interface PoolVolume {
+  readonly ref: VolumeHandle;
   readonly path: string;
   /** `file`, `block` or `network`. */
   readonly type: string;
@@ -27,6 +28,9 @@ export interface Volume {
   /** The file's length, which is its capacity if it is raw. */
   readonly length: number;
   readonly backingPath: string | undefined;
+  /** The version of a qcow2, as QEMU names it. */
+  readonly compat: string;
+  readonly hasOwnMode: boolean;
 }
 
 export interface NewVolume {
@@ -34,19 +38,21 @@ export interface NewVolume {
   readonly capacity: number;
   readonly format: string;
   /** Makes the volume an overlay on this one. */
-  readonly backing?: Volume | undefined;
+  readonly backing?: PoolVolume | undefined;
   /** Fills the volume with an independent copy of this one, converted to `format`. */
-  readonly source?: Volume | undefined;
+  readonly source?: PoolVolume | undefined;
 }
 
 const FILE_POOLS = ['dir', 'fs', 'netfs', 'vstorage'];
-const INACTIVE_POOLS = 1;
 const ACTIVE_POOLS = 2;
 const SIZE_IN_BYTES = 1;
 /** A copy runs for as long as the storage needs. Callers bound it further with their own signal. */
 const COPY_TIMEOUT_MS = 24 * 3600 * 1000;
-const BUSY_POLL_MS = 250;
-const BUSY_POLLS = 240;
+export const BUSY_TIMEOUT_MS = 60_000;
+/** libvirt's default, and the owner's execute bit, which grants nothing and which no other tool sets on an image. */
+const OWN_MODE = '0700';
+const OWNER_EXECUTES = 0o100;
+const FILES_TO_PROBE = 8;
 
 /** Pools that exist for a moment, to reach a file outside any other. */
 export const SCRATCH_POOL_PREFIX = 'steady-scratch-';
@@ -54,20 +60,6 @@ export const SCRATCH_POOL_PREFIX = 'steady-scratch-';
 export async function listActivePools(client: Client): Promise<readonly PoolRef[]> {
   const pools = await client.call('connectListAllStoragePools', { flags: ACTIVE_POOLS });
   return pools.filter((pool) => !pool.name.startsWith(SCRATCH_POOL_PREFIX));
-}
-
-export async function hasInactivePools(client: Client): Promise<boolean> {
-  return (await client.call('connectListAllStoragePools', { flags: INACTIVE_POOLS })).length > 0;
-}
-
-/** For a search through all pools: one that is stopped meanwhile, or whose directory is gone, holds nothing. */
-export function ifStillActive<T>(call: Promise<T>): Promise<T | undefined> {
-  return ifFound(call).catch((error: unknown) => {
-    if (hasCode(error, ErrorCode.operationInvalid) && /pool '.*' is not active/.test(error.message)) return undefined;
-    if (hasCode(error, ErrorCode.systemError) && /cannot open directory .*No such file/.test(error.message))
-      return undefined;
-    throw error;
-  });
 }
 
 /** By name or UUID. */
@@ -94,26 +86,61 @@ export async function choosePool(client: Client, name: string | undefined): Prom
   throw new Error(`The host has several storage pools, so set storage here or in the provider. ${choices}`);
 }
 
-export async function describeVolume(client: Client, ref: VolumeRef): Promise<Volume> {
+export async function describeVolume(client: Client, ref: VolumeHandle): Promise<PoolVolume> {
   const definition = parseXml(await whenIdle(() => client.call('volumeGetXml', { volume: ref })));
-  return {
+  const target = child(definition, 'target');
+  const volume = {
     ref,
-    path: text(child(definition, 'target', 'path')) ?? ref.key,
+    path: text(child(target, 'path')) ?? ref.key,
     type: definition.attributes.type ?? 'file',
-    format: child(definition, 'target', 'format')?.attributes.type ?? 'raw',
+    format: child(target, 'format')?.attributes.type ?? 'raw',
     capacity: Number(text(child(definition, 'capacity'))),
     length: Number(text(child(definition, 'physical') ?? child(definition, 'capacity'))),
-    backingPath: text(child(definition, 'backingStore', 'path')),
+    compat: text(child(target, 'compat')) ?? '0.10',
+    hasOwnMode: (Number.parseInt(text(child(target, 'permissions', 'mode')) ?? '0', 8) & OWNER_EXECUTES) !== 0,
+  };
+  // A guest can write the name of any file into its raw disk.
+  return {
+    ...volume,
+    backingPath: volume.path.endsWith('.raw') ? undefined : text(child(definition, 'backingStore', 'path')),
   };
 }
 
+/** In a pool of files, which must be active. One request, unless the pool's list is out of date. */
+export async function volumeIn(
+  client: Client,
+  { ref: pool, path = '' }: Pool,
+  name: string,
+  refresh: (client: Client, pool: PoolRef) => Promise<unknown> = refreshWhenIdle,
+): Promise<PoolVolume | undefined> {
+  const describe = (): Promise<PoolVolume | undefined> =>
+    ifFound(describeVolume(client, { pool: pool.name, name, key: posix.join(path, name) }));
+  const volume = await describe();
+  // One that is listed has lost its file. A refresh would only erase that evidence.
+  if (volume || (await ifFound(client.call('volumeLookupByName', { pool, name })))) return volume ?? describe();
+  await refresh(client, pool);
+  return describe();
+}
+
+/** Whether the files that the pool lists have all vanished, as they do with their file system. */
+export async function looksUnmounted(client: Client, pool: PoolRef): Promise<boolean> {
+  const listed = (await client.call('poolListAllVolumes', { pool })).slice(0, FILES_TO_PROBE);
+  for (const volume of listed) {
+    const isThere = await ifFound(client.call('volumeGetXml', { volume })).catch(
+      (error) => error instanceof LibvirtError || Promise.reject(error),
+    );
+    if (isThere) return false;
+  }
+  return listed.length > 0;
+}
+
 /** By path, `pool/name`, or a name that only one pool has. Sees files that were added behind libvirt's back too. */
-export async function findVolume(client: Client, id: string): Promise<Volume | undefined> {
+export async function findVolume(client: Client, id: string): Promise<PoolVolume | undefined> {
   const ref = posix.isAbsolute(id) ? await lookUpPath(client, id) : await lookUpName(client, id);
   return ref && ifFound(describeVolume(client, ref));
 }
 
-async function lookUpPath(client: Client, path: string): Promise<VolumeRef | undefined> {
+async function lookUpPath(client: Client, path: string): Promise<VolumeHandle | undefined> {
   const known = await ifFound(client.call('volumeLookupByPath', { path }));
   if (known) return known;
   const pool = await ifFound(client.call('poolLookupByTargetPath', { path: posix.dirname(path) }));
@@ -122,21 +149,25 @@ async function lookUpPath(client: Client, path: string): Promise<VolumeRef | und
   return ifFound(client.call('volumeLookupByPath', { path }));
 }
 
-async function lookUpName(client: Client, id: string): Promise<VolumeRef | undefined> {
+/** The volumes of this `name` or `pool/name`. */
+export async function volumesNamed(client: Client, id: string): Promise<VolumeHandle[]> {
   const slash = id.indexOf('/');
   const name = id.slice(slash + 1);
   const pools = (await listActivePools(client)).filter((pool) => slash < 0 || pool.name === id.slice(0, slash));
-  const search = async (): Promise<VolumeRef[]> => {
+  const search = async (): Promise<VolumeHandle[]> => {
     const results = await Promise.all(
-      pools.map((pool) => ifStillActive(client.call('volumeLookupByName', { pool, name }))),
+      pools.map((pool) => unlessRefused(client.call('volumeLookupByName', { pool, name }))),
     );
     return results.filter((result) => result !== undefined);
   };
-  let found = await search();
-  if (found.length === 0) {
-    await Promise.all(pools.map((pool) => ifStillActive(refreshPool(client, pool))));
-    found = await search();
-  }
+  const found = await search();
+  if (found.length > 0) return found;
+  await Promise.all(pools.map((pool) => unlessRefused(refreshIfMounted(client, pool))));
+  return search();
+}
+
+async function lookUpName(client: Client, id: string): Promise<VolumeHandle | undefined> {
+  const found = await volumesNamed(client, id);
   if (found.length <= 1) return found[0];
   throw new Error(`"${id}" is ambiguous. Write one of: ${found.map((ref) => `${ref.pool}/${ref.name}`).join(', ')}.`);
 }
@@ -152,9 +183,20 @@ export async function refreshPool(client: Client, pool: PoolRef): Promise<boolea
   }
 }
 
+/** Keeps the list of a pool whose file system is away, since nothing else would tell that its files exist. */
+export async function refreshIfMounted(client: Client, pool: PoolRef): Promise<boolean> {
+  return (await looksUnmounted(client, pool)) || refreshPool(client, pool);
+}
+
 /** For a file that the pool does not list: only a refresh shows whether it is missing or just new. */
-export async function refreshWhenIdle(client: Client, pool: PoolRef): Promise<void> {
-  for (let polls = 0; !(await refreshPool(client, pool)) && polls < BUSY_POLLS; polls++) await sleep(BUSY_POLL_MS);
+async function refreshWhenIdle(client: Client, pool: PoolRef): Promise<void> {
+  await poll(async (elapsedMs) => {
+    if (await refreshPool(client, pool)) return true;
+    if (elapsedMs < BUSY_TIMEOUT_MS) return undefined;
+    throw new Error(
+      `The storage pool "${pool.name}" cannot be searched while it makes a volume. Try again afterwards.`,
+    );
+  });
 }
 
 /** Never overwrites: an existing name fails with `ErrorCode.volumeExists`. */
@@ -162,8 +204,9 @@ export async function createVolume(
   client: Client,
   pool: Pool,
   wanted: NewVolume,
+  making: Making,
   options: CallOptions = {},
-): Promise<Volume> {
+): Promise<PoolVolume> {
   const { name, capacity, format, backing, source } = wanted;
   const definition = element(
     'volume',
@@ -178,6 +221,7 @@ export async function createVolume(
             'target',
             {},
             element('format', { type: format }),
+            element('permissions', {}, element('mode', {}, OWN_MODE)),
             format === 'qcow2' ? element('compat', {}, '1.1') : undefined,
           ),
         ]
@@ -187,35 +231,36 @@ export async function createVolume(
   );
   const request = { pool: pool.ref, xml: serializeXml(definition) };
   const bounded = { timeoutMs: COPY_TIMEOUT_MS, ...options };
-  const ref = await (source
+  const call = source
     ? whenIdle(() => client.call('volumeCreateXmlFrom', { ...request, source: source.ref }, bounded))
-    : client.call('volumeCreateXml', request, bounded));
-  knownBases.get(client)?.delete(ref.key);
+    : client.call('volumeCreateXml', request, bounded);
+  const id = posix.join(pool.path ?? pool.ref.name, name);
+  // After a refusal the name may be another run's. Without an answer, the daemon goes on making the volume.
+  const ref = await call.catch((error) => {
+    if (!(error instanceof LibvirtError)) making({ id });
+    throw error;
+  });
+  making({ id });
   const created = await describeVolume(client, ref);
   if (created.capacity >= capacity) return created;
   // A converted copy comes out at its source's size, whatever was asked for.
-  try {
-    await growVolume(client, created, capacity);
-  } catch (error) {
-    await deleteVolume(client, ref);
-    throw error;
-  }
+  await growVolume(client, created, capacity);
   return describeVolume(client, ref);
 }
 
 /** The format as QEMU names it: to QEMU, an ISO image is raw. */
-export function diskFormat({ format }: Pick<Volume, 'format'>): string {
+export function diskFormat({ format }: Pick<PoolVolume, 'format'>): string {
   return ['iso', 'none', 'unknown'].includes(format) ? 'raw' : format;
 }
 
 /** A guest can write any image's header into a raw volume. The pool then reports that image, and the files that it names. */
-export function asGuestDisk(volume: Volume): Volume {
+export function asGuestDisk(volume: PoolVolume): PoolVolume {
   const isRaw = volume.type === 'block' || volume.path.endsWith('.raw');
   return isRaw && diskFormat(volume) !== 'raw' ? { ...volume, format: 'raw', capacity: volume.length } : volume;
 }
 
 /** For a volume that no running guest holds. Never shrinks. */
-export async function growVolume(client: Client, volume: Volume, capacity: number): Promise<void> {
+export async function growVolume(client: Client, volume: PoolVolume, capacity: number): Promise<void> {
   if (capacity > volume.capacity) await whenIdle(() => client.call('volumeResize', { volume: volume.ref, capacity }));
 }
 
@@ -225,53 +270,12 @@ export async function growInGuest(client: Client, domain: DomainRef, disk: strin
   if (capacity < size) await client.call('domainBlockResize', { domain, disk, size, flags: SIZE_IN_BYTES });
 }
 
-/** A volume that is already gone counts as deleted. libvirt does not check whether anything still uses it. */
-export async function deleteVolume(client: Client, volume: VolumeRef): Promise<void> {
-  await ifFound(whenIdle(() => client.call('volumeDelete', { volume })));
-}
-
-/** Each volume's backing file, by its key. A volume keeps its base for life, so each is read once. */
-const knownBases = new WeakMap<Client, Map<string, Promise<string | undefined>>>();
-
-/** The overlays that would break if one of these volumes were deleted or written to. */
-export async function findOverlays(client: Client, ...paths: string[]): Promise<Volume[]> {
-  if (paths.length === 0) return [];
-  const pools = await listActivePools(client);
-  // Overlays made with qemu-img are unknown to libvirt until a refresh.
-  if (!knownBases.has(client)) await Promise.all(pools.map((pool) => ifStillActive(refreshPool(client, pool))));
-  const bases = knownBases.get(client) ?? new Map<string, Promise<string | undefined>>();
-  knownBases.set(client, bases);
-
-  const overlayAt = async (ref: VolumeRef): Promise<Volume | undefined> => {
-    const base = bases.get(ref.key) ?? describeIfReadable(client, ref).then((volume) => volume?.backingPath);
-    bases.set(ref.key, base);
-    base.catch(() => bases.delete(ref.key));
-    return paths.includes((await base) ?? '') ? describeIfReadable(client, ref) : undefined;
-  };
-  const refs = await Promise.all(pools.map((pool) => ifStillActive(client.call('poolListAllVolumes', { pool }))));
-  const volumes = await Promise.all(refs.flatMap((list) => list ?? []).map(overlayAt));
-  return volumes.filter((volume): volume is Volume => paths.includes(volume?.backingPath ?? ''));
-}
-
-/** A volume whose file has gone since the pool's last refresh is still listed, and fails with a system error. */
-async function describeIfReadable(client: Client, ref: VolumeRef): Promise<Volume | undefined> {
-  try {
-    return await ifStillActive(describeVolume(client, ref));
-  } catch (error) {
-    if (hasCode(error, ErrorCode.systemError)) return undefined;
-    throw error;
-  }
-}
-
 /** libvirt refuses, rather than queues, work on a volume that is being built or copied from. */
-async function whenIdle<T>(call: () => Promise<T>): Promise<T> {
-  for (let polls = 0; ; polls++) {
-    try {
-      return await call();
-    } catch (error) {
-      const busy = hasCode(error, ErrorCode.operationInvalid) && /still (being allocated|in use)/.test(error.message);
-      if (!busy || polls >= BUSY_POLLS) throw error;
-      await sleep(BUSY_POLL_MS);
-    }
-  }
+export function whenIdle<T>(call: () => Promise<T>): Promise<T> {
+  const isBusy = (error: unknown): boolean =>
+    hasCode(error, ErrorCode.operationInvalid) && /still (being allocated|in use)/.test(error.message);
+  return retry(call, {
+    when: (error, _attempt, elapsedMs) => isBusy(error) && elapsedMs < BUSY_TIMEOUT_MS,
+    longestMs: 500,
+  });
 }

@@ -1,7 +1,7 @@
 /** Typed calls to one daemon, over connections that are opened on demand and replaced when they drop. */
 import type { Duplex } from 'node:stream';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { type CallOptions, Connection } from './connection.ts';
+import { retry } from '../../shared/waiting.ts';
+import { type CallOptions, Connection, type Exchange } from './connection.ts';
 import { CallTimeoutError, ConnectionError, ErrorCode, hasCode, isLocked, LibvirtError } from './errors.ts';
 import { FrameStatus, FrameType } from './frames.ts';
 import { ConnectionPool } from './pool.ts';
@@ -12,7 +12,7 @@ import {
   type ProcedureName,
   procedures,
   type ResultOf,
-  type VolumeRef,
+  type VolumeHandle,
   volumeDownload,
   volumeUpload,
 } from './procedures.ts';
@@ -26,13 +26,15 @@ export type { CallOptions };
  * needs sixteen quick calls under way to hide latency. The sum stays below the ten logins that sshd takes at once.
  */
 const CONNECTIONS: Record<Lane, number> = { quick: 4, slow: 2, agent: 2 };
+export const READS_AT_ONCE = 16;
 const TIMEOUT_MS: Record<Lane, number> = { quick: 60_000, slow: 300_000, agent: 40_000 };
 /** Every daemon accepts stream packets of this size. */
 const STREAM_PACKET_BYTES = 262_120;
 const ATTEMPTS = 3;
-/** The pauses between these double, and add up to some 13 s. */
+/** The pauses between these double, and add up to some 11 s. */
 const RECONNECT_ATTEMPTS = 9;
 const FIRST_RECONNECT_PAUSE_MS = 50;
+const SMALL_TRANSFER = { lane: 'quick', repeatable: true } as const;
 const AUTH = { none: 0, polkit: 2 } as const;
 
 export interface ClientOptions {
@@ -58,31 +60,30 @@ export class Client {
     this.pools = { quick: pool('quick'), slow: pool('slow'), agent: pool('agent') };
   }
 
-  async call<N extends ProcedureName>(name: N, args: ArgsOf<N>, options: CallOptions = {}): Promise<ResultOf<N>> {
+  call<N extends ProcedureName>(name: N, args: ArgsOf<N>, options: CallOptions = {}): Promise<ResultOf<N>> {
     const procedure = procedures[name] as Procedure<unknown, unknown> as Procedure<ArgsOf<N>, ResultOf<N>>;
-    const bounded = { signal: options.signal, timeoutMs: options.timeoutMs ?? TIMEOUT_MS[procedure.lane] };
-    // A caller that sets its own limit has its own way of going on.
-    const isPatient = options.timeoutMs === undefined;
-    for (let attempt = 1; ; attempt++) {
-      let sent = false;
-      try {
-        return await this.pools[procedure.lane].use((connection) => {
-          this.options.trace?.(name);
-          sent = true;
-          return connection.call(procedure, args, bounded);
-        }, options.signal);
-      } catch (error) {
-        const isDropped = error instanceof ConnectionError && !(error instanceof CallTimeoutError);
-        const isStalled = error instanceof CallTimeoutError && procedure.lane === 'quick' && attempt === 1;
-        const isWorthRepeating = procedure.repeatable && (isDropped || (isStalled && isPatient));
-        if (!sent || attempt === ATTEMPTS || !(isWorthRepeating || (isLocked(error) && isPatient))) throw error;
-      }
-    }
+    return this.send(name, procedure, options, (connection, bounded) => connection.call(procedure, args, bounded));
+  }
+
+  /** A few bytes need no connection of their own. A short file gives fewer. */
+  readHead(volume: VolumeHandle, length: number): Promise<Buffer> {
+    return this.send('volumeDownload', SMALL_TRANSFER, {}, async (connection, bounded) => {
+      const chunks: Buffer[] = [];
+      for await (const chunk of incoming(connection.begin(volumeDownload, { volume, length }), bounded))
+        chunks.push(chunk);
+      return Buffer.concat(chunks);
+    });
+  }
+
+  writeHead(volume: VolumeHandle, head: Buffer): Promise<void> {
+    return this.send('volumeUpload', SMALL_TRANSFER, {}, (connection, bounded) =>
+      sendAll(connection.begin(volumeUpload, { volume, length: head.length }), [head], bounded),
+    );
   }
 
   /** Writes `content` from the volume's start. `timeoutMs` bounds each answer, not the whole transfer. */
   async upload(
-    volume: VolumeRef,
+    volume: VolumeHandle,
     content: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
     options: CallOptions = {},
   ): Promise<void> {
@@ -92,18 +93,7 @@ export class Client {
     options.signal?.addEventListener('abort', abort);
     try {
       this.options.trace?.('volumeUpload');
-      const exchange = connection.begin(volumeUpload, { volume });
-      await exchange.receive(bounded);
-      for await (const chunk of content) {
-        const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
-        for (let start = 0; start < bytes.length; start += STREAM_PACKET_BYTES) {
-          // The daemon speaks during an upload only to report a failure, such as a full disk.
-          if (exchange.ready()) await exchange.receive(bounded);
-          await exchange.send(FrameType.stream, FrameStatus.more, bytes.subarray(start, start + STREAM_PACKET_BYTES));
-        }
-      }
-      await exchange.send(FrameType.stream, FrameStatus.ok);
-      await exchange.receive(bounded);
+      await sendAll(connection.begin(volumeUpload, { volume }), content, bounded);
     } finally {
       options.signal?.removeEventListener('abort', abort);
       connection.close();
@@ -112,21 +102,16 @@ export class Client {
 
   /** Reads the volume's file as it is stored: all of it, or `length` bytes from `offset`. */
   async *download(
-    volume: VolumeRef,
+    volume: VolumeHandle,
     options: CallOptions & { readonly offset?: number; readonly length?: number } = {},
   ): AsyncGenerator<Buffer> {
     const connection = await this.connect();
     try {
       this.options.trace?.('volumeDownload');
-      const exchange = connection.begin(volumeDownload, { volume, offset: options.offset, length: options.length });
-      await exchange.receive(options);
-      for (;;) {
-        const { payload } = await exchange.receive(options);
-        if (payload.length === 0) break;
-        yield payload;
-      }
-      await exchange.send(FrameType.stream, FrameStatus.ok);
-      await exchange.receive(options);
+      yield* incoming(
+        connection.begin(volumeDownload, { volume, offset: options.offset, length: options.length }),
+        options,
+      );
     } finally {
       connection.close();
     }
@@ -137,21 +122,41 @@ export class Client {
     for (const pool of Object.values(this.pools)) pool.close();
   }
 
+  private send<T>(
+    name: string,
+    { lane, repeatable }: Pick<Procedure<unknown, unknown>, 'lane' | 'repeatable'>,
+    { signal, timeoutMs }: CallOptions,
+    work: (connection: Connection, bounded: CallOptions) => Promise<T>,
+  ): Promise<T> {
+    // A caller that sets its own limit has its own way of going on.
+    const isPatient = timeoutMs === undefined;
+    let sentIn = 0;
+    const once = (attempt: number): Promise<T> =>
+      this.pools[lane].use((connection) => {
+        this.options.trace?.(name);
+        sentIn = attempt;
+        return work(connection, { signal, timeoutMs: timeoutMs ?? TIMEOUT_MS[lane] });
+      }, signal);
+    const when = (error: unknown, attempt: number): boolean => {
+      const isDropped = error instanceof ConnectionError && !(error instanceof CallTimeoutError);
+      const isStalled = error instanceof CallTimeoutError && lane === 'quick' && attempt === 1;
+      const isWorthRepeating = repeatable && (isDropped || (isStalled && isPatient));
+      return sentIn === attempt && attempt < ATTEMPTS && (isWorthRepeating || (isLocked(error) && isPatient));
+    };
+    return retry(once, { when, firstMs: 0 });
+  }
+
   /** A daemon that was there, or that answered at all, may be restarting. */
   private async connect(): Promise<Connection> {
-    for (let attempt = 1; ; attempt++) {
-      try {
-        const connection = await this.connectOnce();
-        this.hasConnected = true;
-        return connection;
-      } catch (error) {
-        const { cause } = error as Error;
-        const isSilent = cause instanceof CallTimeoutError;
-        const attempts = this.hasConnected && !isSilent ? RECONNECT_ATTEMPTS : cause instanceof ConnectionError ? 2 : 1;
-        if (attempt >= attempts || cause instanceof LibvirtError || this.isClosed) throw error;
-        await sleep(FIRST_RECONNECT_PAUSE_MS * 2 ** (attempt - 1));
-      }
-    }
+    const when = (error: unknown, attempt: number): boolean => {
+      const { cause } = error as Error;
+      const isSilent = cause instanceof CallTimeoutError;
+      const attempts = this.hasConnected && !isSilent ? RECONNECT_ATTEMPTS : cause instanceof ConnectionError ? 2 : 1;
+      return attempt < attempts && !(cause instanceof LibvirtError) && !this.isClosed;
+    };
+    const connection = await retry(() => this.connectOnce(), { when, firstMs: FIRST_RECONNECT_PAUSE_MS });
+    this.hasConnected = true;
+    return connection;
   }
 
   private async connectOnce(): Promise<Connection> {
@@ -166,6 +171,43 @@ export class Client {
       const reason = (error as Error).message.replace(/^(lost the connection to )?libvirt: /, '');
       throw new ConnectionError(`cannot connect to libvirt at ${this.target.uri}: ${reason}`, { cause: error });
     }
+  }
+}
+
+async function sendAll(
+  exchange: Exchange,
+  content: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  options: CallOptions,
+): Promise<void> {
+  try {
+    await exchange.receive(options);
+    for await (const chunk of content) {
+      const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
+      for (let start = 0; start < bytes.length; start += STREAM_PACKET_BYTES) {
+        // The daemon speaks during an upload only to report a failure, such as a full disk.
+        if (exchange.ready()) await exchange.receive(options);
+        await exchange.send(FrameType.stream, FrameStatus.more, bytes.subarray(start, start + STREAM_PACKET_BYTES));
+      }
+    }
+    await exchange.send(FrameType.stream, FrameStatus.ok);
+    await exchange.receive(options);
+  } finally {
+    exchange.end();
+  }
+}
+
+async function* incoming(exchange: Exchange, options: CallOptions): AsyncGenerator<Buffer> {
+  try {
+    await exchange.receive(options);
+    for (;;) {
+      const { payload } = await exchange.receive(options);
+      if (payload.length === 0) break;
+      yield payload;
+    }
+    await exchange.send(FrameType.stream, FrameStatus.ok);
+    await exchange.receive(options);
+  } finally {
+    exchange.end();
   }
 }
 

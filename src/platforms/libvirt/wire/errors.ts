@@ -63,6 +63,11 @@ const NOT_FOUND = [
   ErrorCode.noSnapshot,
 ];
 
+/** Undefined whatever the daemon refuses with. For a search, which one broken object must not end. */
+export function unlessRefused<T>(call: Promise<T>): Promise<T | undefined> {
+  return call.catch((error) => (error instanceof LibvirtError ? undefined : Promise.reject(error)));
+}
+
 /** Undefined when the daemon says that the object does not exist. Unreachable or forbidden is still an error. */
 export async function ifFound<T>(call: Promise<T>): Promise<T | undefined> {
   try {

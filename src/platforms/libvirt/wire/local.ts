@@ -5,15 +5,14 @@ import { existsSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { poll } from '../../shared/waiting.ts';
 import type { Target } from './uri.ts';
 
 export const SYSTEM_SOCKET_FOLDER = '/var/run/libvirt';
 const DAEMON_FOLDERS = ['/usr/sbin', '/usr/local/sbin', '/opt/homebrew/sbin'];
 /** As libvirt's own client starts it. The daemon stays for as long as it has clients or running guests. */
 const DAEMON_ARGUMENTS = ['--timeout=120'];
-const START_POLL_MS = 50;
-const START_POLLS = 400;
+const START_TIMEOUT_MS = 20_000;
 
 export async function dialLocal(target: Target): Promise<Socket> {
   // Root has no session daemon: libvirt gives it the system one.
@@ -26,10 +25,9 @@ export async function dialLocal(target: Target): Promise<Socket> {
   let socket = await firstListening(paths);
   if (!socket && session && !named && process.env.LIBVIRT_AUTOSTART !== '0') {
     await startSessionDaemon(daemons.map(({ program }) => program));
-    for (let polls = 0; !socket && polls < START_POLLS; polls++) {
-      await sleep(START_POLL_MS);
-      socket = await firstListening(paths);
-    }
+    const ask = async (elapsedMs: number): Promise<Socket | false | undefined> =>
+      (await firstListening(paths)) ?? (elapsedMs < START_TIMEOUT_MS ? undefined : false);
+    socket = (await poll(ask)) || undefined;
   }
   if (!socket) throw new Error(`no daemon is listening on ${paths.join(' or ')}. Start libvirtd or virtqemud`);
   return socket;

@@ -72,7 +72,7 @@ const snapshot = struct({ name: string, domain });
 export type DomainRef = ValueOf<typeof domain>;
 export type NetworkRef = ValueOf<typeof network>;
 export type PoolRef = ValueOf<typeof pool>;
-export type VolumeRef = ValueOf<typeof volume>;
+export type VolumeHandle = ValueOf<typeof volume>;
 export type SnapshotRef = ValueOf<typeof snapshot>;
 
 export const ParameterType = { int: 1, uint: 2, hyper: 3, uhyper: 4, double: 5, bool: 6, string: 7 } as const;

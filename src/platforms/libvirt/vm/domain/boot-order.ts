@@ -1,6 +1,6 @@
 // The boot order, as numbers on devices. libvirt's own automatic order would count the seed as the first CD.
 
-import type { Spec } from '../../../../guests/vm/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { compareSlots, parseSlot } from '../../../../schema/slots.ts';
 import { append, child, children, element, removeChildren, type XmlElement } from '../../../shared/xml.ts';
 import type { Definition } from './definition.ts';
@@ -41,7 +41,7 @@ export function ordersDevices(domain: Definition): boolean {
   return domain.notes.has(AUTOMATIC) || numbered(domain).length > 0;
 }
 
-export function writeBootOrder(domain: Definition, desired: Spec): void {
+export function writeBootOrder(domain: Definition, desired: VmSpec): void {
   const isAutomatic = desired.vm.boot_order.length === 0;
   const order = isAutomatic ? automaticOrder(domain, desired) : desired.vm.boot_order;
   domain.notes.set(AUTOMATIC, isAutomatic ? ['on', ...order] : []);
@@ -55,7 +55,7 @@ export function writeBootOrder(domain: Definition, desired: Spec): void {
 }
 
 /** One disk, then the CDs. A data disk added on another bus must not take over from the disk that boots. */
-function automaticOrder(domain: Definition, { disks }: Spec): string[] {
+function automaticOrder(domain: Definition, { disks }: VmSpec): string[] {
   const slots = Object.keys(disks).filter((slot) => domain.slots('disks').has(slot));
   const ofKind = (...kinds: string[]): string[] => slots.filter((slot) => kinds.includes(disks[slot]?.kind ?? ''));
   const hardDisks = ofKind('volume', 'device');

@@ -1,6 +1,15 @@
 // What a disk element points at.
 
-import { append, child, element, removeChildren, setAttributes, type XmlElement } from '../../../shared/xml.ts';
+import {
+  append,
+  child,
+  children,
+  element,
+  removeChildren,
+  setAttributes,
+  text,
+  type XmlElement,
+} from '../../../shared/xml.ts';
 import { patchChild } from './edit.ts';
 
 export interface DiskSource {
@@ -10,16 +19,34 @@ export interface DiskSource {
   readonly format: string;
 }
 
-export const NO_MEDIUM: DiskSource = { location: '', isBlock: false, format: 'raw' };
+export function mediumAt(path: string): DiskSource {
+  return { location: path, isBlock: path.startsWith('/dev/'), format: 'raw' };
+}
 
 export function isCdrom(disk: XmlElement): boolean {
   return disk.attributes.device === 'cdrom';
 }
 
-/** Where QEMU is copying a running guest's disk to, if anywhere. */
+export function isRemovable(disk: XmlElement): boolean {
+  return isCdrom(disk) || disk.attributes.device === 'floppy';
+}
+
+/** The files that QEMU reads when it starts the domain. */
+export function bootFilesOf(domain: XmlElement): string[] {
+  const entries = children(domain, 'sysinfo').flatMap((table) => children(table));
+  const direct = ['kernel', 'initrd'].map((name) => text(child(domain, 'os', name)));
+  return [...entries.map(({ attributes }) => attributes.file), ...direct].flatMap((path) => path || []);
+}
+
+/** Where QEMU is copying a running guest's disk to, if anywhere. A merge has a mirror too: the disk's own base. */
 export function mirrorOf(disk: XmlElement): string {
+  if (child(disk, 'mirror')?.attributes.job !== 'copy') return '';
   const { file, dev } = child(disk, 'mirror', 'source')?.attributes ?? {};
   return file ?? dev ?? '';
+}
+
+export function isEncrypted(disk: XmlElement): boolean {
+  return (child(disk, 'encryption') ?? child(disk, 'source', 'encryption')) !== undefined;
 }
 
 export function formatOf(disk: XmlElement): string {

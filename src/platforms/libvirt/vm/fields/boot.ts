@@ -109,6 +109,7 @@ export const bootFields = {
     },
     same: (wanted) => wanted === '',
     impact: 'restart',
+    isSetBy: (fragment) => fragment.attributes.type,
   },
   'libvirt.machine': {
     read: ({ domain }) => domain.machine,
@@ -119,21 +120,29 @@ export const bootFields = {
     },
     same: isVersionOf,
     impact: 'restart',
+    isSetBy: (fragment) => child(fragment, 'os', 'type'),
   },
   os: {
     read: ({ domain }) => readOs(domain),
     write: writeOs,
     impact: { when: 'unless to or from `windows`', live: ({ from, to }) => from !== 'windows' && to !== 'windows' },
+    isStoredOnly: true,
   },
   firmware: {
     read: ({ domain }) => (isEfi(domain) ? 'efi' : 'bios'),
     write: (domain, _value, { desired }) => writeFirmware(domain, desired.vm),
     impact: 'restart',
+    erases: (from) => (from === 'efi' ? 'efi' : undefined),
+    isSetBy: (fragment) => child(fragment, 'os')?.attributes.firmware,
   },
   secure_boot: {
     read: ({ domain }) => hasSecureBoot(domain),
     write: (domain, _value, { desired }) => writeFirmware(domain, desired.vm),
     impact: 'restart',
+    // Enrolling keys takes a fresh file of variables.
+    erases: (_from, _to, stored) => (stored.vm.firmware === 'efi' ? 'efi' : undefined),
+    isStoredOnly: true,
+    isSetBy: (fragment) => child(fragment, 'os', 'firmware'),
   },
   tpm: {
     read: ({ domain }) => child(domain.devices, 'tpm') !== undefined,
@@ -142,9 +151,17 @@ export const bootFields = {
       setChild(devices, 'tpm', wanted ? tpm : undefined);
     },
     impact: 'restart',
+    erases: (from) => (from ? 'tpm' : undefined),
+    isContested: true,
   },
   // Written last, when the devices are in place.
-  boot_order: { read: ({ domain }) => readBootOrder(domain), write: null, impact: 'restart' },
+  boot_order: {
+    read: ({ domain }) => readBootOrder(domain),
+    write: null,
+    impact: 'restart',
+    isStoredOnly: true,
+    isSetBy: (fragment) => child(fragment, 'os', 'boot'),
+  },
   agent: {
     read: ({ domain }) => hasAgent(domain),
     write({ devices }, wanted) {
@@ -156,5 +173,6 @@ export const bootFields = {
         );
     },
     impact: 'restart',
+    isContested: true,
   },
 } satisfies Partial<VmTable>;

@@ -160,6 +160,7 @@ export const computeFields = {
       when: 'when growing, up to `max_cpus`',
       live: ({ from, to, running }) => to > from && to <= running.vm.max_cpus,
     },
+    isSetBy: (fragment) => text(child(fragment, 'vcpu')) || child(fragment, 'vcpus'),
   },
   max_cpus: {
     read: ({ domain }) => (cpuCeiling(domain) > cpusOf(domain) ? cpuCeiling(domain) : 0),
@@ -177,6 +178,8 @@ export const computeFields = {
     write: writeCpuModel,
     same: (wanted, found) => (wanted === '' && found === 'host-model') || (wanted === 'host' && found === 'max'),
     impact: 'restart',
+    isStoredOnly: true,
+    isSetBy: (fragment) => child(fragment, 'cpu')?.attributes.mode ?? child(fragment, 'cpu', 'model'),
   },
   memory: {
     read: ({ domain }) => memoryOf(domain),
@@ -187,6 +190,7 @@ export const computeFields = {
       live: ({ from, to, running, facts }) =>
         to > from && to <= running.vm.max_memory && (to - from) % MEMORY_BLOCK === 0 && Boolean(facts.freeMemorySlots),
     },
+    isSetBy: (fragment) => child(fragment, 'memory'),
   },
   max_memory: {
     read: ({ domain }) => {
@@ -196,6 +200,7 @@ export const computeFields = {
     write: memoryWriter,
     check: inWholeMebibytes,
     impact: 'restart',
+    isSetBy: (fragment) => child(fragment, 'maxMemory'),
   },
   min_memory: {
     read: ({ domain }) => {
@@ -209,5 +214,7 @@ export const computeFields = {
       when: 'when the guest has a balloon device, as new VMs do',
       live: ({ facts }) => Boolean(facts.hasBalloon),
     },
+    isStoredOnly: true,
+    isSetBy: (fragment) => child(fragment, 'currentMemory'),
   },
 } satisfies Partial<VmTable>;

@@ -1,18 +1,18 @@
 import { posix } from 'node:path';
-import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import type { Disk } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
-import type { FieldRule } from '../../../shared/field-rules.ts';
 import { child, element, ensureChild, removeChildren, setChild, text } from '../../../shared/xml.ts';
 import { dropIfEmpty, patchChild } from '../domain/edit.ts';
 import { isQ35 } from '../domain/placement.ts';
 import { formatOf, isCdrom, parseIscsi } from '../domain/sources.ts';
+import { namesVolume } from '../layers.ts';
 import { hasPciRoom } from './hot-plug.ts';
-import type { Backing, DeviceSource, DomainFacts, Table } from './types.ts';
+import type { Backing, DeviceSource, DomainFacts, Rule, Table } from './types.ts';
 
 type Source = DeviceSource & { readonly backing: Backing };
-type DiskRule<T extends string | number | boolean> = FieldRule<T, DomainFacts, Source, DeviceSource>;
+type DiskRule<T extends string | number | boolean> = Rule<T, Source, DeviceSource>;
 
 const ISCSI_PORT = ':3260/';
 const LVM_EXTENT = 4 * MiB;
@@ -50,6 +50,7 @@ function limit(key: LimitKey): DiskRule<number> {
       return `A burst needs ${steadyKey}, at most as high as the burst. Set that too.`;
     },
     impact: 'live',
+    isContested: true,
   };
 }
 
@@ -59,6 +60,7 @@ function driverChoice<T extends string>(attribute: string): DiskRule<T> {
     write: ({ device }, value) =>
       patchChild(device, 'driver', { [attribute]: value === 'default' ? undefined : value }),
     impact: 'restart',
+    isContested: true,
   };
 }
 
@@ -67,17 +69,11 @@ function label(name: string): DiskRule<string> {
     read: ({ device }) => text(child(device, name)) ?? '',
     write: ({ device }, value) => setChild(device, name, value ? element(name, {}, value) : undefined),
     impact: 'restart',
+    isContested: true,
   };
 }
 
 const isOn = (slot: string, ...buses: string[]): boolean => buses.includes(parseSlot(slot).bus);
-
-/** Whether a path, a `pool/name` or a bare name can mean the volume at this path. */
-export function namesVolume(reference: string, path: string): boolean {
-  return posix.isAbsolute(reference)
-    ? posix.normalize(reference) === path
-    : posix.basename(reference) === posix.basename(path);
-}
 
 /** Holds the `pool/name` that a medium was asked for by, and its path, since a path does not tell its pool. */
 export const isoNote = (slot: string): string => `${slot}.iso`;
@@ -141,6 +137,7 @@ export const diskFields: Table<'disks', Source, DeviceSource> = {
     read: ({ device }) => child(device, 'driver')?.attributes.discard === 'unmap',
     write: ({ device }, on) => patchChild(device, 'driver', { discard: on ? 'unmap' : undefined }),
     impact: 'restart',
+    isContested: true,
   },
   // virtio has no way to say it, so there the hint is ignored.
   ssd: {
@@ -158,6 +155,7 @@ export const diskFields: Table<'disks', Source, DeviceSource> = {
         ? 'QEMU has no read-only SATA or IDE disks. Use a scsi or virtio slot.'
         : undefined,
     impact: 'restart',
+    isContested: true,
   },
   serial: label('serial'),
   wwn: {
@@ -210,4 +208,4 @@ export const diskRules = {
     if (bus === 'ide' && index > 3 && !isQ35(vm['libvirt.machine'])) return 'IDE has four slots. Use ide0 to ide3.';
     return index > 255 ? `Use a slot from ${bus}0 to ${bus}255.` : undefined;
   },
-} satisfies DeviceRules<DomainFacts>;
+} satisfies VmDeviceRules<DomainFacts>;

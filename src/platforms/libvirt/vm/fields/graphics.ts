@@ -3,6 +3,7 @@ import type { VmSettings } from '../../../../guests/vm/spec.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import {
   append,
+  child,
   children,
   element,
   removeChildren,
@@ -71,14 +72,19 @@ export const graphicsFields = {
       (['vnc', 'spice'] as const).find((type) => type === consoleOf(domain)?.attributes.type) ?? 'none',
     write: (domain, _value, { desired }) => writeType(domain, desired.vm),
     impact: 'restart',
+    isContested: true,
   },
-  'libvirt.graphics.listen': consoleSetting(({ listen = '' }) => canonicalIp(listen), writeListen),
+  'libvirt.graphics.listen': {
+    ...consoleSetting(({ listen = '' }) => canonicalIp(listen), writeListen),
+    isStoredOnly: true,
+  },
   'libvirt.graphics.port': {
     ...consoleSetting(({ autoport, port = '0' }) => (autoport === 'yes' ? 0 : Math.max(Number(port), 0)), writePort),
     check: (port, { desired }) =>
       port > 0 && port < FIRST_VNC_PORT && desired.vm['libvirt.graphics.type'] === 'vnc'
         ? `VNC ports begin at ${FIRST_VNC_PORT}. Write one from there up, or 0 to have one picked.`
         : undefined,
+    isStoredOnly: true,
   },
   'libvirt.graphics.password': {
     ...consoleSetting(
@@ -97,5 +103,7 @@ export const graphicsFields = {
       live: ({ from, to, running, desired }) =>
         from !== '' && to !== '' && running.vm['libvirt.graphics.type'] === desired.vm['libvirt.graphics.type'],
     },
+    isSetBy: (fragment) =>
+      children(child(fragment, 'devices'), 'graphics').some(({ attributes }) => attributes.passwd !== undefined),
   },
 } satisfies Partial<VmTable>;

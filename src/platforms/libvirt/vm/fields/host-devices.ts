@@ -1,6 +1,6 @@
 // Serial ports, and the host's PCI and USB devices.
 
-import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { child, element, setAttributes, setChild } from '../../../shared/xml.ts';
 import { patchChild } from '../domain/edit.ts';
@@ -23,7 +23,7 @@ export const serialRules = {
   add: 'restart',
   remove: 'restart',
   checkSlot: (slot) => (parseSlot(slot).index > 3 ? 'A PC has four serial ports. Use serial0 to serial3.' : undefined),
-} satisfies DeviceRules<DomainFacts>;
+} satisfies VmDeviceRules<DomainFacts>;
 
 export const pciFields: Table<'pci', DeviceSource> = {
   address: {
@@ -48,7 +48,7 @@ export const pciFields: Table<'pci', DeviceSource> = {
   pcie: 'ignored',
 };
 
-export const pciRules = { fields: pciFields, add: 'restart', remove: 'restart' } satisfies DeviceRules<DomainFacts>;
+export const pciRules = { fields: pciFields, add: 'restart', remove: 'restart' } satisfies VmDeviceRules<DomainFacts>;
 
 export const usbFields: Table<'usb', DeviceSource> = {
   device: {
@@ -75,4 +75,4 @@ export const usbRules = {
   fields: usbFields,
   add: { when: 'when the guest has a USB controller, as new VMs do', live: ({ facts }) => Boolean(facts.hasUsb) },
   remove: 'live',
-} satisfies DeviceRules<DomainFacts>;
+} satisfies VmDeviceRules<DomainFacts>;

@@ -1,9 +1,9 @@
-import type { Situation } from '../../../../guests/rules.ts';
+import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import type { DomainFacts } from './types.ts';
 
 /** Whether the guest has room for every PCI device that this update adds. */
-export function hasPciRoom({ running, desired, facts }: Situation<DomainFacts>): boolean {
+export function hasPciRoom({ running, desired, facts }: VmSituation<DomainFacts>): boolean {
   const added = (['disks', 'nics'] as const).flatMap((family) =>
     Object.keys(desired[family]).filter((slot) => !running[family][slot]),
   );

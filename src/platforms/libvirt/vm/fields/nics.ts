@@ -1,7 +1,6 @@
-import type { DeviceRules } from '../../../../guests/rules.ts';
+import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import type { Nic } from '../../../../guests/vm/spec.ts';
 import { KiB } from '../../../../schema/units.ts';
-import type { FieldRule } from '../../../shared/field-rules.ts';
 import {
   child,
   element,
@@ -15,7 +14,7 @@ import { dropIfEmpty, patchChild } from '../domain/edit.ts';
 import { isQ35 } from '../domain/placement.ts';
 import { macOf } from '../domain/slots.ts';
 import { hasPciRoom } from './hot-plug.ts';
-import type { DeviceSource, DomainFacts, NicDraft, Table } from './types.ts';
+import type { DeviceSource, DomainFacts, NicDraft, Rule, Table } from './types.ts';
 
 /** The `network` that means QEMU's built-in NAT, which needs no privileges. */
 export const USER_NETWORK = 'user';
@@ -44,11 +43,12 @@ function writeNetwork({ device, bridges }: NicDraft, name: string): void {
 }
 
 /** The guest learns these from the seed, so the definition only records them. */
-function address(key: (typeof ADDRESS_KEYS)[number]): FieldRule<string, DomainFacts, DeviceSource, NicDraft> {
+function address(key: (typeof ADDRESS_KEYS)[number]): Rule<string, DeviceSource, NicDraft> {
   return {
     read: ({ domain, slot }) => domain.notes.get(`${slot}.${key}`),
     write: ({ domain, slot }, value) => domain.notes.set(`${slot}.${key}`, value),
     impact: 'restart',
+    isStoredOnly: true,
   };
 }
 
@@ -70,6 +70,8 @@ export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
     read: ({ device }) => Number(child(device, 'vlan', 'tag')?.attributes.id ?? 0),
     write: ({ device }, id) => setChild(device, 'vlan', id ? element('vlan', {}, element('tag', { id })) : undefined),
     impact: onBridge,
+    isStoredOnly: true,
+    isContested: true,
   },
   mac: {
     read: ({ device }) => macOf(device),
@@ -94,11 +96,14 @@ export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
         ? undefined
         : `QEMU has no such card. Write one of ${MODELS.join(', ')}.`,
     impact: 'restart',
+    isContested: true,
   },
   mtu: {
     read: ({ device }) => Number(child(device, 'mtu')?.attributes.size ?? 0),
     write: ({ device }, size) => patchChild(device, 'mtu', { size: size || undefined }),
     impact: 'restart',
+    isStoredOnly: true,
+    isContested: true,
   },
   queues: {
     read: ({ device }) => Number(child(device, 'driver')?.attributes.queues ?? 0),
@@ -114,12 +119,14 @@ export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
     read: ({ device }) => child(device, 'link')?.attributes.state !== 'down',
     write: ({ device }, up) => patchChild(device, 'link', { state: up ? undefined : 'down' }),
     impact: 'live',
+    isContested: true,
   },
   firewall: {
     read: ({ device }) => child(device, 'filterref')?.attributes.filter === FIREWALL_FILTER,
     write: ({ device }, on) =>
       setChild(device, 'filterref', on ? element('filterref', { filter: FIREWALL_FILTER }) : undefined),
     impact: onBridge,
+    isContested: true,
   },
   rate_limit: {
     read: ({ device }) => Number(child(device, 'bandwidth', 'outbound')?.attributes.average ?? 0) / KiB,
@@ -133,6 +140,8 @@ export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
     },
     same: (wanted, found) => Math.ceil(wanted * KiB) === Math.round(found * KiB),
     impact: onBridge,
+    isStoredOnly: true,
+    isContested: true,
   },
   'ipv4.address': address('ipv4.address'),
   'ipv4.gateway': address('ipv4.gateway'),
@@ -151,4 +160,4 @@ export const nicRules = {
     },
   },
   remove: 'live',
-} satisfies DeviceRules<DomainFacts>;
+} satisfies VmDeviceRules<DomainFacts>;

@@ -1,87 +1,16 @@
-import { child, element, setChild, text } from '../../../shared/xml.ts';
 import { readFragment } from '../domain/fragment.ts';
-import { bootFields } from './boot.ts';
-import { computeFields } from './compute.ts';
 import { checkFragment } from './fragment-check.ts';
-import { graphicsFields } from './graphics.ts';
-import type { VmRule, VmTable } from './types.ts';
-
-/** The name is also a file's, with ".xml.new" after it. */
-const MAX_NAME_BYTES = 247;
-
-function notedText(name: string): VmRule<string> {
-  return {
-    read: ({ domain }) => domain.notes.get(name),
-    write: ({ notes }, value) => notes.set(name, value),
-    impact: 'live',
-  };
-}
-
-function notedList(name: string): VmRule<readonly string[]> {
-  return {
-    read: ({ domain }) => domain.notes.list(name),
-    write: ({ notes }, value) => notes.set(name, value),
-    impact: 'live',
-  };
-}
-
-function notedFlag(name: string): VmRule<boolean> {
-  return {
-    read: ({ domain }) => domain.notes.has(name),
-    write: ({ notes }, value) => notes.set(name, value),
-    impact: 'live',
-  };
-}
-
-/** Only the seed holds these. */
-const seedSecret: VmRule<string> = { read: () => undefined, write: null, impact: 'live' };
-
-export function isSameHost(a: string, b: string): boolean {
-  const [first, second] = [a.toLowerCase(), b.toLowerCase()];
-  return first === second || first === second.split('.')[0] || second === first.split('.')[0];
-}
+import { settingFields } from './settings.ts';
+import type { VmTable } from './types.ts';
 
 export const vmFields: VmTable = {
-  name: {
-    read: ({ domain }) => domain.name,
-    write: null,
-    check(name) {
-      if (name.includes('/')) return 'libvirt allows no "/" in a name. Use "-" instead.';
-      return Buffer.byteLength(name) > MAX_NAME_BYTES ? `Shorten this to ${MAX_NAME_BYTES} bytes.` : undefined;
-    },
-    impact: 'offline',
-  },
-  description: {
-    read: ({ domain }) => (text(child(domain.root, 'description')) ?? '').replace(/\r\n?/g, '\n').trimEnd(),
-    write: ({ root }, notes) => setChild(root, 'description', notes ? element('description', {}, notes) : undefined),
-    impact: 'live',
-  },
-  tags: notedList('tag'),
-  template: notedFlag('template'),
-  protect: notedFlag('protect'),
-  host: { read: ({ host }) => host, write: null, same: isSameHost, impact: 'fixed' },
-  start_on_boot: { read: ({ autostart }) => autostart, write: null, impact: 'live' },
-
-  ...computeFields,
-  ...bootFields,
-  ...graphicsFields,
-
-  'cloud_init.user': notedText('cloud_init.user'),
-  'cloud_init.ssh_keys': notedList('cloud_init.ssh_key'),
-  'cloud_init.hostname': notedText('cloud_init.hostname'),
-  'cloud_init.dns_servers': notedList('cloud_init.dns_server'),
-  'cloud_init.dns_domain': notedText('cloud_init.dns_domain'),
-  'cloud_init.password': seedSecret,
-  'cloud_init.user_data': seedSecret,
-  'cloud_init.vendor_data': seedSecret,
-  'cloud_init.network_config': seedSecret,
-  ignition: seedSecret,
-
+  ...settingFields,
   // Merged last, so that it can reach the devices that the same update adds.
   'libvirt.xml': {
     read: ({ domain }) => readFragment(domain),
     write: null,
     check: (source, { desired }) => checkFragment(source, desired),
     impact: 'restart',
+    isStoredOnly: true,
   },
 };

@@ -1,14 +1,17 @@
-// The next stored definition, from the last one and the changes. Pure: what needs the host comes in as supplies.
+// The next stored definition, from the last one and the changes. Pure: what needs the host comes in as prerequisites.
 
 import { posix } from 'node:path';
 import type { Change } from '../../../../guests/change.ts';
-import { type Spec, VM } from '../../../../guests/vm/spec.ts';
+import { SELF } from '../../../../guests/spec.ts';
+import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
 import { append, child, children, element, removeChildren, type XmlElement } from '../../../shared/xml.ts';
+import { kindNote } from '../backings.ts';
 import { ordersDevices, writeBootOrder } from '../domain/boot-order.ts';
 import { Definition } from '../domain/definition.ts';
 import { adjustsSlot, mergeFragment, unmergeFragment } from '../domain/fragment.ts';
+import { ownFiles, setOwnFiles } from '../domain/own-files.ts';
 import { placeDisk } from '../domain/placement.ts';
 import { aliasFor, DEVICE_FAMILIES, type DeviceFamily } from '../domain/slots.ts';
 import { type DiskSource, setSource } from '../domain/sources.ts';
@@ -17,25 +20,24 @@ import { pciFields, serialFields, usbFields } from '../fields/host-devices.ts';
 import { nicFields } from '../fields/nics.ts';
 import type { NicDraft } from '../fields/types.ts';
 import { vmFields } from '../fields/vm.ts';
-import { setVariablesPath, statedVariablesPath } from '../nvram.ts';
-import { attachedNote, type Domain, kindNote } from '../observe.ts';
-import { type SeedFiles, seedSlotOf, setOwnFiles, writeIgnitionEntries } from './seed.ts';
+import { setVariablesPath, statedVariablesPath, tpmStateOf } from '../firmware-state.ts';
+import { attachedNote } from '../layers.ts';
+import type { Domain } from '../read.ts';
+import { type SeedFiles, seedSlotOf, writeIgnitionEntries } from './seed.ts';
 
-export interface Supplies {
+export interface Prerequisites {
   /** By slot: what an added disk holds, or a drive's new medium. */
   readonly sources: ReadonlyMap<string, DiskSource>;
   readonly bridges: ReadonlySet<string>;
   readonly seed: SeedFiles | undefined;
   /** Where the EFI variables go, if the firmware changes. */
   readonly variablesPath: string | undefined;
-  /** The VM's files that are still of use. */
-  readonly keptFiles: readonly string[];
 }
 
 export interface Edit {
   readonly changes: readonly Change[];
   /** With a MAC for every NIC. */
-  readonly desired: Spec;
+  readonly desired: VmSpec;
 }
 
 const TABLES = { disks: diskFields, nics: nicFields, serials: serialFields, pci: pciFields, usb: usbFields };
@@ -60,12 +62,12 @@ export function rewritesFragment({ changes, desired }: Edit): boolean {
   );
 }
 
-export function draftDefinition({ stored, live }: Domain, edit: Edit, supplies: Supplies): Definition {
+export function draftDefinition({ stored, live }: Domain, edit: Edit, prerequisites: Prerequisites): Definition {
   const { changes, desired } = edit;
   const domain = new Definition(stored.xml);
   if (rewritesFragment(edit)) unmergeFragment(domain);
   for (const change of changes) if (change.action === 'remove') removeDevice(domain, change);
-  writeFields(vmFields, domain, VM, edit);
+  writeFields(vmFields, domain, SELF, edit);
 
   for (const family of DEVICE_FAMILIES) {
     const own = changes.filter((change) => change.part === family && change.action !== 'remove');
@@ -73,13 +75,13 @@ export function draftDefinition({ stored, live }: Domain, edit: Edit, supplies: 
       const isAdded = own.some((change) => change.slot === slot && change.action === 'add');
       if (isAdded) domain.add(family, slot, newDevice({ stored: domain, live }, family, slot, desired));
       const device = domain.slots(family).get(slot);
-      if (device) writeDeviceFields(family, { domain, slot, device, bridges: supplies.bridges }, edit);
-      const source = family === 'disks' ? supplies.sources.get(slot) : undefined;
+      if (device) writeDeviceFields(family, { domain, slot, device, bridges: prerequisites.bridges }, edit);
+      const source = family === 'disks' ? prerequisites.sources.get(slot) : undefined;
       if (device && source) fillDisk(domain, slot, device, source, desired);
     }
   }
 
-  writeFiles(domain, stored, desired, supplies);
+  writeFiles(domain, stored, desired, prerequisites);
   const movesDevices = changes.some(({ action }) => action !== 'set');
   if (sets(changes, 'vm', 'boot_order') || (movesDevices && ordersDevices(stored))) writeBootOrder(domain, desired);
   if (rewritesFragment(edit)) mergeFragment(domain, desired.vm['libvirt.xml']);
@@ -98,7 +100,7 @@ function removeDevice(domain: Definition, change: Change): void {
   }
 }
 
-function newDevice({ stored, live }: Domain, family: DeviceFamily, slot: string, desired: Spec): XmlElement {
+function newDevice({ stored, live }: Domain, family: DeviceFamily, slot: string, desired: VmSpec): XmlElement {
   const alias = element('alias', { name: aliasFor(slot) });
   if (family === 'nics') return element('interface', {}, alias);
   if (family === 'serials')
@@ -111,7 +113,7 @@ function newDevice({ stored, live }: Domain, family: DeviceFamily, slot: string,
   return disk;
 }
 
-function fillDisk({ notes }: Definition, slot: string, disk: XmlElement, source: DiskSource, { disks }: Spec): void {
+function fillDisk({ notes }: Definition, slot: string, disk: XmlElement, source: DiskSource, { disks }: VmSpec): void {
   const { kind, iso = '', attach } = disks[slot] ?? {};
   setSource(disk, source);
   if (isDrive(disks[slot]) && !child(disk, 'readonly')) append(disk, element('readonly'));
@@ -124,8 +126,8 @@ function fillDisk({ notes }: Definition, slot: string, disk: XmlElement, source:
 function writeFiles(
   domain: Definition,
   stored: Definition,
-  desired: Spec,
-  { seed, variablesPath, keptFiles }: Supplies,
+  desired: VmSpec,
+  { seed, variablesPath }: Prerequisites,
 ): void {
   const drive = seed && domain.slots('disks').get(seed.slot);
   if (drive) fillDisk(domain, seed.slot, drive, seed.medium, desired);
@@ -133,7 +135,9 @@ function writeFiles(
   if (variablesPath) setVariablesPath(domain, variablesPath);
 
   const seedFiles = drive ? [seed.medium.location, seed.ignitionPath] : [];
-  const formerVariables =
-    statedVariablesPath(stored) === statedVariablesPath(domain) ? undefined : statedVariablesPath(stored);
-  setOwnFiles(domain, [...keptFiles, ...seedFiles, formerVariables]);
+  // These stay on the list until they are deleted, which a running guest or a snapshot may put off.
+  const formerState = [statedVariablesPath, tpmStateOf].map((stateOf) =>
+    stateOf(stored) === stateOf(domain) ? undefined : stateOf(stored),
+  );
+  setOwnFiles(domain, [...ownFiles(stored), ...seedFiles, ...formerState]);
 }

@@ -2,32 +2,38 @@
 
 import { randomBytes } from 'node:crypto';
 import { posix } from 'node:path';
-import type { Disk, Spec } from '../../../../guests/vm/spec.ts';
-import { listInWords, Refusal } from '../../../../schema/problem.ts';
+import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
+import { Refusal } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
-import type { Host } from '../../host.ts';
+import type { Daemon } from '../../daemon.ts';
 import { findNetwork } from '../../networks.ts';
 import { withVolume } from '../../volumes/files.ts';
 import { type NewVolumes, sourceOf } from '../../volumes/new-volumes.ts';
-import { asGuestDisk, findOverlays, findVolume, type Volume } from '../../volumes/pools.ts';
-import { holdersOf } from '../../volumes/usage.ts';
-import { type DiskSource, formatOf, NO_MEDIUM } from '../domain/sources.ts';
-import { isVariablesFile, ownVariablesPath } from '../nvram.ts';
-import { filesInUse, find, observe, type Vm } from '../observe.ts';
-import { type Edit, type Supplies, sets } from './draft.ts';
-import { changesSeed, ownFiles, seedSlotOf, uploadSeed } from './seed.ts';
+import { baseProblem } from '../../volumes/overlays.ts';
+import { asGuestDisk, findVolume, type PoolVolume } from '../../volumes/pools.ts';
+import { type DiskSource, formatOf, mediumAt } from '../domain/sources.ts';
+import { ownVariablesPath } from '../firmware-state.ts';
+import { observe, type Vm } from '../observe.ts';
+import { find } from '../read.ts';
+import { type Edit, type Prerequisites, sets } from './draft.ts';
+import { changesSeed, seedSlotOf, uploadSeed } from './seed.ts';
 
 export function randomMac(): string {
   return ['52', '54', '00', ...(randomBytes(3).toString('hex').match(/../g) ?? [])].join(':');
 }
 
 /** The seed binds addresses to MACs, so they are chosen here and not by libvirt. */
-export function withMacs(desired: Spec): Spec {
+export function withMacs(desired: VmSpec): VmSpec {
   const nics = Object.entries(desired.nics).map(([slot, nic]) => [slot, { ...nic, mac: nic.mac || randomMac() }]);
   return { ...desired, nics: Object.fromEntries(nics) };
 }
 
-export async function gatherSupplies(host: Host, vm: Vm, edit: Edit, volumes: NewVolumes): Promise<Supplies> {
+export async function gatherPrerequisites(
+  daemon: Daemon,
+  vm: Vm,
+  edit: Edit,
+  volumes: NewVolumes,
+): Promise<Prerequisites> {
   const { changes, desired } = edit;
   const sources = new Map<string, DiskSource>();
   const bridges = new Set<string>();
@@ -36,32 +42,30 @@ export async function gatherSupplies(host: Host, vm: Vm, edit: Edit, volumes: Ne
     const writes = (key: string): boolean => change.action === 'add' || (change.action === 'set' && change.key === key);
     const [disk, nic] = [desired.disks[slot], desired.nics[slot]];
     if (part === 'disks' && disk && disk.kind !== 'seed' && writes('iso')) {
-      sources.set(slot, await sourceFor(host, vm, slot, disk, volumes));
+      sources.set(slot, await sourceFor(daemon, slot, disk, volumes));
     }
-    if (part === 'nics' && nic && writes('network') && (await findNetwork(host, nic.network))?.isBridge)
+    if (part === 'nics' && nic && writes('network') && (await findNetwork(daemon, nic.network))?.isBridge)
       bridges.add(nic.network);
   }
 
-  const inUse = await filesInUse(host, vm.native);
   const seedSlot = changesSeed(changes, vm.stored, desired) ? seedSlotOf(desired) : undefined;
   const changesFirmware = sets(changes, 'vm', 'firmware', 'secure_boot') && desired.vm.firmware === 'efi';
   return {
     sources,
     bridges,
     seed: seedSlot ? await uploadSeed(volumes, vm.uuid, seedSlot, desired) : undefined,
-    variablesPath: changesFirmware ? await ownVariablesPath(host, vm.uuid, desired.vm.secure_boot) : undefined,
-    keptFiles: ownFiles(vm.native.stored).filter((path) => isVariablesFile(path) || inUse.includes(path)),
+    variablesPath: changesFirmware ? await ownVariablesPath(daemon, vm.uuid, desired.vm.secure_boot) : undefined,
   };
 }
 
-async function sourceFor(host: Host, vm: Vm, slot: string, disk: Disk, volumes: NewVolumes): Promise<DiskSource> {
+async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewVolumes): Promise<DiskSource> {
   const refuse = (key: string, message: string): Refusal => new Refusal({ path: ['disks', slot, key], message });
-  const existing = async (key: 'iso' | 'attach' | 'image'): Promise<Volume> => {
-    const volume = await findVolume(host.client, disk[key]);
+  const existing = async (key: 'iso' | 'attach' | 'image'): Promise<PoolVolume> => {
+    const volume = await findVolume(daemon.client, disk[key]);
     if (!volume) throw refuse(key, `There is no volume "${disk[key]}".`);
     return volume;
   };
-  const create = async (source?: Volume): Promise<DiskSource> => {
+  const create = async (source?: PoolVolume): Promise<DiskSource> => {
     if (source && disk.size > 0 && disk.size < source.capacity) {
       throw refuse('size', `The source is ${formatSize(source.capacity)}, and disks never shrink. Write that or more.`);
     }
@@ -73,24 +77,23 @@ async function sourceFor(host: Host, vm: Vm, slot: string, disk: Disk, volumes: 
 
   if (disk.kind === 'device') return { location: disk.device, isBlock: true, format: 'raw' };
   if (disk.kind === 'cdrom') {
-    if (disk.iso === '') return NO_MEDIUM;
-    if (!posix.isAbsolute(disk.iso)) return sourceOf(await existing('iso'));
-    return { location: posix.normalize(disk.iso), isBlock: disk.iso.startsWith('/dev/'), format: 'raw' };
+    if (disk.iso === '') return mediumAt('');
+    return posix.isAbsolute(disk.iso) ? mediumAt(posix.normalize(disk.iso)) : sourceOf(await existing('iso'));
   }
   if (disk.attach) {
     const volume = await existing('attach');
-    const problem = await attachProblem(host, volume, vm.uuid, disk.read_only);
+    const problem = await attachProblem(daemon, volume, disk.read_only);
     if (problem) throw refuse('attach', problem);
     return sourceOf(asGuestDisk(volume));
   }
   if (disk.image) return create(await existing('image'));
   if (!disk['copy_of.vm']) return create();
 
-  const found = await find(host, disk['copy_of.vm']);
-  const original = found && (await observe(host, found.uuid));
+  const found = await find(daemon, disk['copy_of.vm']);
+  const original = found && (await observe(daemon, found.uuid));
   if (!original) throw refuse('copy_of', `There is no VM "${disk['copy_of.vm']}".`);
   if (original.power !== 'off') throw refuse('copy_of', notWhileRunning(disk['copy_of.vm']));
-  return withDiskOf(host, original, disk['copy_of.slot'], create);
+  return withDiskOf(daemon, original, disk['copy_of.slot'], create);
 }
 
 export function notWhileRunning(name: string): string {
@@ -98,20 +101,25 @@ export function notWhileRunning(name: string): string {
 }
 
 /** The definition says what a disk's format is. The pool only guesses, from bytes that the guest wrote. */
-export function withDiskOf<T>(host: Host, vm: Vm, slot: string, use: (volume: Volume) => Promise<T>): Promise<T> {
+export function withDiskOf<T>(
+  daemon: Daemon,
+  vm: Vm,
+  slot: string,
+  use: (volume: PoolVolume) => Promise<T>,
+): Promise<T> {
   const disk = vm.native.stored.slots('disks').get(slot);
   const path = vm.stored.disks?.[slot]?.volume;
   if (!disk || !path) throw new Error(`"${vm.native.stored.name}" has no disk in ${slot}.`);
-  return withStatedFormat(host, path, formatOf(disk), use);
+  return withStatedFormat(daemon, path, formatOf(disk), use);
 }
 
 export function withStatedFormat<T>(
-  host: Host,
+  daemon: Daemon,
   path: string,
   format: string,
-  use: (volume: Volume) => Promise<T>,
+  use: (volume: PoolVolume) => Promise<T>,
 ): Promise<T> {
-  return withVolume(host, path, (volume) => {
+  return withVolume(daemon, path, (volume) => {
     if (sourceOf(volume).format === format) return use(volume);
     throw new Error(`${path} is defined as ${format} but looks like ${volume.format}, so libvirt would misread it.`);
   });
@@ -119,16 +127,11 @@ export function withStatedFormat<T>(
 
 /** Why the volume cannot be attached now. */
 export async function attachProblem(
-  host: Host,
-  volume: Volume,
-  uuid: string | undefined,
+  daemon: Daemon,
+  volume: PoolVolume,
   readOnly: boolean,
 ): Promise<string | undefined> {
   if (volume.type === 'network') return 'Steady cannot attach volumes of network pools. For iSCSI, use device instead.';
-  const holders = await holdersOf(host, [volume.path], uuid);
-  if (holders.length > 0) return `The volume is attached to ${listInWords(holders)}. Detach it there first.`;
-  const overlays = readOnly ? [] : await findOverlays(host.client, volume.path);
-  return overlays.length > 0
-    ? `${overlays[0]?.path} is built on this volume, which must not change. Set read_only = true.`
-    : undefined;
+  const problem = readOnly ? undefined : await baseProblem(daemon, [volume.path], undefined, 'writing to');
+  return problem && `${problem} Or set read_only = true.`;
 }

@@ -1,17 +1,16 @@
 // The first-boot seed: a CD that belongs to the VM, and for Ignition also a file that QEMU hands to the firmware.
 
-import { posix } from 'node:path';
 import type { Change } from '../../../../guests/change.ts';
-import type { BySlot, Nic, PartialSpec, Spec } from '../../../../guests/vm/spec.ts';
+import type { BySlot } from '../../../../guests/spec.ts';
+import type { Nic, PartialVmSpec, VmSpec } from '../../../../guests/vm/spec.ts';
 import { compareSlots } from '../../../../schema/slots.ts';
 import { append, children, element, removeChildren } from '../../../shared/xml.ts';
-import { type NewVolumes, ownerMark, sourceOf } from '../../volumes/new-volumes.ts';
+import { type NewVolumes, sourceOf } from '../../volumes/new-volumes.ts';
 import type { Definition } from '../domain/definition.ts';
+import { FILES_NOTE } from '../domain/own-files.ts';
 import type { DiskSource } from '../domain/sources.ts';
 import { ADDRESS_KEYS, hasAddress } from '../fields/nics.ts';
 
-/** Lists the files that go with the VM but are not disks: seeds, and EFI variables that it no longer uses. */
-const FILES_NOTE = 'file';
 const IGNITION_ENTRIES = ['opt/com.coreos/config', 'opt/org.flatcar-linux/config'];
 
 export interface SeedFiles {
@@ -20,12 +19,12 @@ export interface SeedFiles {
   readonly ignitionPath: string | undefined;
 }
 
-export function seedSlotOf({ disks }: PartialSpec): string | undefined {
+export function seedSlotOf({ disks }: PartialVmSpec): string | undefined {
   return Object.keys(disks ?? {}).find((slot) => disks?.[slot]?.kind === 'seed');
 }
 
 /** A new seed makes cloud-init run again, so a NIC that the seed does not mention leaves it alone. */
-export function changesSeed(changes: readonly Change[], stored: PartialSpec, desired: Spec): boolean {
+export function changesSeed(changes: readonly Change[], stored: PartialVmSpec, desired: VmSpec): boolean {
   const nics: BySlot<Partial<Nic>>[] = [stored.nics ?? {}, desired.nics];
   const { 'cloud_init.dns_servers': servers, 'cloud_init.dns_domain': domain } = desired.vm;
   const hasNetworkConfig = servers.length > 0 || domain !== '' || Object.values(desired.nics).some(hasAddress);
@@ -43,7 +42,7 @@ export function changesSeed(changes: readonly Change[], stored: PartialSpec, des
 }
 
 /** Every NIC in `desired` must have its MAC. */
-export async function uploadSeed(volumes: NewVolumes, uuid: string, slot: string, desired: Spec): Promise<SeedFiles> {
+export async function uploadSeed(volumes: NewVolumes, uuid: string, slot: string, desired: VmSpec): Promise<SeedFiles> {
   const { renderSeed, seedIso } = await import('../../../../media/seed.ts');
   const { vm, nics, disks } = desired;
   const cloudInit = Object.entries(vm).flatMap(([key, value]) =>
@@ -88,13 +87,4 @@ export function writeIgnitionEntries(domain: Definition, path: string | undefine
       IGNITION_ENTRIES.map((name) => element('entry', { name, file: path })),
     );
   removeChildren(domain.root, (each) => each === table && children(table).length === 0);
-}
-
-/** A copy made outside Steady has its original's notes, so only files with this VM's mark count. */
-export function ownFiles({ notes, uuid }: Definition): string[] {
-  return notes.list(FILES_NOTE).filter((path) => posix.basename(path).includes(ownerMark(uuid)));
-}
-
-export function setOwnFiles({ notes }: Definition, paths: readonly (string | undefined)[]): void {
-  notes.set(FILES_NOTE, [...new Set(paths.filter((path) => path !== undefined))]);
 }

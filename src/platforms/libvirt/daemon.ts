@@ -1,7 +1,8 @@
-// One libvirt host, and what is worth learning of it only once.
+// The connection to one libvirt daemon, and what is worth learning of it only once.
 
 import { posix } from 'node:path';
 import { child, children, parseXml, text } from '../shared/xml.ts';
+import { Catalogue } from './volumes/catalogue.ts';
 import { findPool, type Pool, SCRATCH_POOL_PREFIX } from './volumes/pools.ts';
 import type { Client } from './wire/client.ts';
 import { ifFound } from './wire/errors.ts';
@@ -35,16 +36,19 @@ export function domainRef(uuid: string): DomainRef {
   return { name: uuid, uuid, id: -1 };
 }
 
-export class Host {
+export class Daemon {
   /** libvirt can advertise KVM although QEMU's user may not open it. Only a start shows that. */
   kvmFails = false;
+  readonly catalogue: Catalogue;
   private pools: readonly Pool[] = [];
   private listing: Promise<readonly Pool[]> | undefined;
 
   constructor(
     readonly client: Client,
     readonly defaultStorage: string | undefined,
-  ) {}
+  ) {
+    this.catalogue = new Catalogue(client, () => this.listPools());
+  }
 
   readonly name = remembered(() => this.client.call('connectGetHostname', {}));
 
@@ -64,6 +68,12 @@ export class Host {
   async poolAt(path: string): Promise<Pool | undefined> {
     const holds = (pool: Pool): boolean => pool.path !== undefined && posix.resolve(pool.path) === posix.dirname(path);
     return this.pools.find(holds) ?? (await this.listPools()).find(holds);
+  }
+
+  /** Tells the catalogue that the pools of these files are this run's concern. */
+  async concern(paths: readonly string[]): Promise<void> {
+    for (const pool of await Promise.all(paths.map((path) => this.poolAt(path))))
+      if (pool) this.catalogue.concern(pool);
   }
 
   async poolNamed(name: string): Promise<Pool | undefined> {

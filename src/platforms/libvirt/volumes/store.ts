@@ -1,0 +1,68 @@
+import type { Mark, Use } from '../../../guests/volumes.ts';
+import { children, serializeXml, type XmlElement } from '../../shared/xml.ts';
+import type { Task } from '../../task.ts';
+import type { VolumeStore } from '../../volume-store.ts';
+import { Affect, type Daemon, domainRef } from '../daemon.ts';
+import type { Definition } from '../vm/domain/definition.ts';
+import { targetOf } from '../vm/domain/slots.ts';
+import { isRemovable, mediumAt, setSource } from '../vm/domain/sources.ts';
+import { firmwareSlotOf } from '../vm/firmware-state.ts';
+import { attachedNote, layersOf, pathOf } from '../vm/layers.ts';
+import { observe } from '../vm/observe.ts';
+import { readDomain, readStored, storeNotes } from '../vm/read.ts';
+import { GuestDevices } from '../vm/update/guest-devices.ts';
+import { ifFound } from '../wire/errors.ts';
+import { unlessDeleted } from './absence.ts';
+import { deleteVolumes } from './deletion.ts';
+import { markOf } from './marks.ts';
+import { survey, usesBy } from './survey.ts';
+
+export function volumeStore(daemon: Daemon): VolumeStore {
+  return {
+    survey: () => survey(daemon),
+    usesBy: (userId) => usesBy(daemon, userId),
+    identify: ({ id }) => identify(daemon, id),
+    delete: (volume) => deleteVolumes(daemon, [volume]),
+    changeMedium: async (use, volume, task) => ifFound(changeMedium(daemon, use, volume, task)),
+    disown: (use) => disown(daemon, use),
+  };
+}
+
+async function identify(daemon: Daemon, id: string): Promise<Mark | undefined> {
+  if (firmwareSlotOf(id)) return {};
+  await daemon.concern([id]);
+  return unlessDeleted(daemon, id, (volume) => markOf(daemon.client, volume));
+}
+
+async function changeMedium(daemon: Daemon, { user, at, volume }: Use, path: string, task: Task): Promise<void> {
+  if (at === '')
+    throw new Error(`${user.name} reads ${volume.id} when it starts. Take it out of that VM's definition.`);
+  // A drive that has been given something else meanwhile keeps it.
+  const driveIn = async (view: Definition): Promise<XmlElement | undefined> => {
+    const drive = view.slots('disks').get(at) ?? children(view.devices, 'disk').find((disk) => targetOf(disk) === at);
+    const held = drive && isRemovable(drive) ? await pathOf(daemon, drive) : undefined;
+    return held !== path && (held === '' || held === volume.id) ? drive : undefined;
+  };
+  const { stored, live } = await readDomain(daemon, user.id);
+  const [storedDrive, liveDrive] = [await driveIn(stored), live && (await driveIn(live))];
+  if (storedDrive) {
+    setSource(storedDrive, mediumAt(path));
+    const request = { domain: domainRef(user.id), xml: serializeXml(storedDrive), flags: Affect.stored };
+    await daemon.client.call('domainUpdateDevice', request);
+  }
+  if (liveDrive)
+    await new GuestDevices(daemon, await readStored(daemon, user.id), task.signal).changeMedium(
+      at,
+      mediumAt(path),
+      liveDrive,
+    );
+}
+
+/** The note lists the files under the disk too, so that it still holds once a snapshot is merged. */
+async function disown(daemon: Daemon, { user, at }: Use): Promise<void> {
+  const vm = await observe(daemon, user.id);
+  const chain = vm?.native.chains.get(at);
+  if (!vm || !chain) return;
+  vm.native.stored.notes.set(attachedNote(at), layersOf(vm.native.stored, at, chain));
+  await storeNotes(daemon, vm.native);
+}

@@ -1,6 +1,6 @@
 // A fleet of like VMs, made directly on a platform, and the state in which Steady manages them.
 import { isDeepStrictEqual } from 'node:util';
-import type { VmRef } from '../../src/guests/observation.ts';
+import type { GuestRef } from '../../src/guests/observation.ts';
 import type { Call, Instance, ObjectValue, Resource } from '../../src/plugin/api.ts';
 import { decodeJson } from '../../src/plugin/decode.ts';
 import { createProvider } from '../../src/resources/provider.ts';
@@ -14,14 +14,14 @@ export interface Bed {
   readonly settings: Readonly<Record<string, ObjectValue>>;
   /** What every VM declares beside its name. */
   readonly inputs: ObjectValue;
-  addVm(name: string, index: number): Promise<VmRef>;
+  addVm(name: string, index: number): Promise<GuestRef>;
   /** Changes a VM behind Steady's back, in something that a refresh takes from a shared listing, if it has one. */
-  disturb(vm: VmRef): Promise<unknown>;
+  disturb(vm: GuestRef): Promise<unknown>;
   /** How many the platform has received so far. */
   requests(): number;
   setLatency(ms: number): void;
   /** Absent where a refresh asks no agent. */
-  setAgentHanging?(vm: VmRef, hanging: boolean): void;
+  setAgentHanging?(vm: GuestRef, hanging: boolean): void;
   close(): Promise<void>;
 }
 

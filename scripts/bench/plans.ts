@@ -1,5 +1,5 @@
 // The measures of a no-op plan.
-import type { VmRef } from '../../src/guests/observation.ts';
+import type { GuestRef } from '../../src/guests/observation.ts';
 import { type Bed, Fleet } from './fleet.ts';
 import { type Cost, Project, type Setup } from './project.ts';
 import { report, seconds } from './report.ts';
@@ -25,7 +25,7 @@ function conditionsOf({ bed, vms }: Fleet, measures: readonly string[]): Conditi
     conditions[`${LATENCY_MS} ms added to each request`] = (isOn) => bed.setLatency(isOn ? LATENCY_MS : 0);
   }
   if (measures.includes('hanging') && bed.setAgentHanging) {
-    const tenth = vms.filter((_, index) => index % 10 === 0).map(({ state }) => state as unknown as VmRef);
+    const tenth = vms.filter((_, index) => index % 10 === 0).map(({ state }) => state as unknown as GuestRef);
     conditions['a tenth of the agents hanging'] = (isOn) => {
       for (const vm of tenth) bed.setAgentHanging?.(vm, isOn);
     };

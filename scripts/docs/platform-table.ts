@@ -1,6 +1,6 @@
 // What each platform does with each field, from the rules that a plan runs.
 import { deviceRulesOf, type ImpactRule, type Rule, type Rules, ruleAt } from '../../src/guests/rules.ts';
-import { FAMILIES, type Family, fieldsAt, type Part } from '../../src/guests/vm/spec.ts';
+import { type Family, type Part, vmLayout } from '../../src/guests/vm/spec.ts';
 import { generatedPage, table } from './reference.ts';
 
 const TITLES = { proxmox: 'Proxmox VE', libvirt: 'libvirt', vsphere: 'vSphere' };
@@ -40,7 +40,7 @@ function rowsOf(part: Part, platforms: readonly Rules[]): string[][] {
     }),
   ]);
   // Power, and a template's lack of it, are asked for in so many words.
-  const listed = [...fieldsAt(part)].filter(
+  const listed = [...vmLayout.fieldsAt(part)].filter(
     ([key, { role }]) => role !== 'derived' && !['power', 'template'].includes(key),
   );
   const fields = listed.map(([key]) => [
@@ -51,8 +51,8 @@ function rowsOf(part: Part, platforms: readonly Rules[]): string[][] {
 }
 
 function defaultsOf(platforms: readonly Rules[]): string[][] {
-  return (['vm', ...FAMILIES] as const).flatMap((part) =>
-    [...fieldsAt(part)].flatMap(([key, field]) => {
+  return (['vm', ...vmLayout.familyNames] as const).flatMap((part) =>
+    [...vmLayout.fieldsAt(part)].flatMap(([key, field]) => {
       const initials = platforms.map((rules) => {
         const rule = ruleAt(rules, { part }, key);
         return typeof rule === 'object' && 'impact' in rule ? rule.initial : undefined;
@@ -74,7 +74,7 @@ export function platformPage(platforms: readonly Rules[]): string {
     LEGEND,
     '## The VM',
     table(header, rowsOf('vm', platforms)),
-    ...FAMILIES.flatMap(family),
+    ...vmLayout.familyNames.flatMap(family),
     '## Creation defaults',
     'Where a platform departs from the default on the [reference page](../resources/vm.md).',
     table(header, defaultsOf(platforms)),

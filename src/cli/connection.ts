@@ -1,8 +1,8 @@
 // How a command reaches a platform: by the provider's own variables, and by flags named after its settings.
 
-import type { Driver, Task } from '../platforms/driver.ts';
-import type { Operation } from '../platforms/objects.ts';
+import type { Driver } from '../platforms/driver.ts';
 import { loadPlatform, platformsInEnvironment } from '../platforms/registry.ts';
+import type { Task } from '../platforms/task.ts';
 import { fieldsOf } from '../schema/field.ts';
 import { type Findings, type Inputs, readSettings } from '../schema/inputs.ts';
 import { listInWords, Refusal } from '../schema/problem.ts';
@@ -63,7 +63,7 @@ export async function connect({ platform, settings }: Target, env: NodeJS.Proces
   return (await loadPlatform(platform)).open(meanings, { env, log: () => {} });
 }
 
-export function boundedTask(minutes: number): Task & Operation {
+export function boundedTask(minutes: number): Task {
   const warn = (message: string): void => console.error(`Warning: ${message}`);
   return { signal: AbortSignal.timeout(minutes * 60_000), warn, log: () => {} };
 }

@@ -1,4 +1,4 @@
-// From a VM's inputs to what they mean.
+// From a guest's inputs to what they mean.
 
 import { type Meaning, type Values, withInitials } from '../schema/field.ts';
 import {
@@ -14,43 +14,39 @@ import {
 } from '../schema/inputs.ts';
 import { MOST_DEVICES } from '../schema/limits.ts';
 import { overlaps, type Path, type Problem } from '../schema/problem.ts';
-import { allPolicyFields, type Policy } from './policy-fields.ts';
-import { SEALED, SECRET_KEYS, twinPath, writeOnlyStandIn } from './secrets.ts';
-import { findContradictions } from './vm/contradictions.ts';
-import { vmFields } from './vm/fields.ts';
-import { type Disk, FAMILIES, type Family, families, fieldsAt, type PartialSpec } from './vm/spec.ts';
+import type { GuestKind, Intent } from './kind.ts';
+import type { Policy } from './policy-fields.ts';
+import { SEALED, writeOnlyStandIn } from './secrets.ts';
+import { type Drive, SELF } from './spec.ts';
 
-export interface Configuration {
+/** In `declared`, write-only secrets appear as stand-ins. */
+export interface Configuration extends Intent {
   /** Fit to be saved: without nulls, unknown values or write-only secrets. */
   readonly inputs: Inputs;
-  /** Write-only secrets appear as stand-ins. */
-  readonly declared: PartialSpec;
-  readonly policy: Policy;
   /** The write-only secrets themselves, by the key of their twin. */
   readonly secrets: Values;
   readonly unknown: readonly Path[];
   readonly problems: readonly Problem[];
 }
 
-const INPUT_NAMES = [...Object.keys({ ...vmFields, ...allPolicyFields }), ...SECRET_KEYS.map((key) => `${key}_wo`)];
 const appliedMeanings = new WeakMap<Inputs, Configuration>();
 
 /** `values` may be a whole resource: outputs are left out. An unknown input reads as it does in `previous`. */
-export function readConfiguration(values: Inputs, previous: Inputs = {}): Configuration {
-  const written = writtenIn(values);
-  const first = interpret(written);
-  const problems = [...nullEntries(values), ...first.problems, ...findContradictions(written, first)];
+export function readConfiguration(kind: GuestKind, values: Inputs, previous: Inputs = {}): Configuration {
+  const written = writtenIn(kind, values);
+  const first = interpret(kind, written);
+  const problems = [...nullEntries(kind, values), ...first.problems, ...kind.contradictions(written, first)];
   if (first.unknown.length === 0) return { ...first, problems };
   const settle = (inputs: Inputs, path: Path): Inputs =>
     isUnknown(inputAt(inputs, path)) || Array.isArray(inputAt(inputs, path))
       ? withInput(inputs, path, inputAt(previous, path))
       : inputs;
-  return { ...interpret(first.unknown.reduce(settle, first.inputs)), unknown: first.unknown, problems };
+  return { ...interpret(kind, first.unknown.reduce(settle, first.inputs)), unknown: first.unknown, problems };
 }
 
 /** For inputs that were applied, and so need no checking. One plan asks for the same ones several times. */
-export function readApplied(applied: Inputs): Configuration {
-  const configuration = appliedMeanings.get(applied) ?? interpret(writtenIn(applied));
+export function readApplied(kind: GuestKind, applied: Inputs): Configuration {
+  const configuration = appliedMeanings.get(applied) ?? interpret(kind, writtenIn(kind, applied));
   appliedMeanings.set(applied, configuration);
   return configuration;
 }
@@ -59,33 +55,36 @@ export function isUncertain(configuration: Configuration, path: Path): boolean {
   return configuration.unknown.some((unknown) => overlaps(unknown, path));
 }
 
-function writtenIn(values: Inputs): Inputs {
-  const names = INPUT_NAMES.filter((name) => values[name] != null);
-  return withoutNulls(Object.fromEntries(names.map((name) => [name, values[name]])));
+function writtenIn({ layout, policyFields }: GuestKind, values: Inputs): Inputs {
+  const isInput = (name: string): boolean => name in layout.fields || name in policyFields || name.endsWith('_wo');
+  return withoutNulls(
+    Object.fromEntries(Object.entries(values).filter(([name, value]) => value != null && isInput(name))),
+  );
 }
 
-function interpret(written: Inputs): Configuration {
+function interpret(kind: GuestKind, written: Inputs): Configuration {
+  const { layout, policyFields } = kind;
   const findings: Findings = { problems: [], unknown: [] };
-  const policy = withInitials(allPolicyFields, readSettings(allPolicyFields, written, findings));
-  const vm: Record<string, Meaning | undefined> = { ...readSettings(vmFields, written, findings) };
+  const options: Values = withInitials(policyFields, readSettings(policyFields, written, findings));
+  const policy = { ...options, source: options[kind.sourceKey] } as Policy;
+  const vm: Record<string, Meaning | undefined> = { ...readSettings(layout.fields, written, findings) };
   const secrets: Record<string, Meaning | undefined> = {};
   let inputs = written;
-  for (const key of SECRET_KEYS) {
-    const twin = inputAt(written, twinPath(key));
-    const field = fieldsAt('vm').get(key);
-    if (twin === null || !field || isUnknown(inputAt(written, twinPath(key).slice(0, -1)))) continue;
-    if (typeof twin === 'string') secrets[key] = readField(field, twin, twinPath(key), findings);
+  for (const [key, path] of layout.secrets) {
+    const [twin, field] = [inputAt(written, path), layout.fieldsAt(SELF.part).get(key)];
+    if (twin === null || !field || isUnknown(inputAt(written, path.slice(0, -1)))) continue;
+    if (typeof twin === 'string') secrets[key] = readField(field, twin, path, findings);
     // Only the version says when a write-only secret is due, so one that is itself unknown leaves nothing open.
     if (isUnknown(written.secrets_version)) findings.unknown.push(key.split('.'));
     vm[key] = writeOnlyStandIn(policy.secrets_version);
-    inputs = withInput(inputs, twinPath(key), SEALED);
+    inputs = withInput(inputs, path, SEALED);
   }
-  const devices = FAMILIES.map((family) => [family, readFamily(family, written, findings)]);
+  const devices = layout.familyNames.map((family) => [family, readFamily(kind, family, written, findings)]);
   return { inputs, declared: { vm, ...Object.fromEntries(devices) }, policy, secrets, ...findings };
 }
 
-function readFamily(family: Family, written: Inputs, findings: Findings): Record<string, Values> {
-  const { children, bare, checkKey } = families[family];
+function readFamily(kind: GuestKind, family: string, written: Inputs, findings: Findings): Record<string, Values> {
+  const { layout } = kind;
   const at = family.split('.');
   const map = inputAt(written, at);
   if (isUnknown(map)) findings.unknown.push(at);
@@ -94,32 +93,34 @@ function readFamily(family: Family, written: Inputs, findings: Findings): Record
     findings.problems.push({ path: at, message: `This has ${entries.length} entries. Keep to ${MOST_DEVICES}.` });
     return {};
   }
-  const value = fieldsAt(family).get('value');
+  const value = layout.families[family]?.bare && layout.fieldsAt(family).get('value');
   return Object.fromEntries(
     entries.map(([slot, entry]) => {
       const path = [...at, slot];
-      attempt(path, findings, () => checkKey(slot));
-      if (bare && value) return [slot, { value: readField(value, entry, path, findings) }];
-      const values: Values = readSettings(children, entry, findings, path);
-      return [slot, family === 'disks' ? { ...values, kind: kindOf(values) } : values];
+      attempt(path, findings, () => layout.families[family]?.checkKey(slot));
+      if (value) return [slot, { value: readField(value, entry, path, findings) }];
+      const values: Values = readSettings(layout.declarationOf(family), entry, findings, path);
+      return [slot, family === layout.drives ? { ...values, kind: kindOfDrive(kind, values) } : values];
     }),
   );
 }
 
-function kindOf(disk: Values): Disk['kind'] {
-  if (disk.iso !== undefined) return 'cdrom';
-  if (disk.device !== undefined) return 'device';
-  return disk.cloud_init ? 'seed' : 'volume';
+function kindOfDrive({ driveInputs: { cdrom = '', device, seed = '' } }: GuestKind, drive: Values): Drive['kind'] {
+  if (drive[cdrom] !== undefined) return 'cdrom';
+  if (drive[device] !== undefined) return 'device';
+  return drive[seed] ? 'seed' : 'volume';
 }
 
 // A null element of a nested map can crash the CLI. A null native key is harmless, and means unset.
-function nullEntries(values: Inputs): Problem[] {
-  return FAMILIES.filter((family) => !families[family].bare).flatMap((family) =>
-    Object.entries(values[family] ?? {})
-      .filter(([, entry]) => entry === null)
-      .map(([slot]) => ({
-        path: [family],
-        message: `The entry ${slot} is null. Leave it out; to drop a device that a clone inherits, write remove = ["${slot}"].`,
-      })),
-  );
+function nullEntries({ layout }: GuestKind, values: Inputs): Problem[] {
+  return layout.familyNames
+    .filter((family) => !layout.families[family]?.bare)
+    .flatMap((family) =>
+      Object.entries(values[family] ?? {})
+        .filter(([, entry]) => entry === null)
+        .map(([slot]) => ({
+          path: [family],
+          message: `The entry ${slot} is null. Leave it out; to drop a device that a clone inherits, write remove = ["${slot}"].`,
+        })),
+    );
 }

@@ -1,5 +1,5 @@
 import type { Maybe } from '../schema/inputs.ts';
-import type { BySlot } from './vm/spec.ts';
+import type { BySlot } from './spec.ts';
 
 const strings = ['list', 'string'] as const;
 
@@ -9,6 +9,14 @@ export const outputFields = {
   current_host: { type: 'string', doc: 'The host that the VM is on.' },
   power_state: { type: 'string', doc: '`on`, `off` or `paused`.' },
   volumes: { type: ['map', 'string'], doc: 'The volumes that the VM owns, by slot. These go when it is destroyed.' },
+  volume_marks: {
+    type: ['map', 'string'],
+    doc: 'By slot, the traits by which Steady tells each of `volumes` from another volume of the same name.',
+  },
+  pending_deletion: {
+    type: ['list', ['object', { slot: 'string', volume: 'string', host: 'string', mark: 'string' }]],
+    doc: 'Volumes that an update detached and then failed to delete. The next plan announces them again.',
+  },
   interfaces: {
     type: ['map', ['object', { mac: 'string', ipv4: strings, ipv6: strings }]],
     doc: "Each NIC's `mac`, and its `ipv4` and `ipv6` addresses without loopback and link-local ones.",
@@ -20,7 +28,7 @@ export const outputFields = {
     type: ['object', { restarts: 'bool', reasons: strings, deletes_disks: strings }],
     doc:
       'What an update does: whether it `restarts` the VM, the settings that are the `reasons`, and the slots whose ' +
-      'disks it deletes (`deletes_disks`). It stays in state, so read it on `update` actions only.',
+      'data it deletes (`deletes_disks`, with `efi` and `tpm`). It stays in state, so read it on `update` actions only.',
   },
 } as const;
 
@@ -42,6 +50,9 @@ export interface Outputs extends Record<keyof typeof outputFields, unknown> {
   readonly current_host: string;
   readonly power_state: string;
   readonly volumes: BySlot<string>;
+  /** These two are null in a state that an earlier release wrote, until it is refreshed. */
+  readonly volume_marks: BySlot<string> | null;
+  readonly pending_deletion: readonly Readonly<Record<'slot' | 'volume' | 'host' | 'mark', string>>[] | null;
   readonly interfaces: BySlot<Interface>;
   readonly ipv4_address: string | null;
   readonly ipv6_address: string | null;

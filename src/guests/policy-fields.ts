@@ -1,6 +1,8 @@
+// The options that every kind of guest takes. A kind's own `policyFields` add its source and its choices of `replace_on`.
+
 import { cidr } from '../schema/addresses.ts';
 import { choice, flag, line, name, setOf } from '../schema/codecs.ts';
-import { group, option, type Settings } from '../schema/field.ts';
+import { type Group, group, option, type Settings } from '../schema/field.ts';
 import { duration } from '../schema/units.ts';
 
 const MINUTE = 60_000;
@@ -19,10 +21,7 @@ export const policyFields = {
   restart_group: option(line, 'VMs in one group restart one at a time, and a failure spares the rest.'),
   force_shutdown: option(flag, 'Cut the power if the guest ignores a shutdown.'),
   force_destroy: option(flag, 'Destroy the VM even where that deletes a disk that it does not own.'),
-  replace_on: option(
-    setOf(choice('clone', 'image', 'copy_of', 'cloud_init', 'ignition')),
-    'Inputs whose change replaces the VM, with all the disks that it owns. No other edit does.',
-  ),
+  replace_on: option(setOf(name), 'Inputs whose change replaces the guest.'),
   secrets_version: option(line, 'Change this to send the write-only secrets again.'),
   timeouts: group('Time limits, such as `"90s"` or `"10m"`.', {
     create: option(duration, 'For creating, with `wait_for`.', { initial: 20 * MINUTE }),
@@ -32,21 +31,24 @@ export const policyFields = {
   }),
 };
 
-export const cloneFields = {
-  clone: group('The source. A new VM needs one, and it counts only at creation.', {
-    vm: option(name, 'The template or VM, by name or id.', { required: true }),
-    linked: option(flag, "Share the source's disks copy-on-write, instead of copying them."),
-    snapshot: option(name, 'Clone this snapshot of the source.'),
-    storage: option(name, "The storage for a full clone's disks. Unset: the provider's default, or the source's."),
-  }),
+/** What a clone takes beside its source. */
+export const cloneOptions = {
+  linked: option(flag, "Share the source's disks copy-on-write, instead of copying them."),
+  snapshot: option(name, 'Clone this snapshot of the source.'),
+  storage: option(name, "The storage for a full clone's disks. Unset: the provider's default, or the source's."),
+};
+
+export const inheritanceFields = {
   remove: option(setOf(name), 'Slots of inherited devices to drop. A dropped disk is deleted.'),
   inherit_devices: option(flag, 'With `false`, keep only the devices that are declared.', { initial: true }),
 };
 
-export const allPolicyFields = { ...policyFields, ...cloneFields };
+type CloneGroup = { clone: Group<typeof cloneOptions> };
 
-/** How Steady treats a VM, with defaults filled in. */
-export type Policy = Settings<typeof allPolicyFields>;
+/** How Steady treats a guest, with defaults filled in. `source` is what a clone is made from. */
+export type Policy = Settings<typeof policyFields & typeof inheritanceFields & CloneGroup> & {
+  readonly source: string;
+};
 
 export function waitsForAddress(policy: Policy): boolean {
   return Boolean(policy['wait_for.address'] || policy['wait_for.nic'] || policy['wait_for.cidr']);

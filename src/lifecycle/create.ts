@@ -1,106 +1,130 @@
-import { type Configuration, readConfiguration } from '../guests/configuration.ts';
-import type { VmRef } from '../guests/observation.ts';
-import type { Rules } from '../guests/rules.ts';
-import { withWriteOnly } from '../guests/secrets.ts';
-import type { Task } from '../platforms/driver.ts';
-import type { Call, Instance, ObjectValue } from '../plugin/api.ts';
-import { log } from '../plugin/log.ts';
-import { blankVm, cloneToBe, newVm } from '../reconcile/baseline.ts';
+// Create: check, make a bare guest or a plain copy, and then bring it to the configuration as an update would.
+
+import type { Configuration } from '../guests/configuration.ts';
+import type { GuestAddresses, GuestRef } from '../guests/observation.ts';
+import type { VolumeRef } from '../guests/volumes.ts';
+import type { Creation, Observed } from '../platforms/driver.ts';
+import type { Task } from '../platforms/task.ts';
+import { blankGuest, cloneToBe, newGuest } from '../reconcile/baseline.ts';
 import { isDisruptive } from '../reconcile/impact.ts';
-import { planVm } from '../reconcile/plan.ts';
-import { unseenPrivateState } from '../resources/guest/private-state.ts';
-import { fillUnknown, rulesOf, subjectOf, type VmKind } from '../resources/guest/state.ts';
-import { Refusal } from '../schema/problem.ts';
-import { messageOf, reportFailure } from './diagnostics.ts';
-import { findSource, lookUp } from './preflight.ts';
-import { Progress, refuseIfAny, revealed } from './progress.ts';
-import { runCleanup, runTask } from './task.ts';
+import type { ChangePlan } from '../reconcile/plan.ts';
+import { planGuest } from '../reconcile/plan.ts';
+import type { Problem } from '../schema/problem.ts';
+import { messageOf, Refusal, refuseIfAny } from '../schema/problem.ts';
+import { discardMade } from './deletion.ts';
+import type { Caller } from './diagnostics.ts';
+import { reportFailure } from './diagnostics.ts';
+import { findSource, insistOnPreflight } from './preflight.ts';
+import type { Outcome } from './progress.ts';
+import { Progress, revealed } from './progress.ts';
+import type { GuestContext } from './session.ts';
 import { awaitGuest } from './wait.ts';
 
-const TAINTED =
-  'The VM exists and is in state, marked as tainted, so the next apply replaces it. ' +
-  'To keep it and only finish the work, run "untaint" on it first.';
+/** The plan for a guest that is yet to be made, from the creation defaults or from its source. */
+export async function forecast(
+  context: GuestContext,
+  inherits: boolean,
+  configuration: Configuration,
+  task: Task,
+): Promise<{ plan: ChangePlan; source: Observed | undefined } | Problem> {
+  const { rules } = context;
+  const source = inherits
+    ? await findSource(context, configuration.policy.source, rules.kind.sourceKey.split('.'), task)
+    : undefined;
+  if (source && 'message' in source) return source;
+  return { plan: planGuest(source ? cloneToBe(rules, source) : blankGuest(rules, false), configuration, true), source };
+}
 
-export async function createVm(
-  kind: VmKind,
-  planned: ObjectValue,
-  config: ObjectValue,
-  call: Call,
-): Promise<Instance | null> {
-  const { driver } = kind.session;
-  const rules = await rulesOf(kind.session);
-  const subject = subjectOf(planned);
-  const configuration = readConfiguration(withWriteOnly(planned, config));
+/** `made` is set once the guest exists, whatever fails next. */
+export async function createGuest(
+  context: GuestContext,
+  inherits: boolean,
+  configuration: Configuration,
+  call: Caller,
+  subject: string,
+): Promise<Outcome & { readonly made?: GuestRef | undefined }> {
+  const { session, driver, rules } = context;
   const { policy } = configuration;
-  let made: VmRef | undefined;
+  const volumes: VolumeRef[] = [];
+  let made: GuestRef | undefined;
   let progress: Progress | undefined;
 
-  const firstLook = async (vm: VmRef, task: Task): Promise<Progress> => {
-    const seen = await driver.observe(vm, task);
-    if (!seen) throw new Error('The VM was deleted as soon as it was made.');
-    return new Progress(driver, configuration, newVm(rules, kind.inherits, seen), seen);
+  const make = async (task: Task): Promise<void> => {
+    const foreseen = await forecast(context, inherits, configuration, task);
+    if ('message' in foreseen) throw new Refusal(foreseen);
+    const { plan, source } = foreseen;
+    refuseIfAny([...configuration.problems, ...plan.problems]);
+    await insistOnPreflight(context, { configuration, plan }, task);
+    const creation: Creation = {
+      desired: revealed(rules.kind, plan.desired, configuration),
+      policy,
+      created: (guest) => (made = guest),
+      making: (volume) => volumes.push(volume),
+    };
+    await (source ? driver.clone(source, creation, task) : driver.create(creation, task));
+  };
+  const firstLook = async (guest: GuestRef, task: Task): Promise<Progress> => {
+    session.usage.noteChanged(guest.id);
+    const observed = await driver.observe(guest, task);
+    if (!observed) throw new Error(`The ${rules.kind.noun} was deleted as soon as it was made.`);
+    return new Progress(context, configuration, newGuest(rules, inherits, observed), observed, volumes);
   };
 
   try {
-    const instance = await runTask(
+    const addresses = await session.run(
       call,
       subject,
       { ms: policy['timeouts.create'], setting: 'timeouts.create' },
       async (task) => {
-        await make(kind, rules, configuration, (vm) => (made = vm), task);
-        if (!made) throw new Error('The platform reported success, but named no VM.');
+        await make(task);
+        if (!made) throw new Error(`The platform reported success, but named no ${rules.kind.noun}.`);
         progress = await firstLook(made, task);
-        let plan = planVm(progress.vm, configuration, true);
-        // An instant clone is born running.
-        if (progress.vm.running && (!plan.endsRunning || plan.changes.some(isDisruptive))) {
-          await driver.powerOff(progress.seen, task);
-          await progress.look(task);
-          plan = planVm(progress.vm, configuration, true);
-        }
-        // `remove` was checked against the source, and a driver need not copy what it names.
-        refuseIfAny(plan.problems.filter(({ path }) => path[0] !== 'remove'));
-        await progress.write(plan, true, task);
-        if (!plan.endsRunning) return progress.succeeded(planned, undefined, {});
-        if (!progress.vm.running) await driver.start(progress.seen, task);
-        await progress.look(task);
-        return progress.succeeded(planned, await awaitGuest(driver, progress.vm, progress.seen, policy, task), {});
+        return configure(context, progress, configuration, task);
       },
     );
     await progress?.finish(call, subject);
-    return instance;
+    return { hasFailed: false, progress, addresses, made };
   } catch (error) {
-    reportFailure(call, `create ${subject}`, error, made ? TAINTED : '');
+    const advice =
+      `The ${rules.kind.noun} exists and is in state, marked as tainted, so the next apply replaces it. ` +
+      'To keep it and only finish the work, run "untaint" on it first.';
+    reportFailure(call, `create ${subject}`, error, made ? advice : '');
   }
 
-  const vm = made;
-  if (!vm) return null;
-  await runCleanup(call, subject, async (task) => {
-    if (progress) await progress.look(task);
-    else progress = await firstLook(vm, task);
-    await driver.finish?.(progress.seen, task);
-  }).catch((error) => log.warn(`Could not read ${subject} after its create failed: ${messageOf(error)}`));
-  if (!progress)
-    return { state: fillUnknown(planned, vm) as ObjectValue, privateState: unseenPrivateState(rules.platform) };
+  await session.cleanUp(call, subject, async (task) => {
+    try {
+      if (!made) return await discardMade(session, volumes, task);
+      progress ??= await firstLook(made, task);
+      await progress.recover(task);
+      await driver.finish?.(progress.observed, task);
+    } catch (error) {
+      task.log(`Could not read ${subject} after its create failed: ${messageOf(error)}`);
+    }
+  });
   // Inputs that count only at creation were used, even if nothing else was written.
-  if (Object.keys(progress.vm.applied).length === 0) progress.vm = { ...progress.vm, applied: configuration.inputs };
-  return progress.failed({}, null);
+  if (progress && Object.keys(progress.guest.applied).length === 0)
+    progress.guest = { ...progress.guest, applied: configuration.inputs };
+  return { hasFailed: true, progress, made };
 }
 
-/** Checks all that can be checked, then has the driver make a bare VM or a plain copy. */
-async function make(
-  { session: { driver }, inherits }: VmKind,
-  rules: Rules,
+async function configure(
+  { driver }: GuestContext,
+  progress: Progress,
   configuration: Configuration,
-  created: (vm: VmRef) => void,
   task: Task,
-): Promise<void> {
-  const { policy } = configuration;
-  const source = inherits ? await findSource(driver, policy['clone.vm'], ['clone', 'vm'], task) : undefined;
-  if (source && 'message' in source) throw new Refusal(source);
-  const forecast = planVm(source ? cloneToBe(rules, source) : blankVm(rules, false), configuration, true);
-  refuseIfAny([...configuration.problems, ...forecast.problems]);
-  refuseIfAny(await lookUp(driver, undefined, configuration, forecast, task));
-
-  const creation = { desired: revealed(forecast.desired, configuration), policy, created };
-  await (source ? driver.clone(source, creation, task) : driver.create(creation, task));
+): Promise<GuestAddresses | undefined> {
+  let plan = planGuest(progress.guest, configuration, true);
+  // An instant clone is born running.
+  if (progress.guest.running && (!plan.endsRunning || plan.changes.some(isDisruptive))) {
+    await driver.powerOff(progress.observed, task);
+    await progress.look(task);
+    plan = planGuest(progress.guest, configuration, true);
+  }
+  // `remove` was checked against the source, and a driver need not copy what it names.
+  refuseIfAny(plan.problems.filter(({ path }) => path[0] !== 'remove'));
+  await progress.write(plan, true, task);
+  await progress.discard(task);
+  if (!plan.endsRunning) return undefined;
+  await (progress.guest.running ? progress.look(task) : progress.start(task));
+  return awaitGuest(driver, progress.guest, progress.observed, configuration.policy, task);
 }

@@ -1,14 +1,22 @@
 // The one place where problems and errors become diagnostics.
 
-import type { Call } from '../plugin/api.ts';
+import { messageOf } from '../schema/problem.ts';
+
+/** One request from the CLI. */
+export interface Caller {
+  /** Aborted by Ctrl-C. */
+  readonly signal: AbortSignal;
+  report(diagnostic: { severity: 'error' | 'warning'; summary: string; detail: string; path?: Path }): void;
+}
+
 import { type Path, type Problem, pathText, Refusal } from '../schema/problem.ts';
 
-export function warn(call: Call, summary: string, detail: string, path?: Path): void {
+export function warn(call: Caller, summary: string, detail: string, path?: Path): void {
   call.report({ severity: 'warning', summary, detail, path });
 }
 
 /** Returns whether any of them is an error. `subject` names the resource, since the CLI folds equal summaries. */
-export function reportProblems(call: Call, problems: readonly Problem[], subject?: string): boolean {
+export function reportProblems(call: Caller, problems: readonly Problem[], subject?: string): boolean {
   for (const { path, message, warning } of problems) {
     const attribute = pathText(path) || 'configuration';
     const summary = `${warning ? 'Check' : 'Invalid'} ${attribute}${subject ? ` of ${subject}` : ''}`;
@@ -17,12 +25,8 @@ export function reportProblems(call: Call, problems: readonly Problem[], subject
   return problems.some((problem) => !problem.warning);
 }
 
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
-
 /** `action` completes "Could not …". */
-export function reportFailure(call: Call, action: string, error: unknown, advice = ''): void {
+export function reportFailure(call: Caller, action: string, error: unknown, advice = ''): void {
   const summary = `Could not ${action}`;
   const causes = error instanceof Refusal ? error.problems : [{ path: undefined, message: messageOf(error) }];
   for (const { path, message } of causes) {

@@ -1,56 +1,125 @@
-// Checks that need the platform. They add diagnostics, never planned values.
+// Checks that need the platform, at plan and again before an apply does anything. They add problems, never values.
 
-import { type Configuration, isUncertain } from '../guests/configuration.ts';
-import type { VmRef } from '../guests/observation.ts';
-import type { Driver, Observed, Task } from '../platforms/driver.ts';
-import type { Plan } from '../reconcile/plan.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
+import type { Reference } from '../guests/kind.ts';
+import type { GuestRef } from '../guests/observation.ts';
+import type { GuestDriver, Observed } from '../platforms/driver.ts';
+import type { Task } from '../platforms/task.ts';
+import type { KnownGuest } from '../reconcile/known-guest.ts';
+import type { ChangePlan } from '../reconcile/plan.ts';
 import { certainProblems } from '../reconcile/unknown-inputs.ts';
-import { listInWords, type Path, type Problem } from '../schema/problem.ts';
+import type { Path, Problem } from '../schema/problem.ts';
+import { listInWords, neverShrinks, refuseIfAny } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
+import { checkAttachments } from './attachments.ts';
+import { checkDetachments, takesVolumes } from './detachments.ts';
+import type { GuestContext, Session } from './session.ts';
 
-export async function findSource(driver: Driver, name: string, path: Path, task: Task): Promise<Observed | Problem> {
-  const found = await driver.find(name, task);
-  const message = `There is no VM or template "${name}". Give the name or id of one that exists.`;
-  return (found && (await driver.observe(found, task))) ?? { path, message, missing: { kind: 'vm', name } };
+/** What is checked: a plan, for a guest that is yet to be made or for an `existing` one. */
+export interface Proposed {
+  readonly configuration: Configuration;
+  readonly plan: ChangePlan;
+  readonly existing?: { readonly ref: GuestRef; readonly guest: KnownGuest; readonly observed?: Observed };
 }
 
-export async function lookUp(
-  driver: Driver,
-  vm: VmRef | undefined,
-  configuration: Configuration,
-  plan: Plan,
+export async function lookUpGuest(driver: GuestDriver, reference: string, task: Task): Promise<Observed | undefined> {
+  const found = await driver.find(reference, task);
+  return found && driver.observe(found, task);
+}
+
+export async function findSource(
+  { driver, rules }: GuestContext,
+  name: string,
+  path: Path,
   task: Task,
-  isUpcoming: (vmName: string) => boolean = () => false,
-): Promise<Problem[]> {
-  const proposal = { vm, differences: plan.changes, desired: plan.desired, policy: configuration.policy };
-  const copies = plan.changes.flatMap(({ action, part, slot }) => {
-    const source = action === 'add' && part === 'disks' ? plan.desired.disks[slot]?.['copy_of.vm'] : undefined;
-    return source && !isUpcoming(source) && !isUncertain(configuration, ['disks', slot]) ? slot : [];
-  });
-  const found = await Promise.all([
-    driver.inspect(proposal, task),
-    ...copies.map((slot) => checkCopy(driver, plan, slot, task)),
-  ]);
-  return certainProblems(configuration, found.flat());
+): Promise<Observed | Problem> {
+  const message = `There is no ${rules.kind.noun} or template "${name}". Give the name or id of one that exists.`;
+  return (await lookUpGuest(driver, name, task)) ?? { path, message, missing: { kind: 'guest', name } };
 }
 
-async function checkCopy(driver: Driver, plan: Plan, slot: string, task: Task): Promise<Problem[]> {
-  const { 'copy_of.vm': name = '', 'copy_of.slot': sourceSlot = '', size = 0 } = plan.desired.disks[slot] ?? {};
-  const source = await findSource(driver, name, ['disks', slot, 'copy_of', 'vm'], task);
+/** `isUpcoming` tells the guests that this run has yet to make or change. */
+export async function preflight(
+  context: GuestContext,
+  { configuration, plan, existing }: Proposed,
+  task: Task,
+  isUpcoming: (guestName: string) => boolean = () => false,
+): Promise<Problem[]> {
+  const { driver, rules } = context;
+  const proposal = {
+    guest: existing?.ref,
+    differences: plan.changes,
+    desired: plan.desired,
+    policy: configuration.policy,
+  };
+  const copies = rules.kind
+    .references(plan.declared)
+    .filter(
+      ({ kind, name, path: [family = '', slot = ''] }) =>
+        kind === 'guest' &&
+        plan.volumes.made.includes(slot) &&
+        !isUpcoming(name) &&
+        !isUncertain(configuration, [family, slot]),
+    );
+  const detachments = async (): Promise<Problem[]> => {
+    if (!existing || !takesVolumes(plan)) return [];
+    const observed = existing.observed ?? (await driver.observe(existing.ref, task));
+    return observed ? checkDetachments(context, existing.guest, observed, plan, task) : [];
+  };
+  const [lost, ...found] = await Promise.all([
+    detachments(),
+    driver.preflight(proposal, task),
+    checkAttachments(context, existing?.ref, plan, task),
+    ...copies.map((copy) => checkCopy(context, plan, copy, task)),
+  ]);
+  return [...lost, ...certainProblems(rules.kind.layout, configuration, found.flat())];
+}
+
+/** For an apply. A name or a volume that is taken may be on its way to being free in this very run. */
+export async function insistOnPreflight(context: GuestContext, proposed: Proposed, task: Task): Promise<void> {
+  const isFinal = (problems: Problem[]): boolean => {
+    const errors = problems.filter(({ warning }) => !warning);
+    return errors.length === 0 || errors.some(({ takenBy }) => takenBy === undefined);
+  };
+  refuseIfAny(await context.session.activity.outlast(() => preflight(context, proposed, task), isFinal, task.signal));
+}
+
+/**
+ * For a plan: leaves out what this run is about to put right. What is taken may be freed by a resource that is planned
+ * later, so that is only a warning, unless the `predecessor` would be deleted for nothing.
+ */
+export async function standingProblems(
+  { ledger, activity }: Session,
+  problems: readonly Problem[],
+  predecessor: string | undefined,
+  task: Task,
+): Promise<Problem[]> {
+  const stands = ({ missing, takenBy }: Problem): boolean =>
+    !(missing && ledger.expects(missing.kind, missing.name)) &&
+    !(takenBy && (takenBy === predecessor || ledger.isVacating(takenBy)));
+  const isFinal = (standing: Problem[]): boolean => !predecessor || standing.every(({ takenBy }) => !takenBy);
+  const standing = await activity.outlast(async () => problems.filter(stands), isFinal, task.signal);
+  return standing.map((problem) => (problem.takenBy && !predecessor ? { ...problem, warning: true } : problem));
+}
+
+async function checkCopy(
+  context: GuestContext,
+  plan: ChangePlan,
+  { name, slot: from, path }: Reference,
+  task: Task,
+): Promise<Problem[]> {
+  const { layout } = context.rules.kind;
+  const [family = '', slot = ''] = path;
+  const source = await findSource(context, name, path, task);
   if ('message' in source) return [source];
 
-  const volumes = Object.entries(source.stored.disks ?? {}).filter(([, disk]) => disk.kind === 'volume');
-  const original = volumes.find(([each]) => each === sourceSlot)?.[1];
+  const volumes = Object.entries(layout.drivesIn(source.stored)).filter(([, drive]) => drive.kind === 'volume');
+  const original = volumes.find(([each]) => each === from)?.[1];
   if (!original) {
-    const fix = volumes.length > 0 ? `Choose from ${listInWords(volumes.map(([each]) => each))}.` : 'Name another VM.';
-    return [{ path: ['disks', slot, 'copy_of', 'slot'], message: `"${name}" has no disk in ${sourceSlot}. ${fix}` }];
+    const fix =
+      volumes.length > 0 ? `Choose from ${listInWords(volumes.map(([each]) => each))}.` : 'Name another source.';
+    return [{ path: [...path.slice(0, -1), 'slot'], message: `"${name}" has no disk in ${from}. ${fix}` }];
   }
-  if (size === 0 || size >= (original.size ?? 0)) return [];
-  const least = formatSize(original.size ?? 0);
-  return [
-    {
-      path: ['disks', slot, 'size'],
-      message: `The source is ${least}, and disks never shrink. Write "${least}" or more.`,
-    },
-  ];
+  const [size, least] = [layout.drivesIn(plan.desired)[slot]?.size, original.size ?? 0];
+  return size && size < least ? [neverShrinks([family, slot, 'size'], 'The source', formatSize(least))] : [];
 }

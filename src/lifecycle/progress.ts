@@ -1,101 +1,216 @@
-// One VM during an apply. Each step ends with a fresh reading, so that state can say what happened whatever fails.
+// One guest during an apply. Each step ends with a fresh reading, so that state can say what happened whatever fails.
 
 import type { Change } from '../guests/change.ts';
 import type { Configuration } from '../guests/configuration.ts';
+import type { GuestKind } from '../guests/kind.ts';
 import type { GuestAddresses } from '../guests/observation.ts';
-import type { Interface, LastChange } from '../guests/outputs.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import { vmFields } from '../guests/vm/fields.ts';
-import { type BySlot, fieldsAt, type Spec } from '../guests/vm/spec.ts';
-import { type Driver, EditConflict, LiveChangeRefused, type Observed, type Task } from '../platforms/driver.ts';
-import type { Call, Instance, ObjectValue } from '../plugin/api.ts';
+import type { Place, Spec } from '../guests/spec.ts';
+import { valuesAt, withSettings } from '../guests/spec.ts';
+import type { Holding, VolumeRef } from '../guests/volumes.ts';
+import type { Observed } from '../platforms/driver.ts';
+import { EditConflict, LiveChangeRefused } from '../platforms/driver.ts';
+import { withGrace } from '../platforms/shared/waiting.ts';
+import type { Task } from '../platforms/task.ts';
 import { compare } from '../reconcile/compare.ts';
 import { pendingOn } from '../reconcile/equivalence.ts';
-import { isPower } from '../reconcile/impact.ts';
-import { interfacesOf } from '../reconcile/interfaces.ts';
-import type { KnownVm } from '../reconcile/known-guest.ts';
-import { absorb } from '../reconcile/merge-observation.ts';
-import { labelsOf, type Plan } from '../reconcile/plan.ts';
-import { whileApplying } from '../reconcile/record.ts';
-import { toPrivateState } from '../resources/guest/private-state.ts';
-import { fillUnknown, instanceOf, outputsOf } from '../resources/guest/state.ts';
-import { mapFields, type Values } from '../schema/field.ts';
-import { inputAt, isUnknown } from '../schema/inputs.ts';
-import { listInWords, type Problem, pathText, Refusal } from '../schema/problem.ts';
-import { messageOf, warn } from './diagnostics.ts';
-import { runCleanup } from './task.ts';
-
-export function refuseIfAny(problems: readonly Problem[]): void {
-  const errors = problems.filter((problem) => !problem.warning);
-  if (errors.length > 0) throw new Refusal(...errors);
-}
+import { isPower, withImpacts } from '../reconcile/impact.ts';
+import type { KnownGuest } from '../reconcile/known-guest.ts';
+import { layoutOf } from '../reconcile/known-guest.ts';
+import { mergeObservation } from '../reconcile/merge-observation.ts';
+import type { ChangePlan } from '../reconcile/plan.ts';
+import { labelsOf } from '../reconcile/plan.ts';
+import { onceApplied, whileApplying } from '../reconcile/record.ts';
+import { mapFields } from '../schema/field.ts';
+import type { Problem } from '../schema/problem.ts';
+import { listInWords, messageOf, pathText, Refusal, refuseIfAny } from '../schema/problem.ts';
+import { disown, findRivals } from './attachments.ts';
+import { warnOfLeftovers } from './deletion.ts';
+import { discardData, discardScrap, doomedBy } from './detachments.ts';
+import type { Caller } from './diagnostics.ts';
+import { warn } from './diagnostics.ts';
+import { stillDetached, withMarks } from './marks.ts';
+import type { GuestContext } from './session.ts';
 
 /** The spec as a driver needs it: with write-only secrets in place of their stand-ins. */
-export function revealed(spec: Spec, { secrets }: Configuration): Spec {
-  const values: Values = spec.vm;
-  const vm = mapFields(vmFields, (field, key) => (isStandIn(values[key]) ? secrets[key] : values[key]) ?? field.none);
-  return { ...spec, vm };
+export function revealed({ layout }: GuestKind, spec: Spec, { secrets }: Configuration): Spec {
+  const { vm: values } = spec;
+  return withSettings(
+    spec,
+    mapFields(layout.fields, (field, key) => (isStandIn(values[key]) ? secrets[key] : values[key]) ?? field.none),
+  );
 }
 
 export class Progress {
-  constructor(
-    private readonly driver: Driver,
-    private readonly configuration: Configuration,
-    public vm: KnownVm,
-    public seen: Observed,
-  ) {}
+  /** Files that may be left over: the guest's seeds from before a write, and what a write has made. */
+  #scrap: { former: readonly VolumeRef[]; made: VolumeRef[] };
+  /** The slots whose pending deletions are only the originals of moves. */
+  #moved: readonly string[] = [];
 
-  async look(task: Task, assumed?: Spec): Promise<void> {
-    const seen = await this.driver.observe(this.seen, task);
-    if (!seen) throw new Error('The VM was deleted while Steady was working on it. Plan again.');
-    this.seen = seen;
-    this.vm = absorb(this.vm, seen, assumed);
+  constructor(
+    private readonly context: GuestContext,
+    private readonly configuration: Configuration,
+    public guest: KnownGuest,
+    public observed: Observed,
+    made: readonly VolumeRef[] = [],
+  ) {
+    this.#scrap = { former: [], made: [...made] };
   }
 
-  /** Makes the plan's changes, and verifies them. */
-  async write(plan: Plan, isNew: boolean, task: Task): Promise<void> {
-    const before = this.vm;
-    this.vm = whileApplying(before, this.configuration, plan);
+  async look(task: Task, assumed?: Spec): Promise<void> {
+    const observed = await this.context.driver.observe(this.observed, task);
+    if (!observed)
+      throw new Error(`The ${this.context.rules.kind.noun} was deleted while Steady was working on it. Plan again.`);
+    this.observed = observed;
+    this.guest = mergeObservation(this.guest, observed, assumed);
+  }
+
+  async start(task: Task): Promise<void> {
+    await this.context.driver.start(this.observed, task);
+    await this.look(task);
+  }
+
+  /** Makes the plan's changes and verifies them. What they detach then awaits `discard`. */
+  async write(plan: ChangePlan, isNew: boolean, task: Task): Promise<void> {
+    const before = this.guest;
+    const holdings = plan.changes.length > 0 ? await this.#holdings(task) : [];
+    const applying = whileApplying(before, this.configuration, plan);
+    this.guest = { ...applying, pending: [...applying.pending, ...doomedBy(plan, before, holdings)] };
+    this.#scrap.former = holdings.filter(({ role }) => role === 'scrap');
+    this.#moved = plan.volumes.moved;
     if (plan.changes.length > 0) {
-      const desired = revealed(plan.desired, this.configuration);
-      const changes = plan.changes.map((change): Change => {
-        if (change.action !== 'set' || !isStandIn(change.to)) return change;
-        return { ...change, to: (desired.vm as Values)[change.key] ?? '' };
-      });
       try {
-        await this.driver.update(this.seen, { changes, desired, policy: this.configuration.policy, isNew }, task);
+        await this.#send(plan.changes, plan.desired, isNew, task);
       } catch (error) {
-        if (error instanceof EditConflict) this.vm = before;
-        if (error instanceof LiveChangeRefused) throw await this.noteRefusal(error, plan, task);
+        if (error instanceof EditConflict) this.guest = before;
+        if (error instanceof LiveChangeRefused) throw await this.#noteRefusal(error, plan, task);
         throw error;
       }
       await this.look(task, plan.desired);
-      this.verify(plan, pendingOn(before));
+      this.#verify(plan, pendingOn(before));
     }
-    this.vm = { ...this.vm, applied: this.configuration.inputs, refused: [] };
+    await this.#secureAttachments(plan, task);
+    this.guest = onceApplied(this.guest, this.configuration);
   }
 
-  private async noteRefusal(error: LiveChangeRefused, plan: Plan, task: Task): Promise<Error> {
+  /** Deletes what the guest has let go. After a failure that is only what holds no data of its own. */
+  async discard(task: Task, { hasFailed = false } = {}): Promise<void> {
+    const { context } = this;
+    const { former, made } = this.#scrap;
+    const holdings = this.guest.pending.length + former.length + made.length > 0 ? await this.#holdings(task) : [];
+    const scrap = { former: stillDetached(former, holdings), made: stillDetached(made, holdings) };
+    const pending = stillDetached(this.guest.pending, holdings);
+    const doomed = pending.filter(({ slot }) => (this.#moved.includes(slot) ? this.guest.volumes[slot] : !hasFailed));
+    this.guest = { ...(await withMarks(context, this.guest, this.observed, task)), pending };
+
+    const leftovers = [...scrap.former, ...scrap.made];
+    if (leftovers.length > 0) {
+      await withGrace(task.signal, (signal) => discardScrap(context, this.observed, scrap, { ...task, signal })).catch(
+        (error) => warnOfLeftovers(leftovers, error, task),
+      );
+    }
+    this.#scrap = { former: [], made: [] };
+    if (doomed.length > 0) await discardData(context, this.observed, doomed, task);
+    this.guest = { ...this.guest, pending: pending.filter((volume) => !doomed.includes(volume)) };
+    if (leftovers.length + doomed.length === 0) return;
+    context.session.usage.noteChanged(this.observed.id);
+    await this.look(task);
+  }
+
+  /** After a failure: reads the guest and clears up, or names what may be left. */
+  async recover(task: Task): Promise<void> {
+    try {
+      await this.look(task);
+      await this.discard(task, { hasFailed: true });
+    } catch (error) {
+      if (this.#scrap.made.length > 0) warnOfLeftovers(this.#scrap.made, error, task);
+      throw error;
+    }
+  }
+
+  /** Runs after the work, whatever its outcome, and is no reason to fail. */
+  async finish(call: Caller, subject: string): Promise<void> {
+    const { session, driver, rules } = this.context;
+    await session
+      .cleanUp(call, subject, async (task) => driver.finish?.(this.observed, task))
+      .catch((error) => {
+        const detail = `${messageOf(error)} Its next update takes the mark away. Until then no ${rules.kind.noun} of that name can be made.`;
+        warn(call, `${subject} is still marked as unfinished`, detail);
+      });
+  }
+
+  #holdings(task: Task): Promise<readonly Holding[]> {
+    return this.context.driver.holdings(this.observed, 'defined', task);
+  }
+
+  async #send(planned: readonly Change[], spec: Spec, isNew: boolean, task: Task): Promise<void> {
+    const { session, driver, rules } = this.context;
+    const desired = revealed(rules.kind, spec, this.configuration);
+    const changes = planned.map(
+      (change): Change =>
+        change.action === 'set' && isStandIn(change.to) ? { ...change, to: desired.vm[change.key] ?? '' } : change,
+    );
+    const making = (volume: VolumeRef): void => void this.#scrap.made.push(volume);
+    try {
+      await driver.write(this.observed, { changes, desired, policy: this.configuration.policy, isNew, making }, task);
+    } finally {
+      session.usage.noteChanged(this.observed.id);
+    }
+  }
+
+  async #secureAttachments({ volumes: { attached, givenUp } }: ChangePlan, task: Task): Promise<void> {
+    if (attached.length + givenUp.length === 0) return;
+    const disks = (await this.#holdings(task)).filter(({ role }) => role === 'disk');
+    const taken = disks.filter(({ slot }) => attached.includes(slot));
+    const rivals = taken.length > 0 ? await findRivals(this.context, this.observed, taken, task) : [];
+    if (rivals.length > 0) await this.#giveWay(rivals, task);
+
+    const isUnmarked = ({ slot }: Holding): boolean =>
+      [...attached, ...givenUp].includes(slot) && !this.guest.volumes[slot] && !this.observed.borrowed.includes(slot);
+    if (!disks.some(isUnmarked)) return;
+    await disown(this.context, this.observed, disks.filter(isUnmarked), task);
+    await this.look(task);
+  }
+
+  async #giveWay(rivals: readonly Problem[], task: Task): Promise<never> {
+    const { guest } = this;
+    const layout = layoutOf(guest);
+    const removals = rivals.map(
+      ({ path: [part = '', slot = ''] }) =>
+        ({ part, slot, path: [part, slot], action: 'remove', deletes: false }) as const,
+    );
+    const stays = ({ part, slot }: Place): boolean =>
+      !removals.some((each) => each.part === part && each.slot === slot);
+    const desired = layout.buildSpec(layout.placesIn(guest.stored).filter(stays), (place) =>
+      valuesAt(guest.stored, place),
+    );
+    await this.#send(withImpacts(guest, desired, removals), desired, false, task);
+    throw new Refusal(...rivals);
+  }
+
+  async #noteRefusal(error: LiveChangeRefused, plan: ChangePlan, task: Task): Promise<Error> {
     await this.look(task);
     const refused = error.paths.length > 0 ? error.paths.map(pathText) : labelsOf(plan.changes);
-    this.vm = { ...this.vm, refused: [...new Set([...this.vm.refused, ...refused])] };
+    this.guest = { ...this.guest, refused: [...new Set([...this.guest.refused, ...refused])] };
+    const { noun } = this.context.rules.kind;
     return new Error(
-      `${error.message}\n\nThe VM was not restarted. The next plan offers a restart for ${listInWords(refused)}.`,
+      `${error.message}\n\nThe ${noun} was not restarted. The next plan offers a restart for ${listInWords(refused)}.`,
     );
   }
 
-  private verify(plan: Plan, pendingBefore: readonly string[]): void {
+  #verify(plan: ChangePlan, pendingBefore: readonly string[]): void {
+    const { noun, layout } = this.context.rules.kind;
     // A change can leave its neighbours pending too. Those are Steady's to finish, unlike what others left.
-    const pending = pendingOn(this.vm);
+    const pending = pendingOn(this.guest);
     const live = labelsOf(plan.changes.filter((change) => change.impact === 'live'));
     const stuck = pending.filter((label) => live.includes(label));
     const caused = plan.deferred.length > 0 ? pending.filter((label) => !pendingBefore.includes(label)) : [];
-    this.vm = { ...this.vm, deferred: [...new Set([...this.vm.deferred, ...caused])] };
+    this.guest = { ...this.guest, deferred: [...new Set([...this.guest.deferred, ...caused])] };
 
-    const missed = compare(this.vm, this.configuration).differences.filter((difference) => !isPower(difference));
+    const missed = compare(this.guest, this.configuration).differences.filter((difference) => !isPower(difference));
     refuseIfAny(
       missed.map((difference) => {
-        const field = difference.action === 'set' ? fieldsAt(difference.part).get(difference.key) : undefined;
+        const field = difference.action === 'set' ? layout.fieldsAt(difference.part).get(difference.key) : undefined;
         const has =
           field && !field.secret && 'from' in difference
             ? `: it has ${JSON.stringify(field.format(difference.from))}`
@@ -106,34 +221,14 @@ export class Progress {
     if (stuck.length === 0) return;
     throw new Error(
       `The platform stored ${listInWords(stuck)}, but the running guest did not take it. ` +
-        'The VM was not restarted. The next plan offers the restart, where restart = "allow".',
+        `The ${noun} was not restarted. The next plan offers the restart, where restart = "allow".`,
     );
   }
+}
 
-  /** Runs after the work, whatever its outcome, and is no reason to fail. */
-  async finish(call: Call, subject: string): Promise<void> {
-    await runCleanup(call, subject, async (task) => this.driver.finish?.(this.seen, task)).catch((error) => {
-      const detail = `${messageOf(error)} Its next update takes the mark away. Until then no VM of that name can be made.`;
-      warn(call, `${subject} is still marked as unfinished`, detail);
-    });
-  }
-
-  /** The state after a success: the plan, with its unknown values filled in. */
-  succeeded(planned: ObjectValue, guest: GuestAddresses | undefined, last: BySlot<Interface>): Instance {
-    // Where the plan left addresses open, the old ones no longer stand.
-    const standing = Object.entries(last).map(([slot, nic]) => {
-      const kept = (family: 'ipv4' | 'ipv6'): readonly string[] =>
-        isUnknown(inputAt(planned, ['interfaces', slot, family])) ? [] : nic[family];
-      return [slot, { ...nic, ipv4: kept('ipv4'), ipv6: kept('ipv6') }];
-    });
-    const interfaces = interfacesOf(this.vm, guest, Object.fromEntries(standing));
-    const filled = fillUnknown(planned.interfaces, interfaces) as BySlot<Interface>;
-    const state = fillUnknown(planned, outputsOf(this.vm, this.seen, filled, null)) as ObjectValue;
-    return { state, privateState: toPrivateState(this.vm) };
-  }
-
-  /** The state after a failure: the VM as it was last seen. */
-  failed(last: BySlot<Interface>, lastChange: LastChange | null): Instance {
-    return instanceOf(this.vm, outputsOf(this.vm, this.seen, interfacesOf(this.vm, undefined, last), lastChange));
-  }
+/** How an apply ended. Without `progress`, nothing was touched or nothing could be read. */
+export interface Outcome {
+  readonly hasFailed: boolean;
+  readonly progress?: Progress | undefined;
+  readonly addresses?: GuestAddresses | undefined;
 }

@@ -1,18 +1,18 @@
-/** Lets the VMs of each group restart one at a time, and stops a group at its first failure. */
+/** Lets the guests of each group restart one at a time, and stops a group at its first failure. */
 export class RestartGroups {
-  /** By group, what the latest turn ends with: the name of the VM that failed, if one did. */
+  /** By group, what the latest turn ends with: the name of the guest that failed, if one did. */
   readonly #turns = new Map<string, Promise<string | undefined>>();
 
-  async takeTurn<T>(group: string, vmName: string, work: () => Promise<T>): Promise<T> {
+  async takeTurn<T>(group: string, guestName: string, work: () => Promise<T>): Promise<T> {
     const earlier = this.#turns.get(group);
-    let finish: (failedVm: string | undefined) => void = () => {};
+    let finish: (failed: string | undefined) => void = () => {};
     this.#turns.set(group, new Promise((resolve) => (finish = resolve)));
 
-    const failedVm = await earlier;
-    if (failedVm !== undefined) {
-      finish(failedVm);
+    const failed = await earlier;
+    if (failed !== undefined) {
+      finish(failed);
       throw new Error(
-        `"${failedVm}" in restart group "${group}" failed, so this VM was left untouched. Fix that one, then apply again.`,
+        `"${failed}" in restart group "${group}" failed, so this one was left untouched. Fix that one, then apply again.`,
       );
     }
     try {
@@ -20,7 +20,7 @@ export class RestartGroups {
       finish(undefined);
       return result;
     } catch (error) {
-      finish(vmName);
+      finish(guestName);
       throw error;
     }
   }

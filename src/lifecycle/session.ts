@@ -1,34 +1,65 @@
 // What the resources of one provider configuration share during one run of the CLI.
 
-import type { Driver } from '../platforms/driver.ts';
-import type { Problem } from '../schema/problem.ts';
+import type { Rules } from '../guests/rules.ts';
+import type { Use } from '../guests/volumes.ts';
+import type { Driver, GuestDriver } from '../platforms/driver.ts';
+import type { Task } from '../platforms/task.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
+import { Activity } from './activity.ts';
+import type { Caller } from './diagnostics.ts';
+import { warn } from './diagnostics.ts';
+import { Ledger } from './ledger.ts';
 import { RestartGroups } from './restart-groups.ts';
-
-type Kind = NonNullable<Problem['missing']>['kind'];
+import type { Limit } from './task.ts';
+import { CLEANUP_LIMIT, withLimit } from './task.ts';
+import { Usage } from './usage.ts';
 
 export class Session {
   /** Undefined while it is unknown which block the provider has. */
   platform: PlatformName | undefined;
   /** Undefined while any of the provider's settings is unknown, which can last until apply. */
   connection: Driver | undefined;
+  /** Set together with `platform`. */
+  rules: Rules | undefined;
+  readonly ledger = new Ledger((reference, id) => this.namesVolume(reference, id));
+  readonly usage = new Usage(() => this.driver.volumes);
+  readonly activity = new Activity();
   readonly restartGroups = new RestartGroups();
-  readonly #upcoming = new Set<string>();
+  readonly ejections: Ejection[] = [];
+
+  constructor(private readonly log: (message: string) => void) {}
 
   get driver(): Driver {
     if (this.connection) return this.connection;
     throw new Error("The provider's settings are not known yet. Apply what they depend on first, with -target.");
   }
 
-  /**
-   * Notes that this run plans to make or change an object. Its name is known at plan, so what refers to it is planned
-   * next, and must not be judged by a look-up of how things are now.
-   */
-  expect(kind: Kind, ...names: readonly unknown[]): void {
-    for (const name of names) if (typeof name === 'string') this.#upcoming.add(`${kind} ${name}`);
+  namesVolume(reference: string, id: string): boolean {
+    return reference === id || (this.rules?.namesVolume?.(reference, id) ?? false);
   }
 
-  expects(kind: Kind, name: string): boolean {
-    return this.#upcoming.has(`${kind} ${name}`);
+  run<T>(call: Caller, subject: string, limit: Limit, work: (task: Task) => Promise<T>): Promise<T> {
+    const task = { log: this.log, warn: (message: string): void => warn(call, `About ${subject}`, message) };
+    return this.activity.during(() => withLimit(call.signal, limit, (signal) => work({ ...task, signal })));
   }
+
+  /** For putting things in order after a failure, which an interrupt must not cut short. */
+  cleanUp<T>(call: Caller, subject: string, work: (task: Task) => Promise<T>): Promise<T> {
+    const uninterrupted: Caller = { signal: new AbortController().signal, report: (each) => call.report(each) };
+    return this.run(uninterrupted, subject, CLEANUP_LIMIT, work);
+  }
+}
+
+/** The drives from which this run has taken an image that it deleted, for its successor to go into. */
+export interface Ejection {
+  /** The image's id, name and source. */
+  readonly aliases: readonly string[];
+  readonly drives: readonly Use[];
+}
+
+/** One kind of guest, on the session's platform. */
+export interface GuestContext {
+  readonly session: Session;
+  readonly driver: GuestDriver;
+  readonly rules: Rules;
 }

@@ -1,9 +1,7 @@
-import type { Task } from '../platforms/driver.ts';
-import type { Operation } from '../platforms/objects.ts';
-import type { Call } from '../plugin/api.ts';
-import { log } from '../plugin/log.ts';
+// Time limits and interrupts.
+
+import { messageOf } from '../schema/problem.ts';
 import { formatDuration } from '../schema/units.ts';
-import { messageOf, warn } from './diagnostics.ts';
 
 export interface Limit {
   readonly ms: number;
@@ -15,24 +13,23 @@ export interface Limit {
 export const READ_LIMIT: Limit = { ms: 5 * 60_000 };
 
 /** Long enough to send a stalled request again. */
-const CLEANUP_LIMIT: Limit = { ms: 150_000 };
+export const CLEANUP_LIMIT: Limit = { ms: 150_000 };
 
 /** Runs `work` until it ends, the user interrupts or time runs out; the error then says which. */
-export async function runTask<T>(
-  call: Call,
-  subject: string,
+export async function withLimit<T>(
+  interruption: AbortSignal,
   limit: Limit,
-  work: (task: Task) => Promise<T>,
+  work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
   const controller = new AbortController();
   const interrupt = (): void => controller.abort(new Error('Interrupted.'));
   const advice = limit.setting ? ` If it only needs longer, raise ${limit.setting}.` : '';
   const expire = (): void => controller.abort(new Error(`Timed out after ${formatDuration(limit.ms)}.${advice}`));
   const timer = setTimeout(expire, limit.ms);
-  call.signal.addEventListener('abort', interrupt);
-  if (call.signal.aborted) interrupt();
+  interruption.addEventListener('abort', interrupt);
+  if (interruption.aborted) interrupt();
   try {
-    return await work({ signal: controller.signal, warn: (message) => warn(call, `About ${subject}`, message) });
+    return await work(controller.signal);
   } catch (error) {
     const { aborted, reason } = controller.signal;
     if (!aborted || messageOf(error).includes(messageOf(reason))) throw error;
@@ -40,22 +37,6 @@ export async function runTask<T>(
     throw isBare ? reason : new Error(`${messageOf(error).replace(/\b$/, '.')} ${messageOf(reason)}`, { cause: error });
   } finally {
     clearTimeout(timer);
-    call.signal.removeEventListener('abort', interrupt);
+    interruption.removeEventListener('abort', interrupt);
   }
-}
-
-/** For putting things in order after a failure, which an interrupt must not cut short. */
-export function runCleanup<T>(call: Call, subject: string, work: (task: Task) => Promise<T>): Promise<T> {
-  const uninterrupted: Call = { signal: new AbortController().signal, report: (diagnostic) => call.report(diagnostic) };
-  return runTask(uninterrupted, subject, CLEANUP_LIMIT, work);
-}
-
-/** Like `runTask`, for the services beside VMs, which log their progress. */
-export function runOperation<T>(
-  call: Call,
-  subject: string,
-  limit: Limit,
-  work: (operation: Operation & Task) => Promise<T>,
-): Promise<T> {
-  return runTask(call, subject, limit, (task) => work({ ...task, log: (message) => log.info(message) }));
 }

@@ -1,32 +1,31 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { GuestAddresses } from '../guests/observation.ts';
-import { type Policy, waitsForAddress } from '../guests/policy-fields.ts';
-import type { Driver, Observed, Task } from '../platforms/driver.ts';
-import { withGrace } from '../platforms/shared/grace.ts';
-import { log } from '../plugin/log.ts';
+import type { Policy } from '../guests/policy-fields.ts';
+import { waitsForAddress } from '../guests/policy-fields.ts';
+import type { GuestDriver, Observed } from '../platforms/driver.ts';
+import { poll } from '../platforms/shared/waiting.ts';
+import type { Task } from '../platforms/task.ts';
 import { hasAwaitedAddress } from '../reconcile/interfaces.ts';
-import type { KnownVm } from '../reconcile/known-guest.ts';
-import { messageOf } from './diagnostics.ts';
-
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 2000;
+import type { KnownGuest } from '../reconcile/known-guest.ts';
+import { messageOf } from '../schema/problem.ts';
 
 /** Asks once. A guest that cannot be asked is no reason to fail. */
-export async function askAddresses(driver: Driver, seen: Observed, task: Task): Promise<GuestAddresses | undefined> {
-  if (seen.power !== 'on') return undefined;
+export async function askAddresses(
+  driver: GuestDriver,
+  observed: Observed,
+  task: Task,
+): Promise<GuestAddresses | undefined> {
+  if (observed.power !== 'on') return undefined;
   try {
-    return await driver.addresses(seen, task);
+    return await driver.addresses(observed, task);
   } catch (error) {
-    log.warn(`Could not ask VM ${seen.id} for its addresses: ${messageOf(error)}`);
+    task.log(`Could not ask guest ${observed.id} for its addresses: ${messageOf(error)}`);
     return undefined;
   }
 }
 
 async function waitUntil(task: Task, failure: string, isDone: () => Promise<boolean>): Promise<void> {
   try {
-    for (let pause = FIRST_PAUSE_MS; !(await isDone()); pause = Math.min(pause * 1.5, LONGEST_PAUSE_MS)) {
-      await sleep(pause, undefined, { signal: task.signal });
-    }
+    await poll(async () => (await isDone()) || undefined, { signal: task.signal, firstMs: 100, longestMs: 2000 });
   } catch (error) {
     throw task.signal.aborted ? new Error(failure) : error;
   }
@@ -34,50 +33,25 @@ async function waitUntil(task: Task, failure: string, isDone: () => Promise<bool
 
 /** Waits for what `wait_for` asks, and returns the guest's addresses. */
 export async function awaitGuest(
-  driver: Driver,
-  vm: KnownVm,
-  seen: Observed,
+  driver: GuestDriver,
+  guest: KnownGuest,
+  observed: Observed,
   policy: Policy,
   task: Task,
 ): Promise<GuestAddresses | undefined> {
   if (policy['wait_for.cloud_init']) {
     const failure = 'cloud-init did not finish, as wait_for asks. Check that the guest boots and runs its agent.';
-    await waitUntil(task, failure, () => driver.cloudInitFinished(seen, task));
+    await waitUntil(task, failure, () => driver.cloudInitFinished(observed, task));
   }
-  if (!waitsForAddress(policy)) return askAddresses(driver, seen, task);
+  if (!waitsForAddress(policy)) return askAddresses(driver, observed, task);
 
-  let guest: GuestAddresses | undefined;
+  let addresses: GuestAddresses | undefined;
   const failure =
     'The guest reported no address that wait_for asks for. Check that it boots, gets an address and runs its agent.';
   await waitUntil(task, failure, async () => {
-    if (hasAwaitedAddress(vm, policy, undefined)) return true;
-    guest = await driver.addresses(seen, task);
-    return hasAwaitedAddress(vm, policy, guest);
+    if (hasAwaitedAddress(guest, policy, undefined)) return true;
+    addresses = await driver.addresses(observed, task);
+    return hasAwaitedAddress(guest, policy, addresses);
   });
-  return guest;
-}
-
-/** A guest that has been asked goes down whether or not we wait. So an interrupt gives it a moment, and then stops the work. */
-async function askToShutDown(driver: Driver, seen: Observed, timeoutMs: number, task: Task): Promise<boolean> {
-  task.signal.throwIfAborted();
-  const isOff = await withGrace(task.signal, (signal) => driver.shutDown(seen, timeoutMs, { ...task, signal })).catch(
-    (error) => {
-      if (task.signal.aborted) task.warn('The guest was asked to shut down, and may still do so. Plan again to see.');
-      throw error;
-    },
-  );
-  task.signal.throwIfAborted();
-  return isOff;
-}
-
-/** Shuts down cleanly. Power is cut only on the user's word. */
-export async function shutDown(driver: Driver, seen: Observed, policy: Policy, task: Task): Promise<void> {
-  // A paused guest cannot answer, so there is no point in waiting for it.
-  if (seen.power === 'on' && (await askToShutDown(driver, seen, policy['timeouts.shutdown'], task))) return;
-  if (policy.force_shutdown) return driver.powerOff(seen, task);
-  throw new Error(
-    seen.power === 'paused'
-      ? 'The guest is paused, so it cannot shut down. Resume it, or set force_shutdown = true to cut its power.'
-      : 'The guest did not shut down in time, and still runs. Raise timeouts.shutdown, or set force_shutdown = true to cut its power.',
-  );
+  return addresses;
 }

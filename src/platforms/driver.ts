@@ -1,89 +1,88 @@
-// The one interface between the resources and a platform.
+// The one interface between the core and a platform.
 //
-// The core decides; a driver reads and writes. A VM is made in steps: `create` or `clone` gives a stopped VM, the
-// core observes it, and one `update` brings it to the configuration. So each field has a single way of being written.
-// The core also orders shutdown, update and start, waits for the guest, reads back to verify, and tracks ownership.
+// The core decides; a driver reads and writes. A guest is made in steps: `create` or `clone` gives a stopped one, the
+// core observes it, and one `write` brings it to the configuration. So each field has a single way of being written.
+// The core orders check, shutdown, write, verify, delete and start. A driver deletes only what it is handed as `Cleared`.
 
 import type { Change, Difference } from '../guests/change.ts';
-import type { GuestAddresses, Observation, VmRef } from '../guests/observation.ts';
+import type { GuestAddresses, GuestRef, Observation } from '../guests/observation.ts';
 import type { Policy } from '../guests/policy-fields.ts';
 import type { Rules } from '../guests/rules.ts';
-import type { Spec } from '../guests/vm/spec.ts';
+import type { PartialSpec, Spec } from '../guests/spec.ts';
+import type { Holding } from '../guests/volumes.ts';
+import type { Cleared } from '../lifecycle/volumes.ts';
 import type { Path, Problem } from '../schema/problem.ts';
 import type { ConnectionSettings, PlatformName } from '../schema/provider-fields.ts';
-import type { Services } from './objects.ts';
+import type { Objects } from './objects.ts';
+import type { Task } from './task.ts';
+import type { Making, VolumeStore } from './volume-store.ts';
 
 /** What `src/platforms/<name>/index.ts` exports as `platform`. */
 export interface Platform<Name extends PlatformName = PlatformName> {
   readonly rules: Rules;
   /** Does no I/O: the first request connects. Throws a Refusal, with paths inside the block, for bad settings. */
-  open(settings: ConnectionSettings<Name>, host: DriverHost): Driver;
+  open(settings: ConnectionSettings<Name>, environment: Environment): Driver;
 }
 
-export interface DriverHost {
+export interface Environment {
   readonly env: Readonly<Record<string, string | undefined>>;
   /** Shows under `TF_LOG`. Never pass it a secret. */
   log(message: string): void;
 }
 
-export interface Task {
-  /** Aborted by Ctrl-C or by the resource's time limit, so a driver needs no limit of its own on long work. */
-  readonly signal: AbortSignal;
-  /** Shows the user a warning. */
-  warn(message: string): void;
-  /**
-   * Set while the CLI refreshes, which it does in a process that writes nothing. A listing from any time in that
-   * process may then be shared: that is as if the refresh had begun with this VM.
-   */
-  readonly isRefresh?: boolean;
+/** Errors are shown as thrown, so they say what failed and what to do. A Refusal points at attributes. */
+export interface Driver {
+  readonly vms: GuestDriver;
+  readonly volumes: VolumeStore;
+  readonly objects: Objects;
+  /** Checks the connection, version and privileges, and writes nothing. What it throws counts as a failed connection. */
+  doctor(task: Task): AsyncIterable<Checkup>;
+  close(): Promise<void>;
 }
 
-/** An observation, with whatever the driver needs to act on that very version of the VM. Only `facts` is saved. */
-export type Observed<Native = unknown> = Observation & { readonly native: Native };
+/** An observation, with whatever the driver needs to act on that very version of the guest. Only `facts` is saved. */
+export type Observed<P extends PartialSpec = PartialSpec, Native = unknown> = Observation<P> & {
+  readonly native: Native;
+};
 
-export interface Proposal {
-  /** Undefined for a VM that is yet to be made. */
-  readonly vm: VmRef | undefined;
-  /** For a new VM: from the creation defaults, or from the template. Those with unknown values are left out. */
+export interface Proposal<S extends Spec = Spec> {
+  /** Undefined for a guest that is yet to be made. */
+  readonly guest: GuestRef | undefined;
+  /** For a new guest: from the creation defaults, or from the template. Those with unknown values are left out. */
   readonly differences: readonly Difference[];
-  readonly desired: Spec;
+  readonly desired: S;
   readonly policy: Policy;
 }
 
-export interface Creation {
+export interface Creation<S extends Spec = Spec> {
   /**
    * The whole configuration over the creation defaults, or over the source's settings. Sticky settings that it does not
    * declare (`host`, a platform's id) are empty. Use what cannot wait: the name, the placement, `fixed` settings.
    */
-  readonly desired: Spec;
+  readonly desired: S;
   readonly policy: Policy;
   /**
-   * Call this as soon as the VM exists and is certainly ours, so that state tracks it whatever fails next.
-   * On failure or abort, either have called it or leave nothing behind.
+   * Call this as soon as the guest exists and is certainly ours, so that state tracks it whatever fails next.
+   * On failure or abort, either have called it or leave no guest behind.
    */
-  created(vm: VmRef): void;
+  created(guest: GuestRef): void;
+  readonly making: Making;
 }
 
-export interface Update {
+export interface ChangeSet<S extends Spec = Spec> {
   /**
    * Removals, then settings, then additions; never empty, and never `power`. Store each, and apply those whose impact
-   * is `live` to the guest too. A slot can be removed and added in one update. `offline` changes come only while the
-   * VM is off, with impact `none`. An added device's settings are in `desired`, with `size` 0 for "as its source".
+   * is `live` to the guest too. A slot can be removed and added in one write, and an addition may copy or attach what
+   * a removal detaches. `offline` changes come only while the guest is off, with impact `none`. An added device's
+   * settings are in `desired`, with `size` 0 for "as its source".
    */
   readonly changes: readonly Change[];
-  /** What the VM should be afterwards. Write only what `changes` names. Secrets that are not declared read as empty. */
-  readonly desired: Spec;
+  /** What the guest should be afterwards. Write only what `changes` names. Secrets that are not declared read as empty. */
+  readonly desired: S;
   readonly policy: Policy;
-  /** The VM was made in this apply and has never started: the time for `at creation` settings that need its devices. */
+  /** The guest was made in this apply and has never started: the time for `at creation` settings that need its devices. */
   readonly isNew: boolean;
-}
-
-export interface Destruction {
-  /** Ids of the volumes to delete. Every other volume must survive; if one cannot, refuse and name it, unless `force`. */
-  readonly owned: ReadonlySet<string>;
-  readonly force: boolean;
-  /** Brings the VM down, as cleanly as its disks need. Call it once nothing stands in the way of destroying it. */
-  stop(): Promise<void>;
+  readonly making: Making;
 }
 
 /**
@@ -99,7 +98,7 @@ export class LiveChangeRefused extends Error {
   }
 }
 
-/** Somebody edited the VM after it was read, and this update has written nothing. The core reads it and tries again. */
+/** Somebody edited the guest after it was read, and this write has written nothing. The core reads it and tries again. */
 export class EditConflict extends Error {}
 
 /** One result of `steady doctor`. */
@@ -112,53 +111,61 @@ export interface Checkup {
   readonly fix?: string;
 }
 
-/** Errors are shown as thrown, so they say what failed and what to do. A Refusal points at attributes. */
-export interface Driver<Native = unknown> {
-  readonly services: Services;
-
+/** One kind of guest on one platform. `O` is what `observe` gives. */
+export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observed> {
   /** By name, id or UUID. An ambiguous name throws, listing the candidates. */
-  find(reference: string, task: Task): Promise<VmRef | undefined>;
-  /** Undefined only if the VM is certainly gone, or a stranger has its id. Unreachable or forbidden throws. Never stale. */
-  observe(vm: VmRef, task: Task): Promise<Observed<Native> | undefined>;
+  find(reference: string, task: Task): Promise<GuestRef | undefined>;
+  /**
+   * Undefined only if the guest is certainly not there, or a stranger has its id. Throws if it is unreachable or
+   * forbidden, or if its storage is away. Never stale.
+   */
+  observe(guest: GuestRef, task: Task): Promise<O | undefined>;
+  /**
+   * What its definitions refer to. With `all`, also what only a search finds: the volumes of its snapshots, and files
+   * that were made for it and are no longer attached. Only a write or a deletion asks.
+   */
+  holdings(guest: O, extent: 'defined' | 'all', task: Task): Promise<readonly Holding[]>;
   /**
    * Asks a running guest once, for a second or two at most. Undefined if it is silent; nothing from before its latest
    * start. Throws only where asking again cannot help, such as a missing privilege.
    */
-  addresses(vm: Observed<Native>, task: Task): Promise<GuestAddresses | undefined>;
+  addresses(guest: O, task: Task): Promise<GuestAddresses | undefined>;
   /** Asks once whether cloud-init has finished; false while the guest is silent. Throws if cloud-init failed. */
-  cloudInitFinished(vm: Observed<Native>, task: Task): Promise<boolean>;
+  cloudInitFinished(guest: O, task: Task): Promise<boolean>;
 
   /**
-   * Look-ups that write nothing: networks, storages, images, privileges, whether `wait_for` can succeed. Runs at plan,
-   * and again before an apply writes. The core itself looks up the sources of `clone` and `copy_of`.
+   * Look-ups that write nothing, for what is this platform's own: networks, storages, images, privileges, a name that
+   * is taken. Runs at plan, and again before an apply shuts down or writes. The core itself looks up the sources of
+   * `clone` and `copy_of`, and who else uses a volume that is to be attached, moved or deleted.
    */
-  inspect(proposal: Proposal, task: Task): Promise<Problem[]>;
+  preflight(proposal: Proposal<S>, task: Task): Promise<Problem[]>;
 
-  /** Makes a stopped VM without devices. Never adopts an existing one, and names one that a killed apply left. */
-  create(creation: Creation, task: Task): Promise<void>;
+  /** Makes a stopped guest without devices. Never adopts an existing one, and names one that a killed apply left. */
+  create(creation: Creation<S>, task: Task): Promise<void>;
   /** Makes a stopped copy of `source`, as `policy['clone.*']` says, with a new UUID and new MACs. */
-  clone(source: Observed<Native>, creation: Creation, task: Task): Promise<void>;
+  clone(source: O, creation: Creation<S>, task: Task): Promise<void>;
   /**
-   * Throws EditConflict if the VM was edited since `vm` was read. Never starts or stops it. On failure, a volume that it made is
-   * either attached in its slot or deleted again.
+   * Makes, attaches and detaches; never deletes, starts or stops. What it detaches, and the original of what it copies
+   * to move, stay on their storage. Throws EditConflict if the guest was edited since it was read.
    */
-  update(vm: Observed<Native>, update: Update, task: Task): Promise<void>;
+  write(guest: O, changeSet: ChangeSet<S>, task: Task): Promise<void>;
+  /** Deletes volumes that the guest has let go, with any trace of them in its definition. */
+  discard(guest: O, volumes: readonly Cleared[], task: Task): Promise<void>;
   /**
-   * State is about to track the VM. A platform on which names may repeat marks a VM as unfinished until then, so that
-   * `create` and `clone` can refuse to make a second one after a killed apply. Writes nothing if there is no mark.
+   * Deletes the stopped guest with its snapshots and these volumes, and verifies that they are gone. Every other
+   * volume must survive: if one cannot, keep the guest and name the volume.
    */
-  finish?(vm: Observed<Native>, task: Task): Promise<void>;
-  /** Returns once the VM runs. */
-  start(vm: Observed<Native>, task: Task): Promise<void>;
+  destroy(guest: O, volumes: readonly Cleared[], task: Task): Promise<void>;
+  /**
+   * State is about to track the guest. A platform on which names may repeat marks one as unfinished until then, so that
+   * `create` and `clone` can refuse to make a second after a killed apply. Writes nothing if there is no mark.
+   */
+  finish?(guest: O, task: Task): Promise<void>;
+
+  /** Returns once the guest runs. */
+  start(guest: O, task: Task): Promise<void>;
   /** Asks the guest to shut down, and waits. False if it still runs after `timeoutMs`. */
-  shutDown(vm: Observed<Native>, timeoutMs: number, task: Task): Promise<boolean>;
-  /** Returns once the VM is off. */
-  powerOff(vm: Observed<Native>, task: Task): Promise<void>;
-  /** Deletes the VM with its seed, firmware state and owned volumes, and verifies that they are gone. */
-  destroy(vm: Observed<Native>, destruction: Destruction, task: Task): Promise<void>;
-
-  /** Checks the connection, version and privileges, and writes nothing. What it throws counts as a failed connection. */
-  examine(task: Task): AsyncIterable<Checkup>;
-
-  close(): Promise<void>;
+  shutDown(guest: O, timeoutMs: number, task: Task): Promise<boolean>;
+  /** Returns once the guest is off. */
+  powerOff(guest: O, task: Task): Promise<void>;
 }

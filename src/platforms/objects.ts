@@ -1,14 +1,12 @@
-// What a platform offers beside VMs. Sizes are bytes. A `find` answers undefined only when the platform says that the
+// What a platform offers beside guests. Sizes are bytes. A `find` answers undefined only when the platform says that the
 // thing is gone: unreachable or forbidden must throw. Deleting what is already gone succeeds.
 
-/** One resource's operation. The signal also carries its time limit. */
-export interface Operation {
-  readonly signal: AbortSignal;
-  /** Writes a line to the provider's log. */
-  readonly log: (message: string) => void;
-}
+import type { Mark, VolumeRef } from '../guests/volumes.ts';
+import type { Problem } from '../schema/problem.ts';
+import type { Task } from './task.ts';
+import type { Making } from './volume-store.ts';
 
-export interface Services {
+export interface Objects {
   readonly images: ImageService;
   readonly disks: DiskService;
   readonly snapshots: SnapshotService;
@@ -27,57 +25,60 @@ export interface Placement {
 }
 
 /** `id` is a volume's id or, at import, its name; an ambiguous name is an error that lists the candidates. */
-export interface VolumeReference {
-  readonly id: string;
-  /** The `host` last reported for this volume. */
-  readonly host?: string;
+export interface VolumeReference extends VolumeRef {
+  /** As last reported, like `host`. */
+  readonly mark?: Mark | undefined;
 }
 
-export interface Volume {
-  /** What a VM's `image`, `iso` or `attach` takes. It stays the same for the volume's whole life. */
-  readonly id: string;
+export interface StandaloneVolume extends VolumeRef {
   readonly name: string;
   readonly storage: string;
-  /** Set only where the storage is local to one host of several. */
-  readonly host?: string;
   readonly format: string;
   /** The size that a guest sees, where the platform tells; otherwise the file's. */
   readonly size: number;
+  /** The traits that come with finding it. The core takes it for a stranger if they conflict with the last ones. */
+  readonly mark?: Mark | undefined;
 }
 
-export interface ImageRequest extends Placement {
+interface NewVolume extends Placement {
+  /** Safe in a file name. */
+  readonly name: string;
+}
+
+/** What images and standalone disks share. The core deletes them, through the `VolumeStore`. */
+interface VolumeService<Request> {
+  /**
+   * Why `create` would be refused: the name, the storage, the host. If the name is taken, the problem has the id of
+   * that volume in `takenBy`. Writes nothing.
+   */
+  preflight(request: Request, task: Task): Promise<Problem[]>;
+  /** Never overwrites a volume, even one that another run is making at this moment. */
+  create(request: Request, making: Making, task: Task): Promise<StandaloneVolume>;
+  /** Follows one that was moved, which then has a new id. Throws if its storage is away, unmounted or undefined. */
+  find(reference: VolumeReference, task: Task): Promise<StandaloneVolume | undefined>;
+}
+
+/** The driver adds the extension to `name` that the content calls for. */
+export interface ImageRequest extends NewVolume {
   readonly source: { readonly url: string } | { readonly file: string };
   /** As the user wrote it. It covers the source's bytes, before any decompression. */
   readonly checksum?: string;
-  /** Safe in a file name. The driver adds the extension that the content calls for. */
-  readonly name: string;
 }
 
-export interface ImageService {
-  /** Never overwrites a volume, and leaves none behind when it fails. */
-  create(request: ImageRequest, operation: Operation): Promise<Volume>;
-  find(reference: VolumeReference, operation: Operation): Promise<Volume | undefined>;
-  /** Ejects it from every drive that holds it. Refuses while a disk is, or is backed by, this volume. */
-  delete(reference: VolumeReference, operation: Operation): Promise<void>;
+export interface ImageService extends VolumeService<ImageRequest> {
+  /** Where the platform downloads by itself: whether it reaches a URL that this machine does not. */
+  canFetch?(request: ImageRequest, task: Task): Promise<boolean>;
 }
 
-export interface DiskRequest extends Placement {
-  /** Safe in a file name. */
-  readonly name: string;
+/** A blank volume that no guest owns. The size may be rounded up. */
+export interface DiskRequest extends NewVolume {
   readonly size: number;
   readonly format?: string;
 }
 
-export interface DiskService {
-  /** Makes a blank volume that no VM owns. Never overwrites one. The size may be rounded up. */
-  create(request: DiskRequest, operation: Operation): Promise<Volume>;
-  find(reference: VolumeReference, operation: Operation): Promise<Volume | undefined>;
-  /** Works attached or not, and live if its VM runs. Never shrinks. */
-  grow(reference: VolumeReference, size: number, operation: Operation): Promise<Volume>;
-  /** The names of the VMs that hold it. May be slow: only a delete asks. */
-  holders(reference: VolumeReference, operation: Operation): Promise<readonly string[]>;
-  /** The caller has just seen that no VM holds it. */
-  delete(reference: VolumeReference, operation: Operation): Promise<void>;
+export interface DiskService extends VolumeService<DiskRequest> {
+  /** Works attached or not, and live if its guest runs. Never shrinks. */
+  grow(reference: VolumeReference, size: number, task: Task): Promise<StandaloneVolume>;
 }
 
 export interface SnapshotReference {
@@ -91,6 +92,8 @@ export interface Snapshot extends SnapshotReference {
   readonly description: string;
   /** Whether it holds the running guest's memory. */
   readonly memory: boolean;
+  /** What tells it from a later one of the same name, such as the time when it was taken. */
+  readonly mark?: Mark | undefined;
 }
 
 export interface SnapshotRequest extends SnapshotReference {
@@ -100,13 +103,17 @@ export interface SnapshotRequest extends SnapshotReference {
 }
 
 export interface SnapshotService {
+  /** Why the platform takes no snapshot of this name, with the fix. Pure. */
+  checkName?(name: string): string | undefined;
+  /** The names of all that the VM has, whoever took them. Empty if the VM is gone. */
+  list(vm: Omit<SnapshotReference, 'name'>, task: Task): Promise<readonly string[]>;
   /** Refuses a name that the VM already has. */
-  create(request: SnapshotRequest, operation: Operation): Promise<Snapshot>;
+  create(request: SnapshotRequest, task: Task): Promise<Snapshot>;
   /** Undefined also when the VM is gone. */
-  find(reference: SnapshotReference, operation: Operation): Promise<Snapshot | undefined>;
-  describe(reference: SnapshotReference, description: string, operation: Operation): Promise<void>;
+  find(reference: SnapshotReference, task: Task): Promise<Snapshot | undefined>;
+  describe(reference: SnapshotReference, description: string, task: Task): Promise<void>;
   /** Keeps the VM's present state and the snapshot's children. */
-  delete(reference: SnapshotReference, operation: Operation): Promise<void>;
+  delete(reference: SnapshotReference, task: Task): Promise<void>;
 }
 
 export interface VmSummary {
@@ -137,8 +144,8 @@ export interface HostSummary {
 }
 
 export interface InventoryService {
-  vms(operation: Operation): Promise<readonly VmSummary[]>;
-  hosts(operation: Operation): Promise<readonly HostSummary[]>;
+  vms(task: Task): Promise<readonly VmSummary[]>;
+  hosts(task: Task): Promise<readonly HostSummary[]>;
 }
 
 export interface Subnet {
@@ -174,12 +181,12 @@ export interface Network extends NetworkSpec {
 
 export interface NetworkService {
   /** Defines and starts it, or leaves nothing. */
-  create(spec: NetworkSpec, operation: Operation): Promise<Network>;
-  find(idOrName: string, operation: Operation): Promise<Network | undefined>;
+  create(spec: NetworkSpec, task: Task): Promise<Network>;
+  find(idOrName: string, task: Task): Promise<Network | undefined>;
   /** Leases and DNS hosts change live. Anything else restarts the network, which is refused while VMs run on it. */
-  update(id: string, spec: NetworkSpec, operation: Operation): Promise<Network>;
+  update(id: string, spec: NetworkSpec, task: Task): Promise<Network>;
   /** Refuses while VMs run on it. */
-  delete(id: string, operation: Operation): Promise<void>;
+  delete(id: string, task: Task): Promise<void>;
 }
 
 export interface StorageSpec {
@@ -195,10 +202,10 @@ export interface Storage extends StorageSpec {
 
 export interface StorageService {
   /** Makes the directory if it is missing, then defines and starts the pool. */
-  create(spec: StorageSpec, operation: Operation): Promise<Storage>;
-  find(idOrName: string, operation: Operation): Promise<Storage | undefined>;
+  create(spec: StorageSpec, task: Task): Promise<Storage>;
+  find(idOrName: string, task: Task): Promise<Storage | undefined>;
   /** Starts it if it is stopped. */
-  update(id: string, startOnBoot: boolean, operation: Operation): Promise<Storage>;
+  update(id: string, startOnBoot: boolean, task: Task): Promise<Storage>;
   /** Forgets the pool. The directory and its contents stay. */
-  delete(id: string, operation: Operation): Promise<void>;
+  delete(id: string, task: Task): Promise<void>;
 }

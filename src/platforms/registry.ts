@@ -1,5 +1,5 @@
 import type { PlatformName } from '../schema/provider-fields.ts';
-import type { DriverHost, Platform } from './driver.ts';
+import type { Environment, Platform } from './driver.ts';
 
 // Only the driver in use is loaded, so that the provider starts fast.
 const LOADERS: { readonly [Name in PlatformName]: () => Promise<{ platform: Platform<Name> }> } = {
@@ -19,7 +19,7 @@ export async function loadPlatform(name: PlatformName): Promise<Platform> {
   return (await LOADERS[name]()).platform;
 }
 
-export function platformsInEnvironment(env: DriverHost['env']): PlatformName[] {
+export function platformsInEnvironment(env: Environment['env']): PlatformName[] {
   const names = Object.keys(ADDRESS_VARIABLES) as PlatformName[];
   return names.filter((name) => ADDRESS_VARIABLES[name].some((variable) => env[variable]));
 }

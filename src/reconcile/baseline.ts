@@ -1,20 +1,23 @@
-// How Steady comes to know a VM, which fixes its baseline: by making it, by cloning it or by importing it.
+// How Steady comes to know a guest, which fixes its baseline: by making it, by cloning it or by importing it.
 
 import type { Configuration } from '../guests/configuration.ts';
 import type { Observation } from '../guests/observation.ts';
 import type { Rules } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import { vmFields } from '../guests/vm/fields.ts';
-import { buildSpec, declarationOf, isNativeKey, placesIn, VM, valuesAt } from '../guests/vm/spec.ts';
-import { mapFields, type Values } from '../schema/field.ts';
-import { describeVm } from './describe.ts';
+import type { Spec } from '../guests/spec.ts';
+import { SELF, valuesAt, withSettings } from '../guests/spec.ts';
+import type { Values } from '../schema/field.ts';
+import { mapFields } from '../schema/field.ts';
+import { describeGuest } from './describe.ts';
 import { heldKeys, initialValues } from './equivalence.ts';
-import { type KnownVm, labelOf } from './known-guest.ts';
-import { absorb } from './merge-observation.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { layoutOf } from './known-guest.ts';
+import { mergeObservation } from './merge-observation.ts';
 
-/** A VM that has only the creation defaults, to plan a create against. */
-export function blankVm(rules: Rules, inherits: boolean): KnownVm {
-  const baseline = buildSpec([VM], () => initialValues(rules, VM));
+/** A guest that has only the creation defaults, to plan a create against. */
+export function blankGuest(rules: Rules, inherits: boolean): KnownGuest {
+  const { layout } = rules.kind;
+  const baseline = layout.buildSpec([SELF], () => initialValues(rules, SELF));
   return {
     rules,
     inherits,
@@ -22,7 +25,12 @@ export function blankVm(rules: Rules, inherits: boolean): KnownVm {
     baseline,
     inherited: [],
     volumes: {},
+    marks: {},
+    pending: [],
     claims: [],
+    unmarked: [],
+    released: [],
+    lost: {},
     attempted: [],
     stored: { ...baseline, vm: { ...baseline.vm, power: 'off' } },
     running: undefined,
@@ -33,82 +41,95 @@ export function blankVm(rules: Rules, inherits: boolean): KnownVm {
   };
 }
 
-/** The VM as it is: every device came with it, and it owns every volume that is not marked as another's. */
-function asFound(rules: Rules, inherits: boolean, seen: Observation): KnownVm {
-  const claiming = { ...blankVm(rules, inherits), claims: Object.keys(seen.stored.disks ?? {}) };
-  const nothing = buildSpec([], () => undefined);
-  const vm = absorb(claiming, seen, nothing);
-  const devices = placesIn(vm.stored).filter(
-    (place) => place !== VM && !(place.part === 'disks' && seen.borrowed.includes(place.slot)),
+/** The guest as it is: every device came with it, and it owns every volume that is not marked as another's. */
+function asFound(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+  const { layout } = rules.kind;
+  const claiming = { ...blankGuest(rules, inherits), claims: Object.keys(layout.drivesIn(observed.stored)) };
+  const nothing = layout.buildSpec([], () => undefined);
+  const guest = mergeObservation(claiming, observed, nothing);
+  const devices = layout
+    .placesIn(guest.stored)
+    .filter((place) => place !== SELF && !(place.part === layout.drives && observed.borrowed.includes(place.slot)));
+  const settings = mapFields(layout.fields, (field, key) =>
+    field.secret ? field.none : (valuesAt(guest.stored, SELF)?.[key] ?? field.none),
   );
-  const settings = mapFields(vmFields, (field, key) =>
-    field.secret ? field.none : (valuesAt(vm.stored, VM)?.[key] ?? field.none),
-  );
-  return { ...vm, baseline: { ...vm.stored, vm: settings }, inherited: devices.map((place) => labelOf(place)) };
+  return {
+    ...guest,
+    baseline: withSettings(guest.stored, settings),
+    inherited: devices.map((place) => layout.labelOf(place)),
+  };
 }
 
-/** A VM that a driver has just made or cloned. */
-export function newVm(rules: Rules, inherits: boolean, seen: Observation): KnownVm {
-  const vm = asFound(rules, inherits, seen);
-  const [initial, found] = [initialValues(rules, VM), valuesAt(vm.baseline, VM)];
+/** A guest that a driver has just made or cloned. */
+export function newGuest(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+  const { layout } = rules.kind;
+  const guest = asFound(rules, inherits, observed);
+  const [initial, found] = [initialValues(rules, SELF), valuesAt(guest.baseline, SELF)];
   const settings = mapFields(
-    vmFields,
+    layout.fields,
     (field, key) => (inherits && !field.neverInherited ? found : initial)?.[key] ?? field.none,
   );
-  const nativeKeys = placesIn(vm.stored).filter(isNativeKey);
-  const inherited = inherits ? vm.inherited : nativeKeys.map((place) => labelOf(place));
-  return { ...vm, baseline: { ...vm.baseline, vm: settings }, inherited };
+  const nativeKeys = layout.placesIn(guest.stored).filter((place) => layout.isNativeKey(place));
+  const inherited = inherits ? guest.inherited : nativeKeys.map((place) => layout.labelOf(place));
+  return { ...guest, baseline: withSettings(guest.baseline, settings), inherited };
 }
 
 /** What a clone of `source` would start as, to plan a create against. */
-export function cloneToBe(rules: Rules, source: Observation): KnownVm {
-  const vm = newVm(rules, true, { ...source, power: 'off' });
-  const stored = buildSpec(placesIn(vm.stored), (place) =>
-    mapFields(declarationOf(place.part), (field, key) => {
-      const isIdentity = place === VM ? field.role === 'sticky' || key === 'template' : key === 'mac';
-      return isIdentity ? field.none : (valuesAt(vm.stored, place)?.[key] ?? field.none);
+export function cloneToBe(rules: Rules, source: Observation): KnownGuest {
+  const { layout } = rules.kind;
+  const guest = newGuest(rules, true, { ...source, power: 'off' });
+  const stored = layout.buildSpec(layout.placesIn(guest.stored), (place) =>
+    mapFields(layout.declarationOf(place.part), (field, key) => {
+      const isIdentity = place === SELF ? field.role === 'sticky' || key === 'template' : key === 'mac';
+      return isIdentity ? field.none : (valuesAt(guest.stored, place)?.[key] ?? field.none);
     }),
   );
-  return { ...vm, stored };
+  return { ...guest, stored };
 }
 
-/** An imported VM owns nothing until an apply has shown which disks the configuration declares. */
-export function importedVm(rules: Rules, inherits: boolean, seen: Observation): KnownVm {
-  const vm = asFound(rules, inherits, seen);
-  const untold = placesIn(vm.stored).flatMap((place) => {
-    const values = valuesAt(vm.stored, place) ?? {};
+/** An imported guest owns nothing until an apply has shown which disks the configuration declares. */
+export function importedGuest(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+  const { layout } = rules.kind;
+  const guest = asFound(rules, inherits, observed);
+  const untold = layout.placesIn(guest.stored).flatMap((place) => {
+    const values = valuesAt(guest.stored, place) ?? {};
     return heldKeys(rules, place, values)
-      .filter((key) => key !== 'power' && (valuesAt(seen.stored, place)?.[key] === undefined || isStandIn(values[key])))
-      .map((key) => labelOf(place, key));
+      .filter(
+        (key) => key !== 'power' && (valuesAt(observed.stored, place)?.[key] === undefined || isStandIn(values[key])),
+      )
+      .map((key) => layout.labelOf(place, key));
   });
-  return { ...vm, applied: describeVm(vm), imported: { untold } };
+  return { ...guest, applied: describeGuest(guest), imported: { untold } };
 }
 
-/** Takes the first configuration after an import at its word: for what the VM owns, and for what nobody can read. */
-export function adopt(vm: KnownVm, { declared, inputs }: Configuration): KnownVm {
-  if (!vm.imported) return vm;
-  const { untold } = vm.imported;
-  const trusting = (spec: KnownVm['stored']): KnownVm['stored'] =>
-    buildSpec(placesIn(spec), (place): Values => {
-      const said = Object.entries(valuesAt(declared, place) ?? {});
+/** Takes the first configuration after an import at its word: for what the guest owns, and for what nobody can read. */
+export function adopt(guest: KnownGuest, { declared, inputs }: Configuration): KnownGuest {
+  const layout = layoutOf(guest);
+  if (!guest.imported) return guest;
+  const { untold } = guest.imported;
+  const trusting = (spec: Spec): Spec =>
+    layout.buildSpec(layout.placesIn(spec), (place): Values => {
+      const given = Object.entries(valuesAt(declared, place) ?? {});
       return {
         ...valuesAt(spec, place),
-        ...Object.fromEntries(said.filter(([key]) => untold.includes(labelOf(place, key)))),
+        ...Object.fromEntries(given.filter(([key]) => untold.includes(layout.labelOf(place, key)))),
       };
     });
-  const volumes = Object.entries(vm.volumes).filter(([slot]) => {
-    const disk = declared.disks?.[slot];
+  const volumes = Object.entries(guest.volumes).filter(([slot]) => {
+    const disk = layout.drivesIn(declared)[slot];
     return disk?.kind === 'volume' && disk.attach === undefined;
   });
   // What a steady_vm declares is from now on its configuration's to delete. A clone may have inherited it.
-  const taken = vm.inherits ? [] : placesIn(declared).filter((place) => !isNativeKey(place));
+  const taken = guest.inherits ? [] : layout.placesIn(declared).filter((place) => !layout.isNativeKey(place));
   return {
-    ...vm,
+    ...guest,
     imported: undefined,
     applied: inputs.remove ? { remove: inputs.remove } : {},
-    inherited: vm.inherited.filter((label) => !taken.some((place) => labelOf(place) === label)),
+    inherited: guest.inherited.filter((label) => !taken.some((place) => layout.labelOf(place) === label)),
     volumes: Object.fromEntries(volumes),
-    stored: trusting(vm.stored),
-    running: vm.running && trusting(vm.running),
+    unmarked: volumes.map(([slot]) => slot),
+    lost: {},
+    stored: trusting(guest.stored),
+    running: guest.running && trusting(guest.running),
   };
 }

@@ -1,33 +1,31 @@
-// Inputs that count only when a VM or disk is made. Editing one changes nothing, unless `replace_on` lists it.
+// Inputs that count only when a guest or disk is made. Editing one changes nothing, unless `replace_on` lists it.
 
-import { type Configuration, isUncertain, readApplied } from '../guests/configuration.ts';
-import { allPolicyFields } from '../guests/policy-fields.ts';
-import { twinPath } from '../guests/secrets.ts';
-import { vmFields } from '../guests/vm/fields.ts';
-import { declarationOf, fieldsAt, pathOf, VM, valuesAt } from '../guests/vm/spec.ts';
-import { type Children, equal, fieldsOf, type Values } from '../schema/field.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
+import { SELF, valuesAt } from '../guests/spec.ts';
+import type { Children, Values } from '../schema/field.ts';
+import { equal, fieldsOf } from '../schema/field.ts';
 import type { Path } from '../schema/problem.ts';
-import type { KnownVm } from './known-guest.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { appliedTo } from './known-guest.ts';
 
 export interface CreationEdit {
   readonly path: Path;
-  /** Whether `replace_on` asks for a new VM. */
+  /** Whether `replace_on` asks for a new guest. */
   readonly replaces: boolean;
   /** Whether the edit takes effect without one. */
   readonly appliesInPlace: boolean;
 }
 
 function keysUnder(name: string, declaration: Children): string[] {
-  return [...fieldsOf(declaration).keys()].filter((key) => key === name || key.startsWith(`${name}.`));
+  const node = declaration[name];
+  return node?.node === 'group' ? [...fieldsOf(node.children).keys()].map((key) => `${name}.${key}`) : [name];
 }
 
-const CLONE_KEYS = keysUnder('clone', allPolicyFields);
-const SEED_INPUTS = ['cloud_init', 'ignition'].map((input) => ({ input, keys: keysUnder(input, vmFields) }));
-const DISK_INPUTS = ['image', 'copy_of'].map((input) => ({ input, keys: keysUnder(input, declarationOf('disks')) }));
-
-export function creationEdits(vm: KnownVm, configuration: Configuration): CreationEdit[] {
-  if (vm.imported) return [];
-  const previous = readApplied(vm.applied);
+export function creationEdits(guest: KnownGuest, configuration: Configuration): CreationEdit[] {
+  if (guest.imported) return [];
+  const { layout, policyFields, seedInputs, driveInputs } = guest.rules.kind;
+  const previous = appliedTo(guest);
   const listed: readonly string[] = configuration.policy.replace_on;
   const edits: CreationEdit[] = [];
   const look = (input: string, path: Path, was: Values, is: Values, keys: readonly string[], inPlace = false): void => {
@@ -39,19 +37,22 @@ export function creationEdits(vm: KnownVm, configuration: Configuration): Creati
     }
   };
 
-  // A VM that was imported or moved here has no source on record, so the first one named is taken at its word.
-  if (vm.inherits && previous.inputs.clone !== undefined)
-    look('clone', ['clone'], previous.policy, configuration.policy, CLONE_KEYS);
-  const [was = {}, is = {}] = [valuesAt(previous.declared, VM), valuesAt(configuration.declared, VM)];
-  for (const { input, keys } of SEED_INPUTS) look(input, [input], was, is, keys, true);
-  for (const [key, field] of fieldsAt('vm')) {
-    if (field.role !== 'creation' || !vm.rules.vm[key]) continue;
-    look(key, field.secret && configuration.secrets[key] ? twinPath(key) : pathOf(VM, key), was, is, [key]);
+  // A guest that was imported or moved here has no source on record, so the first one named is taken at its word.
+  if (guest.inherits && previous.inputs.clone !== undefined)
+    look('clone', ['clone'], previous.policy, configuration.policy, keysUnder('clone', policyFields));
+  const [was = {}, is = {}] = [valuesAt(previous.declared, SELF), valuesAt(configuration.declared, SELF)];
+  for (const input of seedInputs) look(input, [input], was, is, keysUnder(input, layout.fields), true);
+  for (const [key, field] of layout.fieldsAt(SELF.part)) {
+    if (field.role !== 'creation' || !guest.rules.vm[key]) continue;
+    look(key, field.secret && configuration.secrets[key] ? layout.twinPath(key) : layout.pathOf(SELF, key), was, is, [
+      key,
+    ]);
   }
-  for (const [slot, disk] of Object.entries(configuration.declared.disks ?? {})) {
-    if (!vm.volumes[slot]) continue;
-    for (const { input, keys } of DISK_INPUTS) {
-      look(input, ['disks', slot, input], previous.declared.disks?.[slot] ?? {}, disk, keys);
+  for (const [slot, disk] of Object.entries(layout.drivesIn(configuration.declared))) {
+    if (!guest.volumes[slot]) continue;
+    for (const input of driveInputs.content) {
+      const keys = keysUnder(input, layout.declarationOf(layout.drives));
+      look(input, [layout.drives, slot, input], layout.drivesIn(previous.declared)[slot] ?? {}, disk, keys);
     }
   }
   return edits;

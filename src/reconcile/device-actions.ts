@@ -1,58 +1,62 @@
-// What becomes of each device. These are the ownership rules.
+// What becomes of each device.
 
-import type { Policy } from '../guests/policy-fields.ts';
-import { isNativeKey, type PartialSpec, type Place, valuesAt } from '../guests/vm/spec.ts';
-import type { Values } from '../schema/field.ts';
-import { namesVolume } from './equivalence.ts';
-import { type KnownVm, labelOf } from './known-guest.ts';
-
-/** One configuration, with what it implies. */
-export interface Intent {
-  readonly declared: PartialSpec;
-  readonly policy: Policy;
-}
+import type { Intent } from '../guests/kind.ts';
+import type { Drive, Place } from '../guests/spec.ts';
+import { valuesAt } from '../guests/spec.ts';
+import { isAttachedIn, namesVolume } from './equivalence.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { layoutOf } from './known-guest.ts';
 
 /**
  * `foreign` is a disk that somebody else attached, which is never touched. `occupied` and `other kind` are
  * declarations that cannot be met without harming what is in the slot.
  */
-export type Fate = 'absent' | 'add' | 'keep' | 'replace' | 'remove' | 'foreign' | 'occupied' | 'other kind';
+export type DeviceAction = 'absent' | 'add' | 'keep' | 'replace' | 'remove' | 'foreign' | 'occupied' | 'other kind';
 
-export function fateOf(vm: KnownVm, place: Place, now: Intent, before: Intent): Fate {
-  const [said, saidBefore] = [valuesAt(now.declared, place), valuesAt(before.declared, place)];
-  const found = valuesAt(vm.stored, place);
-  const inherited = vm.inherited.includes(labelOf(place));
+export function actionFor(guest: KnownGuest, place: Place, now: Intent, before: Intent): DeviceAction {
+  const layout = layoutOf(guest);
+  const [declared, declaredBefore] = [valuesAt(now.declared, place), valuesAt(before.declared, place)];
+  const found = valuesAt(guest.stored, place);
+  const [inherited, isDrive] = [guest.inherited.includes(layout.labelOf(place)), place.part === layout.drives];
+  const drops = ({ policy }: Intent): boolean =>
+    !layout.isNativeKey(place) && (!policy.inherit_devices || policy.remove.includes(place.slot));
 
-  if (!found) return said || (inherited && drops(before, place) && !drops(now, place)) ? 'add' : 'absent';
-  if (place.part === 'disks' && isForeign(vm, place, found, [said, saidBefore])) return said ? 'occupied' : 'foreign';
-  if (said) return place.part === 'disks' ? fateOfDeclaredDisk(vm, place, found, said) : 'keep';
+  if (!found) return declared || (inherited && drops(before) && !drops(now)) ? 'add' : 'absent';
+  if (isDrive && isForeign(guest, place, found, declared, declaredBefore)) return declared ? 'occupied' : 'foreign';
+  if (declared) return isDrive ? actionForDeclaredDrive(guest, place, found, declared) : 'keep';
 
   const seedMoved =
-    found.kind === 'seed' && Object.values(now.declared.disks ?? {}).some((disk) => disk.kind === 'seed');
-  if (seedMoved || (inherited ? drops(now, place) : saidBefore)) return 'remove';
+    found.kind === 'seed' && Object.values(layout.drivesIn(now.declared)).some(({ kind }) => kind === 'seed');
+  if (seedMoved || (inherited ? drops(now) : declaredBefore)) return 'remove';
+  // A volume cannot be in two slots.
+  if (isDrive && isAttachedIn(guest, now.declared, found.volume)) return 'remove';
   // What remains came from outside. An owned disk that somebody moved to another slot is no reason to delete it.
-  if (inherited || place.part === 'disks' || isNativeKey(place)) return 'keep';
-  return !vm.inherits || drops(now, place) ? 'remove' : 'keep';
+  if (inherited || isDrive || layout.isNativeKey(place)) return 'keep';
+  return !guest.inherits || drops(now) ? 'remove' : 'keep';
 }
 
-function drops({ policy }: Intent, place: Place): boolean {
-  return !isNativeKey(place) && (!policy.inherit_devices || policy.remove.includes(place.slot));
-}
-
-function isForeign(vm: KnownVm, place: Place, found: Values, [said, saidBefore]: (Values | undefined)[]): boolean {
+function isForeign(guest: KnownGuest, place: Place, found: Drive, declared?: Drive, declaredBefore?: Drive): boolean {
+  const {
+    layout,
+    driveInputs: { device },
+  } = guest.rules.kind;
   if (found.kind === 'volume') {
-    const attached = [said, saidBefore].some((each) => namesVolume(vm.rules, each?.attach, found.volume));
-    return !attached && !vm.volumes[place.slot];
+    const attached = [declared, declaredBefore].some((each) => namesVolume(guest, each?.attach, found.volume));
+    const released = guest.released.includes(place.slot) && (declared ?? declaredBefore);
+    return !attached && !released && !guest.volumes[place.slot];
   }
-  const inherited = vm.inherited.includes(labelOf(place)) && vm.baseline.disks[place.slot]?.kind === found.kind;
-  const declaredAsFound = said?.kind === found.kind && (said?.device ?? '') === found.device;
-  return !inherited && !declaredAsFound && saidBefore?.kind !== found.kind;
+  const inherited =
+    guest.inherited.includes(layout.labelOf(place)) && valuesAt(guest.baseline, place)?.kind === found.kind;
+  const declaredAsFound = declared?.kind === found.kind && (declared?.[device] ?? '') === found[device];
+  return !inherited && !declaredAsFound && declaredBefore?.kind !== found.kind;
 }
 
-function fateOfDeclaredDisk(vm: KnownVm, place: Place, found: Values, said: Values): Fate {
-  if (said.kind !== found.kind) return found.kind === 'seed' ? 'replace' : 'other kind';
-  if (found.kind === 'device') return said.device === found.device ? 'keep' : 'replace';
-  if (found.kind !== 'volume' || namesVolume(vm.rules, said.attach, found.volume)) return 'keep';
-  if (vm.volumes[place.slot]) return said.attach === undefined ? 'keep' : 'other kind';
-  return said.attach === undefined ? 'other kind' : 'replace';
+function actionForDeclaredDrive(guest: KnownGuest, { slot }: Place, found: Drive, declared: Drive): DeviceAction {
+  const { device } = guest.rules.kind.driveInputs;
+  if (declared.kind !== found.kind) return found.kind === 'seed' ? 'replace' : 'other kind';
+  if (found.kind === 'device') return declared[device] === found[device] ? 'keep' : 'replace';
+  if (found.kind !== 'volume' || namesVolume(guest, declared.attach, found.volume)) return 'keep';
+  if (guest.volumes[slot]) return declared.attach === undefined ? 'keep' : 'other kind';
+  if (declared.attach !== undefined) return 'replace';
+  return guest.released.includes(slot) ? 'keep' : 'other kind';
 }

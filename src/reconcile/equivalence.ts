@@ -1,40 +1,43 @@
 // When two values mean the same on a platform.
 
-import { type Rules, settingRuleAt, settingRulesAt } from '../guests/rules.ts';
+import type { Facts, Rules } from '../guests/rules.ts';
+import { settingRuleAt, settingRulesAt } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import { declarationOf, fieldsAt, type Place, placesIn, type Spec, valuesAt } from '../guests/vm/spec.ts';
-import { equal, type Meaning, mapFields, type Values } from '../schema/field.ts';
-import { type KnownVm, labelOf } from './known-guest.ts';
+import type { PartialSpec, Place, Spec } from '../guests/spec.ts';
+import { valuesAt } from '../guests/spec.ts';
+import type { Meaning, Values } from '../schema/field.ts';
+import { equal, mapFields } from '../schema/field.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { layoutOf } from './known-guest.ts';
 
-function appliesToKind(kind: Meaning | undefined, key: string): boolean {
-  if (kind === 'cdrom') return key === 'iso';
-  if (kind === 'seed') return key === 'storage';
-  if (kind === 'device') return !['iso', 'size', 'storage', 'format'].includes(key);
-  return kind !== 'volume' || (key !== 'iso' && key !== 'device');
+function applies(rules: Rules, { kind }: Values, key: string): boolean {
+  return kind === undefined || rules.kind.driveHas(kind, key);
 }
 
 /** The keys that the platform holds for a device like this one, and so are worth comparing. */
 export function heldKeys(rules: Rules, place: Place, values: Values): string[] {
-  return [...settingRulesAt(rules, place).keys()].filter((key) => appliesToKind(values.kind, key));
+  return [...settingRulesAt(rules, place).keys()].filter((key) => applies(rules, values, key));
 }
 
 /** The creation defaults. */
 export function initialValues(rules: Rules, place: Place): Values {
+  const { layout } = rules.kind;
   return mapFields(
-    declarationOf(place.part),
+    layout.declarationOf(place.part),
     (field, key) => settingRuleAt(rules, place, key)?.initial ?? field.initial,
   );
 }
 
 /** Whether `found` already has the setting as `desired` wants it. */
 export function satisfies(rules: Rules, place: Place, key: string, desired: Spec, found: Spec): boolean {
+  const { layout } = rules.kind;
   const [want, have] = [valuesAt(desired, place) ?? {}, valuesAt(found, place) ?? {}];
   const [wanted, had] = [want[key], have[key]];
   if (equal(wanted, had)) return true;
   if (wanted === undefined || had === undefined || isStandIn(wanted) || isStandIn(had)) return false;
   // The CLI composes every string that it passes on, so it cannot spell a platform's decomposed accents.
   if (typeof had === 'string' && had.normalize() === wanted) return true;
-  const floor = fieldsAt(place.part).get(key)?.ceilingOf;
+  const floor = layout.fieldsAt(place.part).get(key)?.ceilingOf;
   if (floor) {
     const hadRoom = Number(had) > Number(have[floor]);
     if (!hadRoom && Number(wanted) <= Number(want[floor])) return true;
@@ -48,23 +51,33 @@ export function unsatisfiedKeys(rules: Rules, place: Place, desired: Spec, found
   const [want, have] = [valuesAt(desired, place) ?? {}, valuesAt(found, place) ?? {}];
   const keys: string[] = [];
   for (const key of settingRulesAt(rules, place).keys()) {
-    if (equal(want[key], have[key]) || !appliesToKind(want.kind, key)) continue;
+    if (equal(want[key], have[key]) || !applies(rules, want, key)) continue;
     if (!satisfies(rules, place, key, desired, found)) keys.push(key);
   }
   return keys;
 }
 
-export function namesVolume(rules: Rules, reference: Meaning | undefined, volume: Meaning | undefined): boolean {
+export function namesVolume(
+  { rules, facts }: Pick<KnownGuest, 'rules'> & { readonly facts?: Facts },
+  reference: Meaning | undefined,
+  volume: Meaning | undefined,
+): boolean {
   if (!reference || !volume) return false;
-  return reference === volume || (rules.namesVolume?.(String(reference), String(volume)) ?? false);
+  return reference === volume || (rules.namesVolume?.(String(reference), String(volume), facts) ?? false);
+}
+
+/** Whether any slot of the configuration attaches this volume. */
+export function isAttachedIn(guest: KnownGuest, declared: PartialSpec, volume: Meaning | undefined): boolean {
+  return Object.values(layoutOf(guest).drivesIn(declared)).some(({ attach }) => namesVolume(guest, attach, volume));
 }
 
 /** Settings and devices that are stored but not in effect, whoever stored them. */
-export function pendingOn({ rules, stored, running }: Pick<KnownVm, 'rules' | 'stored' | 'running'>): string[] {
+export function pendingOn({ rules, stored, running }: Pick<KnownGuest, 'rules' | 'stored' | 'running'>): string[] {
+  const { layout } = rules.kind;
   if (!running) return [];
-  return placesIn(stored, running).flatMap((place) => {
+  return layout.placesIn(stored, running).flatMap((place) => {
     const [next, now] = [valuesAt(stored, place), valuesAt(running, place)];
-    if (!next || !now || next.kind !== now.kind || next.volume !== now.volume) return [labelOf(place)];
-    return unsatisfiedKeys(rules, place, stored, running).map((key) => labelOf(place, key));
+    if (!next || !now || next.kind !== now.kind || next.volume !== now.volume) return [layout.labelOf(place)];
+    return unsatisfiedKeys(rules, place, stored, running).map((key) => layout.labelOf(place, key));
   });
 }

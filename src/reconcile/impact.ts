@@ -1,14 +1,17 @@
 // What each difference asks of the guest, judged against what it runs with.
 
 import type { Change, Difference, Impact } from '../guests/change.ts';
-import { deviceRulesOf, type ImpactRule, settingRuleAt } from '../guests/rules.ts';
-import { type Spec, valuesAt } from '../guests/vm/spec.ts';
+import type { ImpactRule } from '../guests/rules.ts';
+import { deviceRulesOf, settingRuleAt } from '../guests/rules.ts';
+import type { Spec } from '../guests/spec.ts';
+import { SELF, valuesAt } from '../guests/spec.ts';
 import { pathText } from '../schema/problem.ts';
 import { satisfies, unsatisfiedKeys } from './equivalence.ts';
-import type { KnownVm } from './known-guest.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { layoutOf } from './known-guest.ts';
 
 export function isPower({ part, path }: Difference): boolean {
-  return part === 'vm' && path[0] === 'power';
+  return part === SELF.part && path[0] === 'power';
 }
 
 export function isDisruptive({ impact }: Change): boolean {
@@ -16,10 +19,10 @@ export function isDisruptive({ impact }: Change): boolean {
 }
 
 /** Power is no change of the definition, so it is left out. */
-export function withImpacts(vm: KnownVm, desired: Spec, differences: readonly Difference[]): Change[] {
+export function withImpacts(guest: KnownGuest, desired: Spec, differences: readonly Difference[]): Change[] {
   const changes = differences
     .filter((difference) => !isPower(difference))
-    .map((difference): Change => ({ ...difference, impact: impactOf(vm, desired, difference) }));
+    .map((difference): Change => ({ ...difference, impact: impactOf(guest, desired, difference) }));
   // The two halves of a replacement share a slot, so they happen together.
   return changes.map((change) => {
     const halves = changes.filter((each) => pathText(each.path) === pathText(change.path));
@@ -36,16 +39,18 @@ function judge<S>(rule: ImpactRule<S> | undefined, situation: S): Impact {
   return rule === undefined || rule === 'fixed' ? 'offline' : rule;
 }
 
-function impactOf(vm: KnownVm, desired: Spec, difference: Difference): Impact {
-  if (!vm.running) return 'none';
-  const ruled = ruledImpact(vm, vm.running, desired, difference);
-  const impact = ruled === 'live' && vm.refused.includes(pathText(difference.path)) ? 'restart' : ruled;
-  // A volume cannot be deleted while the guest has it.
-  return impact === 'restart' && difference.action === 'remove' && difference.deletes ? 'offline' : impact;
+function impactOf(guest: KnownGuest, desired: Spec, difference: Difference): Impact {
+  if (!guest.running) return 'none';
+  const ruled = ruledImpact(guest, guest.running, desired, difference);
+  const impact = ruled === 'live' && guest.refused.includes(pathText(difference.path)) ? 'restart' : ruled;
+  // A volume cannot be deleted, or put in another slot, while the guest has it.
+  const givesUp =
+    difference.action === 'remove' && difference.part === layoutOf(guest).drives && guest.volumes[difference.slot];
+  return impact === 'restart' && (givesUp || ('erases' in difference && difference.erases)) ? 'offline' : impact;
 }
 
-function ruledImpact(vm: KnownVm, running: Spec, desired: Spec, difference: Difference): Impact {
-  const { rules, facts } = vm;
+function ruledImpact(guest: KnownGuest, running: Spec, desired: Spec, difference: Difference): Impact {
+  const { rules, facts } = guest;
   const situation = { slot: difference.slot, running, desired, facts };
   const inGuest = valuesAt(running, difference);
 
@@ -56,7 +61,7 @@ function ruledImpact(vm: KnownVm, running: Spec, desired: Spec, difference: Diff
     return judge(rule, { ...situation, from: inGuest[key] ?? difference.from, to });
   }
   if (difference.action === 'remove' && !inGuest) return 'none';
-  if (difference.action === 'add' && inGuest && !valuesAt(vm.stored, difference)) {
+  if (difference.action === 'add' && inGuest && !valuesAt(guest.stored, difference)) {
     const isSameDevice = inGuest.kind !== 'volume' && inGuest.kind === valuesAt(desired, difference)?.kind;
     return isSameDevice && unsatisfiedKeys(rules, difference, desired, running).length === 0 ? 'none' : 'restart';
   }

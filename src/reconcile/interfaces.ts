@@ -3,47 +3,42 @@
 import type { GuestAddresses } from '../guests/observation.ts';
 import type { Interface, Planned } from '../guests/outputs.ts';
 import type { Policy } from '../guests/policy-fields.ts';
-import type { BySlot, Nic } from '../guests/vm/spec.ts';
-import {
-  canonicalIp,
-  familyOf,
-  IP_FAMILIES,
-  type IpFamily,
-  inCidr,
-  isUsable,
-  staticAddress,
-} from '../schema/addresses.ts';
-import { isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import type { BySlot, Link } from '../guests/spec.ts';
+import { nicsIn } from '../guests/spec.ts';
+import type { IpFamily } from '../schema/addresses.ts';
+import { canonicalIp, familyOf, IP_FAMILIES, inCidr, isUsable, staticAddress } from '../schema/addresses.ts';
+import type { Maybe } from '../schema/inputs.ts';
+import { isUnknown, UNKNOWN } from '../schema/inputs.ts';
 import { compareSlots } from '../schema/slots.ts';
-import type { KnownVm } from './known-guest.ts';
+import type { KnownGuest } from './known-guest.ts';
 
-function reported(guest: GuestAddresses | undefined, nic: Nic, family: IpFamily): string[] {
-  const usable = (guest?.get(nic.mac) ?? []).filter((address) => familyOf(address) === family && isUsable(address));
+function reported(addresses: GuestAddresses | undefined, nic: Link, family: IpFamily): string[] {
+  const usable = (addresses?.get(nic.mac) ?? []).filter((address) => familyOf(address) === family && isUsable(address));
   return [...new Set(usable.map(canonicalIp))].sort();
 }
 
-export function fixedAddresses(nic: Nic, family: IpFamily): string[] | undefined {
+export function fixedAddresses(nic: Link, family: IpFamily): string[] | undefined {
   const address = staticAddress(nic[`${family}.address`]);
   return address === undefined ? undefined : [address];
 }
 
-/** While the VM runs, a NIC for which the guest reports nothing keeps its `last` addresses: it may only be booting. */
+/** While the guest runs, a NIC for which it reports nothing keeps its `last` addresses: it may only be booting. */
 export function interfacesOf(
-  vm: KnownVm,
-  guest: GuestAddresses | undefined,
+  guest: KnownGuest,
+  addresses: GuestAddresses | undefined,
   last: BySlot<Interface>,
 ): BySlot<Interface> {
-  const describe = (slot: string, nic: Nic): Interface => {
-    const addresses = (family: IpFamily): readonly string[] => {
+  const describe = (slot: string, nic: Link): Interface => {
+    const of = (family: IpFamily): readonly string[] => {
       const before = last[slot]?.mac === nic.mac ? last[slot][family] : [];
-      const now = reported(guest, nic, family);
+      const now = reported(addresses, nic, family);
       // Those that it had stay in front, so that a second address does not displace the first.
       const ordered = [...before.filter((each) => now.includes(each)), ...now.filter((each) => !before.includes(each))];
-      return fixedAddresses(nic, family) ?? (vm.running ? (now.length > 0 ? ordered : before) : []);
+      return fixedAddresses(nic, family) ?? (guest.running ? (now.length > 0 ? ordered : before) : []);
     };
-    return { mac: nic.mac, ipv4: addresses('ipv4'), ipv6: addresses('ipv6') };
+    return { mac: nic.mac, ipv4: of('ipv4'), ipv6: of('ipv6') };
   };
-  return Object.fromEntries(Object.entries(vm.stored.nics).map(([slot, nic]) => [slot, describe(slot, nic)]));
+  return Object.fromEntries(Object.entries(nicsIn(guest.stored)).map(([slot, nic]) => [slot, describe(slot, nic)]));
 }
 
 export function firstAddress(interfaces: Planned<BySlot<Interface>>, family: IpFamily): Maybe<string | null> {
@@ -58,14 +53,15 @@ export function firstAddress(interfaces: Planned<BySlot<Interface>>, family: IpF
 }
 
 /** Without an agent nobody can confirm a static address, so it counts as it stands. */
-export function hasAwaitedAddress(vm: KnownVm, policy: Policy, guest: GuestAddresses | undefined): boolean {
+export function hasAwaitedAddress(guest: KnownGuest, policy: Policy, addresses: GuestAddresses | undefined): boolean {
   const wanted = policy['wait_for.address'];
   const families = IP_FAMILIES.filter((family) => wanted === family || wanted === 'any' || wanted === '');
-  return Object.entries(vm.stored.nics)
+  return Object.entries(nicsIn(guest.stored))
     .filter(([slot]) => ['', slot].includes(policy['wait_for.nic']))
     .flatMap(([, nic]) =>
       families.flatMap(
-        (family) => (!vm.stored.vm.agent && fixedAddresses(nic, family)) || reported(guest, nic, family),
+        (family) =>
+          (!guest.rules.kind.answers(guest.stored) && fixedAddresses(nic, family)) || reported(addresses, nic, family),
       ),
     )
     .some((address) => !policy['wait_for.cidr'] || inCidr(address, policy['wait_for.cidr']));

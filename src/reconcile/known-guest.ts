@@ -1,33 +1,48 @@
+import type { Configuration } from '../guests/configuration.ts';
+import { readApplied } from '../guests/configuration.ts';
+import type { Layout } from '../guests/layout.ts';
 import type { Facts, Rules } from '../guests/rules.ts';
-import { type BySlot, type Place, pathOf, type Spec } from '../guests/vm/spec.ts';
+import type { BySlot, Spec } from '../guests/spec.ts';
+import type { Mark, PendingDeletion } from '../guests/volumes.ts';
 import type { Inputs } from '../schema/inputs.ts';
-import { pathText } from '../schema/problem.ts';
 
-/** All that Steady knows of one VM. A plan follows from this and the configuration alone. */
-export interface KnownVm {
+/** The record of a guest's volumes. It is in public state, since a tainted guest is destroyed without private state. */
+export interface Ownership {
+  /** The volumes that the guest owns, and what tells each from a stranger. */
+  readonly volumes: BySlot<string>;
+  readonly marks: BySlot<Mark>;
+  readonly pending: readonly PendingDeletion[];
+}
+
+/** All that Steady knows of one guest. A plan follows from this and the configuration alone. */
+export interface KnownGuest extends Ownership {
   readonly rules: Rules;
   /** Whether settings that the configuration leaves unset are left alone, as for a clone, or count as drift. */
   readonly inherits: boolean;
 
   /** The inputs that were last applied, in the user's spelling. */
   readonly applied: Inputs;
-  /** What the VM has where the configuration is silent. */
+  /** What the guest has where the configuration is silent. */
   readonly baseline: Spec;
-  /** Devices that came with the VM, by `labelOf`. Leaving one out of the configuration keeps it. */
+  /** Devices that came with the guest, by their labels. Leaving one out of the configuration keeps it. */
   readonly inherited: readonly string[];
-  /** The volumes that the VM owns. */
-  readonly volumes: BySlot<string>;
   /** Slots that an update was filling or moving when it was last seen: the volumes found there next are owned. */
   readonly claims: readonly string[];
-  /** Live changes that it was making: those found pending next are Steady's to finish. */
+  /** Slots whose volume has been owned only since the last reading, so that its mark is yet to be completed. */
+  readonly unmarked: readonly string[];
+  /** Slots whose volume the guest owned until the platform marked it as another's. It counts as attached. */
+  readonly released: readonly string[];
+  /** The owned volumes that have left their slots outside Steady, until the next apply. */
+  readonly lost: BySlot<string>;
+  /** Live changes that an update was making: those found pending next are Steady's to finish. */
   readonly attempted: readonly string[];
   /** Set from an import until the first apply, with the settings that the platform would not tell. */
   readonly imported?: { readonly untold: readonly string[] };
 
-  /** Those of the rules' `laterFields` that no reading of this VM has covered yet. */
+  /** Those of the rules' `laterFields` that no reading of this guest has covered yet. */
   readonly unread?: readonly string[];
   readonly stored: Spec;
-  /** Undefined while the VM is off. */
+  /** Undefined while the guest is off. */
   readonly running: Spec | undefined;
   readonly boot: string;
   readonly facts: Facts;
@@ -37,7 +52,15 @@ export interface KnownVm {
   readonly refused: readonly string[];
 }
 
-/** A device or a setting as messages, outputs and private state name it: `disks.scsi0.size`. */
-export function labelOf(place: Place, key = ''): string {
-  return pathText(pathOf(place, key));
+export function layoutOf({ rules }: Pick<KnownGuest, 'rules'>): Layout {
+  return rules.kind.layout;
+}
+
+/** Protection counts wherever it stands: in the inputs last applied, or in the platform's mark. */
+export function isProtected({ applied, stored }: KnownGuest): boolean {
+  return applied.protect === true || stored.vm.protect;
+}
+
+export function appliedTo({ rules, applied }: KnownGuest): Configuration {
+  return readApplied(rules.kind, applied);
 }

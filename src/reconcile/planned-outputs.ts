@@ -1,37 +1,41 @@
 // An output is unknown in a plan only if the change can alter it.
 
 import { isDeepStrictEqual } from 'node:util';
-import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
 import type { Interface, Outputs, Planned, PlannedFields } from '../guests/outputs.ts';
-import type { BySlot, Nic } from '../guests/vm/spec.ts';
+import type { BySlot, Link } from '../guests/spec.ts';
+import { nicsIn } from '../guests/spec.ts';
 import type { IpFamily } from '../schema/addresses.ts';
-import { inputAt, isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
-import { overlaps, type Path } from '../schema/problem.ts';
+import type { Maybe } from '../schema/inputs.ts';
+import { inputAt, isUnknown, UNKNOWN } from '../schema/inputs.ts';
+import type { Path } from '../schema/problem.ts';
+import { overlaps } from '../schema/problem.ts';
 import { firstAddress, fixedAddresses } from './interfaces.ts';
-import type { KnownVm } from './known-guest.ts';
-import { labelsOf, type Plan } from './plan.ts';
-import { keptVolumes } from './record.ts';
-import { dropsUnknownDevices } from './unknown-inputs.ts';
+import type { KnownGuest } from './known-guest.ts';
+import type { ChangePlan } from './plan.ts';
+import { labelsOf } from './plan.ts';
+import { dropsUnknownDevices, mayRenameVolumes } from './unknown-inputs.ts';
 
 /** Settings of a NIC after whose change the guest may lease another address. */
 const READDRESSING = ['network', 'vlan', 'mac', 'connected'];
 
 interface Forecast {
-  readonly vm: KnownVm;
+  readonly guest: KnownGuest;
   readonly configuration: Configuration;
-  readonly plan: Plan;
-  /** Undefined for a new VM. */
+  readonly plan: ChangePlan;
+  /** Undefined for a new guest. */
   readonly prior: Outputs | undefined;
 }
 
-/** For a new VM, `vm` is a blank one: a plan never takes values from a look-up of the template. */
+/** For a new guest, `guest` is a blank one: a plan never takes values from a look-up of the template. */
 export function plannedOutputs(forecast: Forecast): PlannedFields<Outputs> {
-  const { vm, plan, prior } = forecast;
+  const { guest, plan, prior } = forecast;
   const interfaces = plannedInterfaces(forecast);
-  const powerIsKept = prior && plan.endsRunning === (vm.running !== undefined);
+  const powerIsKept = prior && plan.endsRunning === (guest.running !== undefined);
   const addressOf = (family: IpFamily): Maybe<string | null> => {
     // No inherited NIC can come before net0.
-    const first = plan.desired.nics.net0;
+    const first = nicsIn(plan.desired).net0;
     const isFixed = !prior && first && !isUncertain(forecast.configuration, ['nics', 'net0', family]);
     return (isFixed && fixedAddresses(first, family)?.[0]) || firstAddress(interfaces, family);
   };
@@ -44,6 +48,8 @@ export function plannedOutputs(forecast: Forecast): PlannedFields<Outputs> {
         ? prior.power_state
         : powerAfter(forecast),
     volumes: plannedVolumes(forecast),
+    volume_marks: prior && !mayChangeMarks(forecast) ? prior.volume_marks : UNKNOWN,
+    pending_deletion: prior?.pending_deletion === null ? null : [],
     interfaces,
     ipv4_address: addressOf('ipv4'),
     ipv6_address: addressOf('ipv6'),
@@ -62,36 +68,39 @@ function mayChange({ configuration, plan }: Forecast, path: Path): boolean {
   return isUncertain(configuration, path) || plan.differences.some((difference) => overlaps(difference.path, path));
 }
 
-/** Whether it is open which slots of a family the VM will have. */
-function slotsAreOpen({ vm, configuration, prior }: Forecast, family: string): boolean {
-  const inheritsUnseen = !prior && vm.inherits && configuration.policy.inherit_devices;
+/** Whether it is open which slots of a family the guest will have. */
+function slotsAreOpen({ guest, configuration, prior }: Forecast, family: string): boolean {
+  const inheritsUnseen = !prior && guest.inherits && configuration.policy.inherit_devices;
   const isOpen = configuration.unknown.some((path) => path[0] === family && path.length <= 2);
   return inheritsUnseen || isOpen || dropsUnknownDevices(configuration);
 }
 
 function plannedVolumes(forecast: Forecast): Planned<BySlot<string>> {
-  const { vm, configuration, plan, prior } = forecast;
-  if (slotsAreOpen(forecast, 'disks') || (!prior && vm.inherits)) return UNKNOWN;
-  const kept = keptVolumes(vm, plan);
+  const { guest, configuration, plan, prior } = forecast;
+  const { layout, driveInputs } = guest.rules.kind;
+  if (slotsAreOpen(forecast, layout.drives) || (!prior && guest.inherits)) return UNKNOWN;
+  const kindInputs = ['attach', driveInputs.device, driveInputs.cdrom ?? '', driveInputs.seed ?? ''];
+  const mayRename = plan.volumes.renamed.length > 0 || mayRenameVolumes(guest, configuration);
   const volumes: Record<string, Maybe<string>> = {};
-  for (const [slot, disk] of Object.entries(plan.desired.disks)) {
-    const isAdded = plan.differences.some((each) => each.action === 'add' && overlaps(each.path, ['disks', slot]));
-    const ownerIsOpen = ['attach', 'device', 'iso', 'cloud_init'].some((key) =>
-      isUncertain(configuration, ['disks', slot, key]),
-    );
-    if (ownerIsOpen && (isAdded || vm.volumes[slot])) return UNKNOWN;
-    const moves = [['host'], ['disks', slot, 'storage'], ['disks', slot, 'format']].some((path) =>
-      mayChange(forecast, path),
-    );
-    if (isAdded && disk.kind === 'volume' && !disk.attach) volumes[slot] = UNKNOWN;
-    else if (kept[slot]) volumes[slot] = moves ? UNKNOWN : kept[slot];
+  for (const [slot, drive] of Object.entries(layout.drivesIn(plan.desired))) {
+    const [at, owned] = [[layout.drives, slot], guest.volumes[slot]];
+    const isAdded = plan.differences.some((each) => each.action === 'add' && overlaps(each.path, at));
+    if ((isAdded || owned) && kindInputs.some((key) => isUncertain(configuration, [...at, key]))) return UNKNOWN;
+    const moves = mayRename || ['storage', 'format'].some((key) => mayChange(forecast, [...at, key]));
+    if (isAdded && drive.kind === 'volume' && !drive.attach) volumes[slot] = UNKNOWN;
+    else if (owned && !plan.volumes.givenUp.includes(slot)) volumes[slot] = moves ? UNKNOWN : owned;
   }
   return volumes;
 }
 
+function mayChangeMarks(forecast: Forecast): boolean {
+  const { guest, prior } = forecast;
+  return guest.unmarked.length > 0 || !isDeepStrictEqual(plannedVolumes(forecast), { ...prior?.volumes });
+}
+
 function plannedInterfaces(forecast: Forecast): Planned<BySlot<Interface>> {
   if (slotsAreOpen(forecast, 'nics')) return UNKNOWN;
-  const entries = Object.entries(forecast.plan.desired.nics).map(([slot, nic]) => [
+  const entries = Object.entries(nicsIn(forecast.plan.desired)).map(([slot, nic]) => [
     slot,
     {
       mac: nic.mac === '' || isUncertain(forecast.configuration, ['nics', slot, 'mac']) ? UNKNOWN : nic.mac,
@@ -102,8 +111,8 @@ function plannedInterfaces(forecast: Forecast): Planned<BySlot<Interface>> {
   return Object.fromEntries(entries);
 }
 
-function plannedAddresses(forecast: Forecast, slot: string, nic: Nic, family: IpFamily): Maybe<readonly string[]> {
-  const { vm, configuration, plan, prior } = forecast;
+function plannedAddresses(forecast: Forecast, slot: string, nic: Link, family: IpFamily): Maybe<readonly string[]> {
+  const { guest, configuration, plan, prior } = forecast;
   if (isUncertain(configuration, ['nics', slot, family, 'address'])) return UNKNOWN;
   const fixed = fixedAddresses(nic, family);
   if (fixed) return fixed;
@@ -116,12 +125,12 @@ function plannedAddresses(forecast: Forecast, slot: string, nic: Nic, family: Ip
   const awaited = inputAt(configuration.inputs, ['wait_for']);
   const waitsAnew =
     isUncertain(configuration, ['wait_for']) ||
-    (awaited && !isDeepStrictEqual(awaited, inputAt(vm.applied, ['wait_for'])));
-  return before.length === 0 && (!vm.running || waitsAnew) ? UNKNOWN : before;
+    (awaited && !isDeepStrictEqual(awaited, inputAt(guest.applied, ['wait_for'])));
+  return before.length === 0 && (!guest.running || waitsAnew) ? UNKNOWN : before;
 }
 
-function plannedPending({ vm, configuration, plan, prior }: Forecast): Maybe<readonly string[]> {
-  if (!prior || !vm.running || plan.endsRunning === false || plan.lastChange.restarts === true) return [];
+function plannedPending({ guest, configuration, plan, prior }: Forecast): Maybe<readonly string[]> {
+  if (!prior || !guest.running || plan.endsRunning === false || plan.lastChange.restarts === true) return [];
   const pending = prior.pending_restart;
   const changed = labelsOf(plan.differences);
   const touchesPending = pending.some((label) => changed.some((each) => overlaps(each.split('.'), label.split('.'))));

@@ -1,60 +1,62 @@
-// What state says of a VM's inputs: what was applied, and where the VM has since come to differ.
+// What state says of a guest's inputs: what was applied, and where the guest has since come to differ.
 
-import { type Configuration, readApplied } from '../guests/configuration.ts';
-import { SECRET_KEYS, twinPath } from '../guests/secrets.ts';
-import { type Inputs, isObject, withInput } from '../schema/inputs.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import type { Inputs } from '../schema/inputs.ts';
+import { isObject, withInput } from '../schema/inputs.ts';
 import { compare } from './compare.ts';
 import { withStored, withStoredSetting } from './describe.ts';
 import { namesVolume } from './equivalence.ts';
-import { type KnownVm, labelOf } from './known-guest.ts';
-import { labelsOf, type Plan } from './plan.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { appliedTo, layoutOf } from './known-guest.ts';
+import type { ChangePlan } from './plan.ts';
+import { labelsOf } from './plan.ts';
 
 /** The user's own spelling wherever it still holds. */
-export function inputsInState(vm: KnownVm): Inputs {
-  const applied = readApplied(vm.applied);
-  const unsealed = SECRET_KEYS.reduce((inputs, key) => withInput(inputs, twinPath(key), null), vm.applied);
-  return compare(vm, applied, applied).differences.reduce((inputs, difference, _, all) => {
-    if (difference.action === 'set') return withStoredSetting(inputs, vm, difference, difference.key);
-    if (difference.action === 'remove') return withStored(inputs, vm, difference);
-    const isReplaced = all.some((each) => each.action === 'remove' && labelOf(each) === labelOf(difference));
+export function inputsInState(guest: KnownGuest): Inputs {
+  const layout = layoutOf(guest);
+  const applied = appliedTo(guest);
+  const unsealed = [...layout.secrets.values()].reduce((inputs, twin) => withInput(inputs, twin, null), guest.applied);
+  return compare(guest, applied, applied).differences.reduce((inputs, difference, _, all) => {
+    if (difference.action === 'set') return withStoredSetting(inputs, guest, difference, difference.key);
+    if (difference.action === 'remove') return withStored(inputs, guest, difference);
+    const isReplaced = all.some(
+      (each) => each.action === 'remove' && layout.labelOf(each) === layout.labelOf(difference),
+    );
     return isReplaced ? inputs : withInput(inputs, difference.path, null);
   }, unsealed);
 }
 
 /**
- * The VM while a plan is under way. Until it is through, both the old and the new inputs count as applied, so that
+ * The guest while a plan is under way. Until it is through, both the old and the new inputs count as applied, so that
  * after a failure the next plan finishes the work, or undoes it, whichever the configuration then says.
  */
-export function whileApplying(vm: KnownVm, configuration: Configuration, plan: Plan): KnownVm {
-  const claims = plan.changes.flatMap((change) => {
-    const disk = change.part === 'disks' ? plan.desired.disks[change.slot] : undefined;
-    const makes = change.action === 'add' && disk?.kind === 'volume' && !disk.attach;
-    const moves = change.action === 'set' && ['storage', 'format'].includes(change.key);
-    const migrates = change.part === 'vm' && change.path[0] === 'host';
-    return migrates ? Object.keys(vm.volumes) : makes || (moves && vm.volumes[change.slot]) ? change.slot : [];
-  });
-  const replaced = [...plan.fates].flatMap(([place, fate]) => (fate === 'replace' ? labelOf(place) : []));
+export function whileApplying(guest: KnownGuest, configuration: Configuration, plan: ChangePlan): KnownGuest {
+  const layout = layoutOf(guest);
+  const { made, moved, renamed, givenUp, retried } = plan.volumes;
+  const replaced = [...plan.actions].flatMap(([place, action]) => (action === 'replace' ? layout.labelOf(place) : []));
   return {
-    ...vm,
-    applied: mergeInputs(vm.applied, configuration.inputs, vm),
+    ...guest,
+    applied: mergeInputs(guest, configuration.inputs, plan),
     baseline: plan.baseline,
-    inherited: vm.inherited.filter((label) => !replaced.includes(label)),
-    volumes: keptVolumes(vm, plan),
-    claims,
+    inherited: guest.inherited.filter((label) => !replaced.includes(label)),
+    volumes: Object.fromEntries(Object.entries(guest.volumes).filter(([slot]) => !givenUp.includes(slot))),
+    pending: retried,
+    claims: [...made, ...moved, ...renamed],
     attempted: labelsOf(plan.changes.filter(({ impact }) => impact === 'live')),
-    deferred: [...new Set([...vm.deferred, ...plan.deferred])],
+    deferred: [...new Set([...guest.deferred, ...plan.deferred])],
   };
 }
 
-/** Declaring an owned volume with `attach` gives it up, so that it outlives the VM. */
-export function keptVolumes(vm: KnownVm, { declared }: Plan): KnownVm['volumes'] {
-  const kept = Object.entries(vm.volumes).filter(
-    ([slot, volume]) => !namesVolume(vm.rules, declared.disks?.[slot]?.attach, volume),
-  );
-  return Object.fromEntries(kept);
+/** The guest once a plan is through. */
+export function onceApplied(guest: KnownGuest, { inputs, declared }: Configuration): KnownGuest {
+  const layout = layoutOf(guest);
+  const drives = layout.drivesIn(declared);
+  const released = guest.released.filter((slot) => drives[slot] && drives[slot].attach === undefined);
+  return { ...guest, applied: inputs, refused: [], released, lost: {} };
 }
 
-function mergeInputs(old: Inputs, next: Inputs, vm: KnownVm): Inputs {
+function mergeInputs(guest: KnownGuest, next: Inputs, plan: ChangePlan): Inputs {
+  const layout = layoutOf(guest);
   const merge = (a: Inputs, b: Inputs): Inputs => ({
     ...a,
     ...Object.fromEntries(
@@ -65,11 +67,15 @@ function mergeInputs(old: Inputs, next: Inputs, vm: KnownVm): Inputs {
     ),
   });
   // What is still attached must stay on record as Steady's, or the next plan would take it for a stranger's.
-  const attached = Object.entries(readApplied(old).declared.disks ?? {}).filter(([slot, disk]) =>
-    namesVolume(vm.rules, disk.attach, vm.stored.disks[slot]?.volume),
+  const attached = Object.entries(layout.drivesIn(appliedTo(guest).declared)).filter(([slot, disk]) =>
+    namesVolume(guest, disk.attach, layout.drivesIn(guest.stored)[slot]?.volume),
   );
-  return attached.reduce(
-    (inputs, [slot, { attach }]) => withInput(inputs, ['disks', slot, 'attach'], attach),
-    merge(old, next),
+  const givenUp = plan.volumes.givenUp.filter((slot) => !layout.drivesIn(plan.declared)[slot]);
+  return [
+    ...attached.map(([slot, { attach }]) => [slot, attach] as const),
+    ...givenUp.map((slot) => [slot, guest.volumes[slot]] as const),
+  ].reduce(
+    (inputs, [slot, attach]) => withInput(inputs, [layout.drives, slot, 'attach'], attach),
+    merge(guest.applied, next),
   );
 }

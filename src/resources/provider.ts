@@ -1,3 +1,5 @@
+import { vmKind } from '../guests/vm/kind.ts';
+import { clonedVmPolicyFields, vmPolicyFields } from '../guests/vm/policy-fields.ts';
 import { reportProblems } from '../lifecycle/diagnostics.ts';
 import { Session } from '../lifecycle/session.ts';
 import { loadPlatform, platformsInEnvironment } from '../platforms/registry.ts';
@@ -9,12 +11,13 @@ import { PLATFORM_NAMES, type PlatformName, platformBlocks, providerFields } fro
 import { hostsDataSource, vmsDataSource } from './data/listings.ts';
 import { vmDataSource } from './data/vm.ts';
 import { vmActions } from './guest/actions.ts';
-import { vmResource } from './guest/resource.ts';
+import { guestResource } from './guest/resource.ts';
+import { disk } from './objects/disk.ts';
+import { image } from './objects/image.ts';
 import { network } from './objects/network.ts';
 import { ObjectResource } from './objects/resource.ts';
 import { snapshot } from './objects/snapshot.ts';
 import { storage } from './objects/storage.ts';
-import { disk, image } from './objects/volumes.ts';
 import { inputAttributes } from './schema.ts';
 
 const schema: Block = {
@@ -28,15 +31,18 @@ const schema: Block = {
   ),
 };
 
+const DECLARED_VM = 'A virtual machine whose configuration is the whole truth: anything else is drift.';
+const CLONED_VM = 'A clone of a template or VM, which inherits whatever its configuration does not mention.';
+
 export function createProvider(env: NodeJS.ProcessEnv = process.env): Provider {
-  const session = new Session();
+  const session = new Session((message) => log.info(message));
   return {
     schema,
     validate: (config, call) => void reportProblems(call, validate(config)),
     configure: (config, call) => configure(session, config, env, call),
     resources: {
-      steady_vm: vmResource(session, { inherits: false }),
-      steady_cloned_vm: vmResource(session, { inherits: true }),
+      steady_vm: guestResource({ session, kind: vmKind, inherits: false }, DECLARED_VM, vmPolicyFields),
+      steady_cloned_vm: guestResource({ session, kind: vmKind, inherits: true }, CLONED_VM, clonedVmPolicyFields),
       steady_image: new ObjectResource(session, image),
       steady_disk: new ObjectResource(session, disk),
       steady_snapshot: new ObjectResource(session, snapshot),
@@ -69,6 +75,7 @@ function validate(config: ObjectValue): Problem[] {
 async function configure(session: Session, config: ObjectValue, env: NodeJS.ProcessEnv, call: Call): Promise<void> {
   if (reportProblems(call, validate(config))) return;
   [session.platform] = blocksIn(config);
+  session.rules = session.platform && (await loadPlatform(session.platform)).rules;
   if (hasUnknown(config)) return;
 
   const candidates = session.platform ? [session.platform] : platformsInEnvironment(env);
@@ -81,14 +88,15 @@ async function configure(session: Session, config: ObjectValue, env: NodeJS.Proc
     reportProblems(call, [{ path: [], message: `The provider needs to know its platform. Add one block: ${blocks}.` }]);
     return;
   }
-  session.platform = name;
+  const platform = await loadPlatform(name);
+  [session.platform, session.rules] = [name, platform.rules];
   const findings: Findings = { problems: [], unknown: [] };
   const settings = {
     ...readSettings(providerFields, config, findings),
     ...readSettings(platformBlocks[name].children, config[name], findings),
   };
   try {
-    session.connection = (await loadPlatform(name)).open(settings, { env, log: (message) => log.debug(message) });
+    session.connection = platform.open(settings, { env, log: (message) => log.debug(message) });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     reportProblems(

@@ -46,12 +46,14 @@ export function plainProse(text: string): string {
 export const prose: Codec<string> = textOf(plainProse, LONGEST_PROSE);
 
 /** A file's content, the same however an editor saved it. */
-export const document: Codec<string> = textOf((text) => {
+export function plainDocument(text: string): string {
   const body = unixText(text);
   let end = body.length;
   while (body[end - 1] === '\n') end--;
   return end === 0 ? '' : `${body.slice(0, end)}\n`;
-}, LONGEST_DOCUMENT);
+}
+
+export const document: Codec<string> = textOf(plainDocument, LONGEST_DOCUMENT);
 
 /** One line that is empty or matches `pattern`. */
 export function matching(pattern: RegExp, expected: string, canonical = (text: string): string => text): Codec<string> {

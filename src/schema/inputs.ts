@@ -101,3 +101,11 @@ export function readSettings<C extends Children>(
   }
   return withoutNulls(values) as Partial<Settings<C>>;
 }
+
+/** A successful apply returns the plan's known values as they were. The next refresh brings any news. */
+export function fillUnknown(planned: unknown, actual: unknown): unknown {
+  if (isUnknown(planned)) return actual ?? null;
+  if (!isObject(planned)) return planned;
+  const from = isObject(actual) ? actual : {};
+  return Object.fromEntries(Object.entries(planned).map(([name, value]) => [name, fillUnknown(value, from[name])]));
+}

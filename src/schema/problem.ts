@@ -8,7 +8,9 @@ export interface Problem {
   /** Shown, but stops nothing. */
   readonly warning?: boolean;
   /** Set where a look-up found nothing, so that the problem can be dropped if the same run creates the object. */
-  readonly missing?: { readonly kind: 'vm' | 'network' | 'storage' | 'volume' | 'snapshot'; readonly name: string };
+  readonly missing?: { readonly kind: 'guest' | 'network' | 'storage' | 'volume' | 'snapshot'; readonly name: string };
+  /** Set where a name or id is taken: the id of the guest or volume that has it, which the same run may be deleting. */
+  readonly takenBy?: string;
 }
 
 /** An error that belongs to attributes. Any other error is shown against the resource as a whole. */
@@ -39,4 +41,26 @@ export function overlaps(a: Path, b: Path): boolean {
 
 export function listInWords(items: readonly string[], conjunction = 'and'): string {
   return items.length < 2 ? items.join('') : `${items.slice(0, -1).join(', ')} ${conjunction} ${items.at(-1)}`;
+}
+
+export function refuseIfAny(problems: readonly Problem[]): void {
+  const errors = problems.filter((problem) => !problem.warning);
+  if (errors.length > 0) throw new Refusal(...errors);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** One problem for each of `named` that is not among the `valid` slots. */
+export function noSuchSlots(noun: string, path: Path, named: readonly string[], valid: readonly string[]): Problem[] {
+  const fix = valid.length > 0 ? `Choose from ${listInWords(valid)}.` : 'Declare it first.';
+  return named
+    .filter((slot) => !valid.includes(slot))
+    .map((slot) => ({ path, message: `The ${noun} has no ${slot}. ${fix}` }));
+}
+
+/** For a `size` below that of `what`: the disk itself, or its source. */
+export function neverShrinks(path: Path, what: string, size: string): Problem {
+  return { path, message: `${what} is ${size}, and disks never shrink. Write "${size}" or more.` };
 }

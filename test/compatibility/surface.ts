@@ -1,7 +1,7 @@
 // All that configurations and states rely on, as one fact a line. A later release may add lines, and drop none.
 
 import { deviceRulesOf, type Rules, settingRuleAt } from '../../src/guests/rules.ts';
-import { FAMILIES, fieldsAt } from '../../src/guests/vm/spec.ts';
+import { vmLayout } from '../../src/guests/vm/spec.ts';
 import { loadPlatform } from '../../src/platforms/registry.ts';
 import { createProvider } from '../../src/resources/provider.ts';
 import { PLATFORM_NAMES } from '../../src/schema/provider-fields.ts';
@@ -33,9 +33,9 @@ function blockLines(at: string, { attributes, blocks = {} }: Json): string[] {
 
 /** Private state leaves out empty values, so what is held, and what empty means, are part of its format. */
 export function heldLines(rules: Rules): string[] {
-  const families = FAMILIES.filter((family) => deviceRulesOf(rules, family));
+  const families = vmLayout.familyNames.filter((family) => deviceRulesOf(rules, family));
   const fields = (['vm', ...families] as const).flatMap((part) =>
-    [...fieldsAt(part)]
+    [...vmLayout.fieldsAt(part)]
       .filter(([key]) => settingRuleAt(rules, { part }, key))
       .map(([key, { role, none }]) => `holds ${part}.${key} as ${role}, empty as ${JSON.stringify(none)}`),
   );

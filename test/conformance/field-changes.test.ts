@@ -2,7 +2,7 @@
 // The driver's rules only say which fields exist there. Whether the VM restarted is the platform's to say.
 import { expect, test } from 'vitest';
 import { deviceRulesOf, ruleAt } from '../../src/guests/rules.ts';
-import { FAMILIES, fieldsAt, type Part } from '../../src/guests/vm/spec.ts';
+import { type Part, vmLayout } from '../../src/guests/vm/spec.ts';
 import { loadPlatform } from '../../src/platforms/registry.ts';
 import { lan, type OwnSamples, over, portableSamples, type Sample } from './field-samples.ts';
 import { platform } from './platform.ts';
@@ -16,11 +16,11 @@ const STOPS_THE_VM = ['power', 'template'];
 const BATCH = 20;
 
 const ignored = new Set<string>();
-const changeable = (['vm', ...FAMILIES] as Part[]).flatMap((part) => {
+const changeable = (['vm', ...vmLayout.familyNames] as Part[]).flatMap((part) => {
   const prefix = part === 'vm' ? '' : `${part}.`;
   const family = deviceRulesOf(rules, part);
   const actions = (['add', 'remove'] as const).filter((action) => family && family[action] !== 'fixed');
-  const keys = [...fieldsAt(part).keys()].filter((key) => {
+  const keys = [...vmLayout.fieldsAt(part).keys()].filter((key) => {
     const rule = ruleAt(rules, { part }, key);
     if (rule === 'ignored') ignored.add(prefix + key);
     return rule === 'ignored' || (typeof rule === 'object' && 'impact' in rule && rule.impact !== 'fixed');

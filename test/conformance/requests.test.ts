@@ -2,7 +2,7 @@
 import { afterAll, expect, test } from 'vitest';
 import { BEDS } from '../../scripts/bench/beds/index.ts';
 import { Fleet } from '../../scripts/bench/fleet.ts';
-import type { VmRef } from '../../src/guests/observation.ts';
+import type { GuestRef } from '../../src/guests/observation.ts';
 import type { PlatformName } from '../../src/schema/provider-fields.ts';
 
 const { open, requestsPerVm } = BEDS[process.env.STEADY_PLATFORM as PlatformName];
@@ -21,6 +21,6 @@ test('a plan costs a fixed number of requests for each VM in it, and still sees 
   expect(many.changed).toEqual([]);
   expect((many.requests - few.requests - NOISE) / 16).toBeLessThanOrEqual(requestsPerVm);
 
-  await fleet.bed.disturb(fleet.vms[30].state as unknown as VmRef);
+  await fleet.bed.disturb(fleet.vms[30].state as unknown as GuestRef);
   expect((await fleet.plan(32)).changed).toEqual([30]);
 });

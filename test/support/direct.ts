@@ -4,6 +4,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
 import { withWriteOnly } from '../../src/guests/secrets.ts';
+import { vmLayout } from '../../src/guests/vm/spec.ts';
 import { type Block, type Call, type Diagnostic, type Instance, type Provider, UNKNOWN } from '../../src/plugin/api.ts';
 import { decode } from '../../src/plugin/decode.ts';
 import { encode } from '../../src/plugin/encode.ts';
@@ -24,7 +25,7 @@ function overTheWire(value: Json, schema: Block): Json {
 }
 
 /** Paths at which `actual` breaks a promise of `planned`. */
-function brokenPromises(planned: Json, actual: Json, path = ''): string[] {
+export function brokenPromises(planned: Json, actual: Json, path = ''): string[] {
   if (planned === UNKNOWN) return [];
   if (!isObject(planned) || !isObject(actual))
     return hasUnknown(planned) || isDeepStrictEqual(planned, actual) ? [] : [path];
@@ -79,7 +80,7 @@ export class DirectResource {
       {
         prior: prior?.state ?? null,
         proposed,
-        config: withWriteOnly(config, inputs),
+        config: withWriteOnly(vmLayout, config, inputs),
         privateState: prior?.privateState,
       },
       call,
@@ -87,7 +88,7 @@ export class DirectResource {
     const planned = overTheWire(plan.planned, resource.schema);
     const inputsOf = (value: Json) => Object.entries(value).filter(([name]) => !outputs.includes(name));
     expect(inputsOf(planned), 'planned inputs are the configured ones').toEqual(inputsOf(config));
-    return { ...plan, planned, config: withWriteOnly(config, inputs) };
+    return { ...plan, planned, config: withWriteOnly(vmLayout, config, inputs) };
   }
 
   refresh(): Promise<void> {
@@ -102,7 +103,7 @@ export class DirectResource {
     return this.#command(async (resource, call, said) => {
       const refusal = () =>
         said('error').length > 0 && { action: 'refused' as const, errors: said('error'), warnings: [] };
-      resource.validate(withWriteOnly(overTheWire(inputs, resource.schema), inputs), call);
+      resource.validate(withWriteOnly(vmLayout, overTheWire(inputs, resource.schema), inputs), call);
       if (this.instance && !refusal()) this.#save(await resource.read(this.instance, call), resource.schema);
       const early = refusal();
       if (early) return early;

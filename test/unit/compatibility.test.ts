@@ -1,9 +1,10 @@
 import { describe, expect, test } from 'vitest';
 import { readConfiguration } from '../../src/guests/configuration.ts';
 import type { Rules } from '../../src/guests/rules.ts';
-import { newVm } from '../../src/reconcile/baseline.ts';
+import { vmKind } from '../../src/guests/vm/kind.ts';
+import { newGuest } from '../../src/reconcile/baseline.ts';
 import { compare } from '../../src/reconcile/compare.ts';
-import { absorb } from '../../src/reconcile/merge-observation.ts';
+import { mergeObservation } from '../../src/reconcile/merge-observation.ts';
 import { fromPrivateState, toPrivateState } from '../../src/resources/guest/private-state.ts';
 import {
   digestsOnDisk,
@@ -53,6 +54,7 @@ describe('a release that holds more than the one that made a VM', () => {
     power: 'off',
     boot: '',
     borrowed: [],
+    marks: {},
     facts: {},
     stored,
     running: stored,
@@ -67,11 +69,14 @@ describe('a release that holds more than the one that made a VM', () => {
 
   /** The differences that each of a series of refreshes leaves, with private state in between. */
   function driftUnder(later: Rules, ...models: string[]) {
-    let known = newVm(earlier, false, seen({ vm: { name: 'a' }, disks: { scsi0: disk } }));
+    let known = newGuest(earlier, false, seen({ vm: { name: 'a' }, disks: { scsi0: disk } }));
     return models.map((model) => {
       const saved = JSON.parse(JSON.stringify(toPrivateState(known)));
-      known = absorb(fromPrivateState(saved, later, false, known.volumes), found(model));
-      const labels = compare(known, readConfiguration({})).differences.map(({ path }) => path.join('.'));
+      known = mergeObservation(
+        fromPrivateState(saved, later, false, { volumes: known.volumes, marks: {}, pending: [] }),
+        found(model),
+      );
+      const labels = compare(known, readConfiguration(vmKind, {})).differences.map(({ path }) => path.join('.'));
       return labels.filter((label) => /cpu_model|cache|nics/.test(label));
     });
   }

@@ -2,7 +2,7 @@
 
 import type { Observation } from '../../guests/observation.ts';
 import type { Rules } from '../../guests/rules.ts';
-import { importedVm } from '../../reconcile/baseline.ts';
+import { importedGuest } from '../../reconcile/baseline.ts';
 import { type Inputs, inputAt, withInput } from '../../schema/inputs.ts';
 import type { Target } from '../connection.ts';
 import { PROVIDER_SOURCE } from '../package.ts';
@@ -10,7 +10,7 @@ import type { Folder } from './folder.ts';
 import { block, Reference } from './hcl.ts';
 
 export interface Adoptee {
-  readonly seen: Observation;
+  readonly observed: Observation;
   /** What its resource is named after. */
   readonly label: string;
   /** Its address under another provider, if it is to be moved and not imported. */
@@ -23,9 +23,9 @@ function isSeparate(volume: string, separate: ReadonlySet<string>): boolean {
 }
 
 /** What an import would put in state, except that separate volumes are attached and not owned. */
-export function inputsOf(rules: Rules, seen: Observation, separate: ReadonlySet<string>): Inputs {
-  let inputs = importedVm(rules, false, seen).applied;
-  for (const [slot, { volume }] of Object.entries(seen.stored.disks ?? {})) {
+export function inputsOf(rules: Rules, observed: Observation, separate: ReadonlySet<string>): Inputs {
+  let inputs = importedGuest(rules, false, observed).applied;
+  for (const [slot, { volume }] of Object.entries(rules.kind.layout.drivesIn(observed.stored))) {
     if (!volume || !isSeparate(volume, separate) || !inputAt(inputs, ['disks', slot])) continue;
     for (const key of ['size', 'storage', 'format']) inputs = withInput(inputs, ['disks', slot, key], null);
     inputs = withInput(inputs, ['disks', slot, 'attach'], volume);
@@ -62,10 +62,12 @@ export function configurationOf(
   folder: Folder,
 ): string {
   const taken = new Set(folder.resourceNames);
-  const blocks = adoptees.flatMap(({ seen, label, from, inputs }) => {
+  const blocks = adoptees.flatMap(({ observed, label, from, inputs }) => {
     const name = freeName(label, taken);
     const to = new Reference(`steady_vm.${name}`);
-    const link = from ? block(['moved'], { from: new Reference(from), to }) : block(['import'], { to, id: seen.id });
+    const link = from
+      ? block(['moved'], { from: new Reference(from), to })
+      : block(['import'], { to, id: observed.id });
     return [link, block(['resource', 'steady_vm', name], inputs)];
   });
   return `${[...preamble(target, folder), ...blocks].join('\n\n')}\n`;

@@ -1,6 +1,6 @@
 // What the folder that receives the new file already declares, so that nothing is declared twice.
 import { join } from 'node:path';
-import { INCUMBENT_TYPES } from '../../resources/guest/other-providers.ts';
+import { OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
 import { inputAt } from '../../schema/inputs.ts';
 import { HclParser } from '../check/parse-hcl.ts';
 import { Sources } from '../check/sources.ts';
@@ -36,7 +36,9 @@ function partsOf(address: Expression | undefined): string[] {
 
 /** The id of a pool or a network can be the name of a VM too. */
 function importsVm(block: Declaration): boolean {
-  return partsOf(attributeOf(block, 'to')).some((part) => OWN_TYPES.includes(part) || INCUMBENT_TYPES.includes(part));
+  return partsOf(attributeOf(block, 'to')).some(
+    (part) => OWN_TYPES.includes(part) || OTHER_PROVIDER_TYPES.includes(part),
+  );
 }
 
 export async function readFolder(folder: string): Promise<Folder> {

@@ -1,9 +1,9 @@
 // The VMs in a state file.
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
-import { messageOf } from '../../lifecycle/diagnostics.ts';
-import { type Handover, handoverOf, INCUMBENT_TYPES } from '../../resources/guest/other-providers.ts';
+import { type Handover, handoverOf, OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
 import { inputAt, isObject } from '../../schema/inputs.ts';
+import { messageOf } from '../../schema/problem.ts';
 import { quote } from './hcl.ts';
 
 export interface StateInstance {
@@ -66,7 +66,7 @@ export function oldVmsIn(
   onUnidentified: (address: string, reason: string) => void = () => {},
 ): OldVm[] {
   return instances
-    .filter(({ type }) => INCUMBENT_TYPES.includes(type))
+    .filter(({ type }) => OTHER_PROVIDER_TYPES.includes(type))
     .flatMap((instance) => {
       try {
         return { ...instance, handover: handoverOf(instance.type, instance.attributes) };

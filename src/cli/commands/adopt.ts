@@ -2,10 +2,11 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
-import type { Driver, Task } from '../../platforms/driver.ts';
+import type { Driver } from '../../platforms/driver.ts';
 import { loadPlatform } from '../../platforms/registry.ts';
+import type { Task } from '../../platforms/task.ts';
 import { selectVms, type VmFilter } from '../../resources/data/listings.ts';
-import { findHandedOver, INCUMBENT_TYPES } from '../../resources/guest/other-providers.ts';
+import { findHandedOver, OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
 import { observeListed, readEach } from '../../resources/guest/query.ts';
 import { listInWords } from '../../schema/problem.ts';
 import { type Adoptee, configurationOf, inputsOf } from '../adopt/configuration.ts';
@@ -47,14 +48,14 @@ function reportLeftOut(title: string, reason: string): void {
 }
 
 async function fromPlatform(driver: Driver, filters: readonly VmFilter[], folder: Folder): Promise<Candidate[]> {
-  const vms = selectVms(await driver.services.inventory.vms(boundedTask(READ_MINUTES)), ...filters);
+  const vms = selectVms(await driver.objects.inventory.vms(boundedTask(READ_MINUTES)), ...filters);
   const fresh = vms.filter(({ id, name }) => !folder.adopted.has(id) && !folder.adopted.has(name));
   if (fresh.length < vms.length) {
     console.error(`Left out ${counted(vms.length - fresh.length, 'VM')} that this folder manages or imports already.`);
   }
   return fresh.map((vm) => ({
     title: `VM ${JSON.stringify(vm.name)} (${vm.id})`,
-    read: async (task) => ({ seen: await observeListed(driver, vm, task), label: vm.name || vm.id }),
+    read: async (task) => ({ observed: await observeListed(driver, vm, task), label: vm.name || vm.id }),
   }));
 }
 
@@ -63,7 +64,7 @@ function fromState(driver: Driver, vms: readonly OldVm[]): Candidate[] {
     title: address,
     async read(task) {
       if (isTainted) throw new Error('It is tainted, so a plan would replace it. Run "untaint" on it first.');
-      return { seen: await findHandedOver(driver, handover, task), label, from: address };
+      return { observed: await findHandedOver(driver, handover, task), label, from: address };
     },
   }));
 }
@@ -130,7 +131,9 @@ Exits with 1 if there is nothing to adopt, or if a VM could not be read; the oth
         reportLeftOut(address, reason);
       });
     if (old?.length === 0) {
-      throw new Error(unidentified > 0 ? NOTHING_TO_ADOPT : `This state has no ${listInWords(INCUMBENT_TYPES, 'or')}.`);
+      throw new Error(
+        unidentified > 0 ? NOTHING_TO_ADOPT : `This state has no ${listInWords(OTHER_PROVIDER_TYPES, 'or')}.`,
+      );
     }
     const target = targetOf(
       flags,
@@ -154,7 +157,7 @@ Exits with 1 if there is nothing to adopt, or if a VM could not be read; the oth
 
       const { rules } = await loadPlatform(target.platform);
       const separate = separateVolumesIn(instances ?? []);
-      const described = adoptees.map((each) => ({ ...each, inputs: inputsOf(rules, each.seen, separate) }));
+      const described = adoptees.map((each) => ({ ...each, inputs: inputsOf(rules, each.observed, separate) }));
       const text = configurationOf(described, target, folder);
       if (out === '-') process.stdout.write(text);
       else await writeFile(out, text, { flag: 'wx' });

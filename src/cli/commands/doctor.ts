@@ -1,7 +1,6 @@
 import { parseArgs } from 'node:util';
-import { messageOf } from '../../lifecycle/diagnostics.ts';
 import type { Checkup, Driver } from '../../platforms/driver.ts';
-import { Refusal } from '../../schema/problem.ts';
+import { messageOf, Refusal } from '../../schema/problem.ts';
 import { type Command, EXIT } from '../command.ts';
 import { boundedTask, CONNECTION_HELP, CONNECTION_OPTIONS, connect, type Target, targetOf } from '../connection.ts';
 
@@ -12,7 +11,7 @@ async function* examine(target: Target): AsyncIterable<Checkup> {
   const task = boundedTask(LIMIT_MINUTES);
   try {
     driver = await connect(target, process.env);
-    yield* driver.examine(task);
+    yield* driver.doctor(task);
   } catch (error) {
     const detail = task.signal.aborted ? 'The platform did not answer in time. Check its address.' : messageOf(error);
     yield { topic: !driver || error instanceof Refusal ? 'Settings' : 'Connection', status: 'failed', detail };

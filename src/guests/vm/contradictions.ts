@@ -2,19 +2,15 @@
 
 import { IP_FAMILIES, staticAddress } from '../../schema/addresses.ts';
 import { type Inputs, inputAt, isUnknown } from '../../schema/inputs.ts';
-import { listInWords, type Path, type Problem, pathText } from '../../schema/problem.ts';
+import { listInWords, type Path, type Problem } from '../../schema/problem.ts';
 import { DISK_BUSES, parseSlot } from '../../schema/slots.ts';
-import type { Policy } from '../policy-fields.ts';
-import { SECRET_KEYS, twinPath } from '../secrets.ts';
-import { type PartialSpec, pathOf, placesIn } from './spec.ts';
+import type { Intent } from '../kind.ts';
+import { type PartialVmSpec, vmLayout } from './spec.ts';
 
 const DISK_CONTENTS = ['image', 'copy_of', 'attach', 'device', 'iso', 'cloud_init'];
 const DEVICE_BUSES: readonly string[] = [...DISK_BUSES, 'net', 'serial', 'pci', 'usb'];
 
-export function findContradictions(
-  written: Inputs,
-  { declared, policy }: { readonly declared: PartialSpec; readonly policy: Policy },
-): Problem[] {
+export function findContradictions(written: Inputs, { declared, policy }: Intent<PartialVmSpec>): Problem[] {
   const problems: Problem[] = [];
   const refuse = (path: Path, message: string): number => problems.push({ path, message });
   const isSet = (path: Path): boolean => {
@@ -26,8 +22,7 @@ export function findContradictions(
     if (given.length > 1) refuse([...at, ...given.slice(-1)], `${listInWords(given)} cannot go together. Keep one.`);
   };
 
-  for (const key of SECRET_KEYS) {
-    const twin = twinPath(key);
+  for (const [key, twin] of vmLayout.secrets) {
     if (isSet(twin)) atMostOne(twin.slice(0, -1), [...key.split('.').slice(-1), ...twin.slice(-1)]);
   }
   for (const raw of ['user_data', 'user_data_wo'].filter((name) => isSet(['cloud_init', name]))) {
@@ -68,11 +63,11 @@ export function findContradictions(
   for (const slot of Object.keys(declared.usb ?? {})) atMostOne(['usb', slot], ['device', 'mapping']);
 
   for (const slot of policy.remove) {
-    const place = placesIn(declared).find((each) => each.slot === slot);
+    const place = vmLayout.placesIn(declared).find((each) => each.slot === slot);
     if (!DEVICE_BUSES.includes(parseSlot(slot).bus)) {
       refuse(['remove'], `${JSON.stringify(slot)} is not a slot. Write one such as "net1" or "scsi1".`);
     } else if (place) {
-      refuse(['remove'], `${pathText(pathOf(place))} is both declared and removed. Keep one of the two.`);
+      refuse(['remove'], `${vmLayout.labelOf(place)} is both declared and removed. Keep one of the two.`);
     }
   }
   return problems;

@@ -53,8 +53,3 @@ export const vmFields = {
   libvirt,
   vsphere,
 };
-
-/** Declaring the group at all gives the setting this value, where the baseline has none. */
-export const IMPLIED_BY_GROUP = [
-  { group: ['libvirt', 'graphics'], key: 'libvirt.graphics.type', value: 'vnc' },
-] as const;

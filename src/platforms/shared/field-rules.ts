@@ -2,26 +2,19 @@
 // The types list every declared field, so a driver that forgets one fails to compile.
 
 import type { Change } from '../../guests/change.ts';
-import type {
-  DeviceRules,
-  Facts,
-  FamilyOn,
-  GivenAtCreation,
-  Held,
-  Rules,
-  SettingRule,
-  Unsupported,
-} from '../../guests/rules.ts';
-import { type Part, type Place, type SettingsOf, type Spec, valuesAt } from '../../guests/vm/spec.ts';
+import type { Facts, SettingRule, Unsupported } from '../../guests/rules.ts';
+import { type Place, valuesAt } from '../../guests/spec.ts';
+import type { FamilyOn, GivenAtCreation, Held, VmDeviceRules, VmRules } from '../../guests/vm/rules.ts';
+import type { Part, SettingsOf, VmSpec } from '../../guests/vm/spec.ts';
 import type { Meaning, Values } from '../../schema/field.ts';
 import type { PlatformName } from '../../schema/provider-fields.ts';
 
 export interface WriteContext {
   readonly slot: string;
-  readonly desired: Spec;
+  readonly desired: VmSpec;
 }
 
-export interface FieldRule<T extends Meaning, F extends Facts, Source, Draft> extends SettingRule<T, F> {
+export interface FieldRule<T extends Meaning, F extends Facts, Source, Draft> extends SettingRule<T, F, VmSpec> {
   /** The canonical meaning, with an absent key read as its default. Undefined if the platform will not tell. */
   read(source: Source): T | undefined;
   /** Patches the draft, leaving what Steady does not model. Null where `update` makes a call of its own (a resize). */
@@ -38,11 +31,11 @@ type Complete<P extends Part, Own extends PlatformName> = {
 };
 
 /** `Rules` with nothing left out. */
-export type DriverRules<Own extends PlatformName, F extends Facts> = Rules<F> & {
+export type DriverRules<Own extends PlatformName, F extends Facts> = VmRules<F> & {
   readonly platform: Own;
   readonly vm: Complete<'vm', Own>;
   readonly devices: {
-    readonly [P in FamilyOn<Own>]: (DeviceRules<F> & { readonly fields: Complete<P, Own> }) | Unsupported;
+    readonly [P in FamilyOn<Own>]: (VmDeviceRules<F> & { readonly fields: Complete<P, Own> }) | Unsupported;
   };
 };
 
@@ -73,7 +66,7 @@ export function writeFields<Draft>(
   table: Writable<Draft>,
   draft: Draft,
   place: Place,
-  { changes, desired }: { readonly changes: readonly Change[]; readonly desired: Spec },
+  { changes, desired }: { readonly changes: readonly Change[]; readonly desired: VmSpec },
 ): void {
   const own = changes.filter((change) => change.part === place.part && change.slot === place.slot);
   const values: Values = valuesAt(desired, place) ?? {};

@@ -1,6 +1,6 @@
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { READ_LIMIT, runOperation } from '../../lifecycle/task.ts';
+import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { hostListOutputs, vmFilterFields, vmListOutputs } from '../../objects/listing-fields.ts';
 import type { VmSummary } from '../../platforms/objects.ts';
 import type { Call, DataSource, ObjectValue } from '../../plugin/api.ts';
@@ -46,7 +46,7 @@ export function vmsDataSource(session: Session): DataSource {
     },
     validate: validateFilter,
     async read(config, call) {
-      const all = await runOperation(call, 'VMs', READ_LIMIT, (each) => session.driver.services.inventory.vms(each));
+      const all = await session.run(call, 'VMs', READ_LIMIT, (each) => session.driver.objects.inventory.vms(each));
       const vms = selectVms(all, filterIn(config)).map(({ powerState, tags, ...vm }) => ({
         ...vm,
         tags: tags.toSorted(),
@@ -64,9 +64,7 @@ export function hostsDataSource(session: Session): DataSource {
       attributes: outputAttributes(hostListOutputs),
     },
     async read(_, call) {
-      const all = await runOperation(call, 'hosts', READ_LIMIT, (each) =>
-        session.driver.services.inventory.hosts(each),
-      );
+      const all = await session.run(call, 'hosts', READ_LIMIT, (each) => session.driver.objects.inventory.hosts(each));
       const hosts = all
         .toSorted(byName)
         .map((host) => ({ ...host, storages: host.storages.toSorted(byName), networks: host.networks.toSorted() }));

@@ -1,11 +1,12 @@
 import { outputFields } from '../../guests/outputs.ts';
 import { vmFields } from '../../guests/vm/fields.ts';
+import { lookUpGuest } from '../../lifecycle/preflight.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { READ_LIMIT, runTask } from '../../lifecycle/task.ts';
+import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { askAddresses } from '../../lifecycle/wait.ts';
 import type { Attributes, DataSource, ObjectValue } from '../../plugin/api.ts';
-import { importedVm } from '../../reconcile/baseline.ts';
-import { describeVm } from '../../reconcile/describe.ts';
+import { importedGuest } from '../../reconcile/baseline.ts';
+import { describeGuest } from '../../reconcile/describe.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { outputsOf, rulesOf } from '../guest/state.ts';
@@ -22,7 +23,7 @@ function readOnly(attributes: Attributes): Attributes {
 }
 
 export function vmDataSource(session: Session): DataSource {
-  const { last_change: _, ...outputs } = outputFields;
+  const { last_change: _change, volume_marks: _marks, pending_deletion: _pending, ...outputs } = outputFields;
   return {
     schema: {
       description: "A VM's or template's whole effective configuration, under the names that `steady_vm` uses.",
@@ -37,17 +38,16 @@ export function vmDataSource(session: Session): DataSource {
       },
     },
     read: ({ name }, call) =>
-      runTask(call, `VM "${String(name)}"`, READ_LIMIT, async (task) => {
+      session.run(call, `VM "${String(name)}"`, READ_LIMIT, async (task) => {
         const { driver } = session;
-        const found = await driver.find(String(name), task);
-        const seen = found && (await driver.observe(found, task));
-        if (!seen) throw new Error(`There is no VM "${String(name)}". Give its name, id or UUID.`);
-        const vm = importedVm(await rulesOf(session), false, seen);
-        const interfaces = interfacesOf(vm, await askAddresses(driver, seen, task), {});
+        const observed = await lookUpGuest(driver.vms, String(name), task);
+        if (!observed) throw new Error(`There is no VM "${String(name)}". Give its name, id or UUID.`);
+        const vm = importedGuest(rulesOf(session), false, observed);
+        const interfaces = interfacesOf(vm, await askAddresses(driver.vms, observed, task), {});
         const known = { name, current_name: vm.stored.vm.name, volumes: vm.volumes };
         return {
-          ...describeVm(vm, true),
-          ...outputsOf(vm, seen, interfaces, null),
+          ...describeGuest(vm, true),
+          ...outputsOf(vm, observed, interfaces, null),
           ...known,
         } as unknown as ObjectValue;
       }),

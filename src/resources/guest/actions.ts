@@ -1,13 +1,13 @@
 // Things done to a VM on request, which leave nothing in state.
 
-import { allPolicyFields, policyFields } from '../../guests/policy-fields.ts';
+import { policyFields } from '../../guests/policy-fields.ts';
 import { reportFailure, reportProblems } from '../../lifecycle/diagnostics.ts';
+import { shutDown } from '../../lifecycle/power.ts';
+import { lookUpGuest } from '../../lifecycle/preflight.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { runTask } from '../../lifecycle/task.ts';
-import { shutDown } from '../../lifecycle/wait.ts';
-import type { Driver, Observed, Task } from '../../platforms/driver.ts';
+import type { Driver, Observed } from '../../platforms/driver.ts';
+import type { Task } from '../../platforms/task.ts';
 import type { Action, ObjectValue } from '../../plugin/api.ts';
-import { log } from '../../plugin/log.ts';
 import { flag, name, prose } from '../../schema/codecs.ts';
 import { type Children, option, type Settings, withInitials } from '../../schema/field.ts';
 import { type Findings, readSettings } from '../../schema/inputs.ts';
@@ -54,10 +54,9 @@ function vmAction<C extends Children>(
       const target = withInitials(common, read(common, config));
       const subject = `VM "${target.vm}"`;
       try {
-        await runTask(call, subject, { ms: target.timeout, setting: 'timeout' }, async (task) => {
+        await session.run(call, subject, { ms: target.timeout, setting: 'timeout' }, async (task) => {
           const { driver } = session;
-          const found = await driver.find(target.vm, task);
-          const vm = found && (await driver.observe(found, task));
+          const vm = await lookUpGuest(driver.vms, target.vm, task);
           if (!vm) throw new Refusal({ path: ['vm'], message: 'There is no such VM. Give its name, id or UUID.' });
           await perform(read(fields, config), { driver, vm, task, progress });
         });
@@ -81,11 +80,11 @@ export function vmActions(session: Session): Record<string, Action> {
       async perform(settings, { driver, vm, task, progress }) {
         if (vm.power === 'off') return progress('The VM is off, and stays off.');
         progress('Shutting down');
-        await shutDown(driver, vm, { ...withInitials(allPolicyFields, {}), ...settings }, task);
-        const stopped = await driver.observe(vm, task);
+        await shutDown(driver.vms, vm, { ...withInitials(policyFields, {}), ...settings }, task);
+        const stopped = await driver.vms.observe(vm, task);
         if (!stopped) throw new Error('The VM vanished when it shut down.');
         progress('Starting');
-        await driver.start(stopped, task);
+        await driver.vms.start(stopped, task);
       },
     }),
     steady_snapshot: vmAction(session, {
@@ -102,8 +101,7 @@ export function vmActions(session: Session): Record<string, Action> {
       async perform(settings, { driver, vm, task, progress }) {
         const { name = `steady-${new Date().toISOString().replace(/\W/g, '')}`, description = '', memory } = settings;
         progress(`Taking the snapshot ${name}`);
-        const operation = { signal: task.signal, log: (message: string): void => log.debug(message) };
-        await driver.services.snapshots.create({ vmId: vm.id, vmUuid: vm.uuid, name, description, memory }, operation);
+        await driver.objects.snapshots.create({ vmId: vm.id, vmUuid: vm.uuid, name, description, memory }, task);
       },
     }),
   };

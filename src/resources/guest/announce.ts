@@ -1,19 +1,21 @@
-// The plan in words. Each summary names the VM, since the CLI folds warnings with equal summaries into one.
+// The plan in words. Each summary names the guest, since the CLI folds warnings with equal summaries into one.
 
 import { warn } from '../../lifecycle/diagnostics.ts';
+import type { DestructionForecast } from '../../lifecycle/forecast.ts';
 import type { Call } from '../../plugin/api.ts';
 import type { CreationEdit } from '../../reconcile/creation-inputs.ts';
 import { isDisruptive } from '../../reconcile/impact.ts';
-import type { KnownVm } from '../../reconcile/known-guest.ts';
-import { labelsOf, type Plan } from '../../reconcile/plan.ts';
+import type { KnownGuest } from '../../reconcile/known-guest.ts';
+import { type ChangePlan, labelsOf } from '../../reconcile/plan.ts';
+import { describeDeletions, slotsDeletedBy } from '../../reconcile/volume-plan.ts';
 import { isUnknown } from '../../schema/inputs.ts';
 import { listInWords, pathText } from '../../schema/problem.ts';
 
-export function announcePlan(call: Call, subject: string, vm: KnownVm, plan: Plan): void {
+export function announcePlan(call: Call, subject: string, guest: KnownGuest, plan: ChangePlan): void {
   const { restarts, reasons, deletes_disks: deletes } = plan.lastChange;
   const forbid = 'To forbid restarts set restart = "deny"; to store changes for the next boot, restart = "defer".';
   if (restarts === true) {
-    const known = isUnknown(reasons) ? [...labelsOf(plan.changes.filter(isDisruptive)), ...vm.deferred] : reasons;
+    const known = isUnknown(reasons) ? [...labelsOf(plan.changes.filter(isDisruptive)), ...guest.deferred] : reasons;
     warn(call, `${subject} will restart`, `It needs a restart for ${listInWords(known)}. ${forbid}`);
   } else if (restarts !== false) {
     warn(call, `${subject} may restart`, `That depends on values that are known only after apply. ${forbid}`);
@@ -22,25 +24,60 @@ export function announcePlan(call: Call, subject: string, vm: KnownVm, plan: Pla
     const detail = `The change to ${listInWords(plan.deferred)} is stored, and takes effect at the VM's next start.`;
     warn(call, `${subject} defers changes to its next start`, detail);
   }
-  if (vm.running && plan.endsRunning === false)
+  if (guest.running && plan.endsRunning === false)
     warn(call, `${subject} will shut down`, 'It runs now, and is to be off.');
 
-  const deleted = plan.changes.filter((change) => change.action === 'remove' && change.deletes);
-  if (deleted.length > 0) {
-    const volumes = listInWords(deleted.map(({ slot }) => `${slot} (${vm.volumes[slot]})`));
-    const slots = listInWords(deleted.map(({ slot }) => slot));
-    warn(
+  const { remade, retried } = plan.volumes;
+  const slots = slotsDeletedBy(plan.volumes);
+  if (slots.length > 0) {
+    const advice = retried.length > 0 ? ' An earlier apply detached it. To keep it, declare it with attach.' : '';
+    announceLoss(
       call,
-      `${subject} will lose data: ${slots} will be deleted`,
-      `This deletes the disk ${volumes}, with all that is on it.`,
+      subject,
+      slots,
+      `This deletes ${listInWords(describeDeletions(guest, plan.volumes))}, with all that is on it.${advice}`,
     );
   } else if (isUnknown(deletes)) {
     warn(call, `${subject} may have disks deleted`, 'That depends on values that are known only after apply.');
   }
+  if (remade.length > 0) {
+    const former = listInWords(remade.map((slot) => guest.lost[slot] ?? ''));
+    const detail = `${former} left its slot outside Steady. The new disk has none of its data. To go on using the old one, declare it with attach.`;
+    warn(call, `${subject} gets a new, blank disk in ${listInWords(remade)}`, detail);
+  }
 }
 
-export function announceAdoption(call: Call, subject: string, vm: KnownVm, plan: Plan): void {
-  const owned = Object.keys(vm.volumes);
+function announceLoss(call: Call, subject: string, parts: readonly string[], detail: string): void {
+  warn(call, `${subject} will lose data: ${listInWords(parts)} will be deleted`, detail);
+}
+
+export function announceDestruction(call: Call, subject: string, { slots, snapshots }: DestructionForecast): void {
+  const data = [...slots].map(([slot, id]) => (id && id !== slot ? `${slot} (${id})` : slot));
+  const parts = [...data, ...snapshots.map((name) => `the snapshot "${name}"`)];
+  if (parts.length === 0) return;
+  announceLoss(
+    call,
+    subject,
+    [...slots.keys(), ...(snapshots.length > 0 ? ['its snapshots'] : [])],
+    `Destroying it deletes ${listInWords(parts)}.`,
+  );
+}
+
+export function announceLostVolumes(call: Call, subject: string, before: KnownGuest, now: KnownGuest): void {
+  if (now.imported) return;
+  const owned = Object.values(now.volumes);
+  const lost = Object.entries(now.lost).flatMap(([slot, id]) =>
+    before.lost[slot] === id || owned.includes(id) ? [] : id,
+  );
+  if (lost.length === 0) return;
+  const detail =
+    `${listInWords(lost)} was detached or replaced outside Steady, which will not delete it. ` +
+    'To go on using it, attach it to its slot again before you apply; otherwise a declared slot gets a new disk.';
+  warn(call, `${subject} lost a disk`, detail);
+}
+
+export function announceAdoption(call: Call, subject: string, guest: KnownGuest, plan: ChangePlan): void {
+  const owned = Object.keys(guest.volumes);
   const ownership =
     owned.length > 0 ? `From now on it owns ${listInWords(owned)}; other disks` : 'It owns no disk; its disks';
   const detail = `${ownership} are never deleted with it. What the configuration leaves out stays as it was found.`;

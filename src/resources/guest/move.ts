@@ -1,15 +1,15 @@
 // `moved` blocks. The provider may not be configured yet, so a move only rewrites state; the next read does the rest.
 
 import type { Instance, MoveRequest, ObjectValue } from '../../plugin/api.ts';
-import { asDeclaredVm } from '../../reconcile/change-of-kind.ts';
+import { asDeclared } from '../../reconcile/change-of-kind.ts';
 import { isObject } from '../../schema/inputs.ts';
 import { handoverOf } from './other-providers.ts';
 import { handedOverPrivateState, toPrivateState } from './private-state.ts';
-import { recall, STATE_VERSION, type VmKind } from './state.ts';
+import { type GuestResource, recall, STATE_VERSION } from './state.ts';
 
 const OWN_TYPES = ['steady_vm', 'steady_cloned_vm'];
 
-export async function moveVm(kind: VmKind, request: MoveRequest): Promise<Instance> {
+export async function moveVm(resource: GuestResource, request: MoveRequest): Promise<Instance> {
   const { sourceType, sourceVersion, sourceState, sourcePrivateState: privateState } = request;
   if (!OWN_TYPES.includes(sourceType)) {
     const handover = handoverOf(sourceType, sourceState);
@@ -19,7 +19,7 @@ export async function moveVm(kind: VmKind, request: MoveRequest): Promise<Instan
   if (sourceVersion > STATE_VERSION)
     throw new Error('A newer release of Steady wrote this state. Upgrade the provider.');
   const state = (isObject(sourceState) ? sourceState : {}) as ObjectValue;
-  const wasClone = sourceType === 'steady_cloned_vm' && !kind.inherits;
-  const vm = wasClone ? await recall(kind, { state, privateState }) : undefined;
-  return { state, privateState: vm ? { ...toPrivateState(asDeclaredVm(vm)), wasClone } : privateState };
+  const wasClone = sourceType === 'steady_cloned_vm' && !resource.inherits;
+  const vm = wasClone ? await recall(resource, { state, privateState }) : undefined;
+  return { state, privateState: vm ? { ...toPrivateState(asDeclared(vm)), wasClone } : privateState };
 }

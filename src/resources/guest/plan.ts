@@ -1,144 +1,171 @@
 // Answers the CLI's request for a plan.
 
 import { isDeepStrictEqual } from 'node:util';
+import type { Configuration } from '../../guests/configuration.ts';
 import { isUncertain, readConfiguration } from '../../guests/configuration.ts';
-import { type Outputs, outputFields, type PlannedFields } from '../../guests/outputs.ts';
+import type { GuestRef } from '../../guests/observation.ts';
+import type { Outputs, PlannedFields } from '../../guests/outputs.ts';
 import { withWriteOnly } from '../../guests/secrets.ts';
-import { PROTECTED } from '../../lifecycle/destroy.ts';
-import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
-import { findSource, lookUp } from '../../lifecycle/preflight.ts';
-import { READ_LIMIT, runTask } from '../../lifecycle/task.ts';
-import type { Task } from '../../platforms/driver.ts';
-import type { Call, ObjectValue, Plan as Planned, PlanRequest } from '../../plugin/api.ts';
-import { adopt, blankVm, cloneToBe } from '../../reconcile/baseline.ts';
+import { takesVolumes } from '../../lifecycle/detachments.ts';
+import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import type { Ledger, Party } from '../../lifecycle/ledger.ts';
+import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
+import { lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts';
+import type { Call, Instance, ObjectValue, Plan, PlanRequest } from '../../plugin/api.ts';
+import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
-import type { KnownVm } from '../../reconcile/known-guest.ts';
-import { planVm } from '../../reconcile/plan.ts';
+import type { KnownGuest } from '../../reconcile/known-guest.ts';
+import { isProtected, layoutOf } from '../../reconcile/known-guest.ts';
+import type { ChangePlan } from '../../reconcile/plan.ts';
+import { planGuest } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
-import { unsupportedInputs } from '../../reconcile/refusals.ts';
-import { hasUnknown, type Inputs, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
-import { type Path, type Problem, pathText } from '../../schema/problem.ts';
+import type { Inputs } from '../../schema/inputs.ts';
+import { hasUnknown, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
+import type { Path, Problem } from '../../schema/problem.ts';
+import { pathText } from '../../schema/problem.ts';
+import { asDrift, reportLookUps } from '../look-ups.ts';
+import { withPlanNotes } from '../plan-notes.ts';
 import { announceAdoption, announceIgnoredEdits, announcePlan } from './announce.ts';
-import { outputsIn, recall, rulesOf, subjectOf, type VmKind } from './state.ts';
+import { ALL_UNKNOWN, planCreate } from './plan-create.ts';
+import { planDestruction } from './plan-destroy.ts';
+import type { GuestResource } from './state.ts';
+import { condemnedIn, contextOf, outputsIn, recall, subjectOf } from './state.ts';
 
-const ALL_UNKNOWN = Object.fromEntries(Object.keys(outputFields).map((name) => [name, UNKNOWN]));
+/** What a replacement's second question needs of the prior state. */
+const FOR_SUCCESSOR = [
+  'id',
+  'uuid',
+  'name',
+  'current_host',
+  'protect',
+  'force_destroy',
+  'volumes',
+  'volume_marks',
+  'pending_deletion',
+];
 
-export async function planVmResource(kind: VmKind, request: PlanRequest, call: Call): Promise<Planned> {
-  const { prior, proposed, config, privateState } = request;
+export async function planGuestResource(resource: GuestResource, request: PlanRequest, call: Call): Promise<Plan> {
+  const { prior, proposed, config } = request;
+  const instance = prior && { state: prior, privateState: withPlanNotes(request.privateState) };
+  if (prior) resource.session.ledger.notePlanned(String(prior.uuid));
   if (!proposed || !config) {
-    if (prior?.protect) reportProblems(call, [PROTECTED], subjectOf(prior));
-    return { planned: null, privateState };
+    if (instance) await planDestruction(resource, condemnedIn(resource, instance), false, call);
+    return { planned: null, privateState: instance?.privateState };
   }
-  const values = withWriteOnly(proposed, config);
-  if (!prior) return { planned: { ...proposed, ...(await planCreate(kind, values, call)) } as ObjectValue };
-
-  const known = await recall(kind, { state: prior, privateState });
-  if (!known) throw new Error(`${subjectOf(prior)} has not been read yet. Plan again without -refresh=false.`);
-  const { outputs, requiresReplace } = await planUpdate(kind, known, prior, values, call);
-  return { planned: { ...proposed, ...outputs } as ObjectValue, requiresReplace, privateState };
-}
-
-/** Reports what the platform says against the plan, unless this run is about to put it right. */
-async function reportLookUps(
-  kind: VmKind,
-  subject: string,
-  call: Call,
-  look: (task: Task) => Promise<Problem[]>,
-): Promise<void> {
-  if (!kind.session.connection) return;
-  try {
-    const problems = await runTask(call, subject, READ_LIMIT, look);
-    const standing = problems.filter(({ missing }) => !missing || !kind.session.expects(missing.kind, missing.name));
-    reportProblems(call, standing, subject);
-  } catch (error) {
-    reportFailure(call, `plan ${subject}`, error);
+  const values = withWriteOnly(resource.kind.layout, proposed, config);
+  if (!instance) {
+    const { outputs, privateState } = await planCreate(resource, values, request.privateState, call);
+    return { planned: { ...proposed, ...outputs } as ObjectValue, privateState };
   }
-}
-
-async function planCreate(kind: VmKind, values: Inputs, call: Call): Promise<Inputs> {
-  const { session, inherits } = kind;
-  const [subject, configuration] = [subjectOf(values), readConfiguration(values)];
-  const missingSource = { path: ['clone'], message: 'A new clone needs a source. Add clone = { vm = "TEMPLATE" }.' };
-  const problems = inherits && inputAt(values, ['clone']) === null ? [missingSource] : configuration.problems;
-  if (reportProblems(call, problems, subject) || !session.platform) return ALL_UNKNOWN;
-
-  const rules = await rulesOf(session);
-  const blank = blankVm(rules, inherits);
-  const plan = planVm(blank, configuration, true);
-  // What a clone lacks, it may inherit.
-  const refused = reportProblems(
-    call,
-    inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems,
-    subject,
-  );
-  const isUpcoming = (name: string): boolean => session.expects('vm', name);
-  const sourceName = configuration.policy['clone.vm'];
-  if (!refused && !(inherits && (isUncertain(configuration, ['clone']) || isUpcoming(sourceName)))) {
-    await reportLookUps(kind, subject, call, async (task) => {
-      if (!inherits) return lookUp(session.driver, undefined, configuration, plan, task, isUpcoming);
-      const source = await findSource(session.driver, sourceName, ['clone', 'vm'], task);
-      if ('message' in source) return [source];
-      const forecast = planVm(cloneToBe(rules, source), configuration, true);
-      if (forecast.problems.some((problem) => !problem.warning)) return [...forecast.problems];
-      return [
-        ...forecast.problems,
-        ...(await lookUp(session.driver, undefined, configuration, forecast, task, isUpcoming)),
-      ];
-    });
-  }
-  session.expect('vm', values.name, String(configuration.declared.vm['proxmox.vm_id']));
-  return plannedOutputs({ vm: blank, configuration, plan, prior: undefined });
+  const { outputs, requiresReplace } = await planUpdate(resource, instance, values, call);
+  const predecessor = Object.fromEntries(FOR_SUCCESSOR.map((name) => [name, instance.state[name]])) as ObjectValue;
+  return {
+    planned: { ...proposed, ...outputs } as ObjectValue,
+    requiresReplace,
+    privateState: withPlanNotes(instance.privateState, { predecessor }),
+  };
 }
 
 async function planUpdate(
-  kind: VmKind,
-  known: KnownVm,
-  state: ObjectValue,
+  resource: GuestResource,
+  instance: Instance,
   values: Inputs,
   call: Call,
 ): Promise<{ outputs?: Inputs; requiresReplace?: Path[] }> {
-  const { session } = kind;
-  const subject = subjectOf(isUnknown(values.name) ? state : values);
-  const configuration = readConfiguration(values, known.applied);
+  const { session, kind } = resource;
+  const { state } = instance;
+  const known = await recall(resource, instance);
+  if (!known)
+    throw new Error(`${subjectOf(resource, state)} has not been read yet. Plan again without -refresh=false.`);
+  const subject = subjectOf(resource, isUnknown(values.name) ? state : values);
+  const configuration = readConfiguration(kind, values, known.applied);
   if (reportProblems(call, configuration.problems, subject)) return {};
 
   const edits = creationEdits(known, configuration);
   const replacing = edits.filter((edit) => edit.replaces).map((edit) => edit.path);
-  if (replacing.length > 0) return planReplacement(state, replacing, call);
+  if (replacing.length > 0) return planReplacement(resource, instance, configuration, replacing, call);
 
   const prior = outputsIn(state);
-  const vm = adopt(known, configuration);
-  const plan = planVm(vm, configuration);
-  const refused = reportProblems(call, plan.problems, subject);
-  const hasWork = plan.differences.length > 0 || plan.lastChange.restarts !== false;
+  const guest = adopt(known, configuration);
+  const plan = planGuest(guest, configuration);
+  // A protected guest cannot be destroyed anyway.
+  const isDrift = (): boolean =>
+    !known.imported &&
+    !isProtected(guest) &&
+    configuration.unknown.length === 0 &&
+    isDeepStrictEqual(configuration.inputs, known.applied);
+  const judged = (problems: readonly Problem[]): readonly Problem[] =>
+    problems.length > 0 && isDrift() ? asDrift(problems) : problems;
+  const conflicts = enterInLedger(session.ledger, { key: prior.uuid, subject }, prior, guest, configuration, plan);
+  reportProblems(call, [...judged(plan.problems), ...conflicts], subject);
+  const isRefused = [...plan.problems, ...conflicts].some(({ warning }) => !warning);
+  const hasWork = plan.differences.length > 0 || plan.lastChange.restarts !== false || guest.pending.length > 0;
   const inputsDiffer = differsFromState(values, state);
-  if (refused || !(hasWork || inputsDiffer || known.imported || configuration.unknown.length > 0)) return {};
+  if (isRefused || !(hasWork || inputsDiffer || known.imported || configuration.unknown.length > 0)) return {};
 
-  if (plan.changes.length > 0 || !isDeepStrictEqual(configuration.inputs.wait_for, vm.applied.wait_for)) {
-    const isUpcoming = (name: string): boolean => session.expects('vm', name);
-    await reportLookUps(kind, subject, call, (task) =>
-      lookUp(session.driver, prior, configuration, plan, task, isUpcoming),
-    );
+  if (
+    plan.changes.length > 0 ||
+    takesVolumes(plan) ||
+    !isDeepStrictEqual(configuration.inputs.wait_for, guest.applied.wait_for)
+  ) {
+    await reportLookUps(session, call, subject, async (task) => {
+      const isUpcoming = (name: string): boolean => session.ledger.expects('guest', name);
+      const found = await preflight(
+        contextOf(resource),
+        { configuration, plan, existing: { ref: prior, guest } },
+        task,
+        isUpcoming,
+      );
+      return judged(await standingProblems(session, found, undefined, task));
+    });
   }
-  if (hasWork) session.expect('vm', values.name, prior.id, prior.uuid);
-  if (known.imported) announceAdoption(call, subject, vm, plan);
+  if (hasWork) session.ledger.expect('changed', 'guest', values.name, prior.id, prior.uuid);
+  if (known.imported) announceAdoption(call, subject, guest, plan);
   announceIgnoredEdits(call, subject, edits);
-  announcePlan(call, subject, vm, plan);
+  announcePlan(call, subject, guest, plan);
 
-  const outputs = plannedOutputs({ vm, configuration, plan, prior });
+  const outputs = plannedOutputs({ guest, configuration, plan, prior });
   if (inputsDiffer || known.imported) return { outputs };
   // The CLI applies only what differs from state, and no input shows this work, such as a secret that is due.
   const marked: PlannedFields<Outputs> =
     plan.differences.length > 0 ? { ...outputs, pending_restart: UNKNOWN } : outputs;
-  const isCertain = plan.changes.length > 0 || plan.lastChange.restarts === true;
+  const isCertain = plan.changes.length > 0 || plan.lastChange.restarts === true || guest.pending.length > 0;
   return { outputs: isCertain ? marked : whetherOrNotUpdated(marked, prior) };
 }
 
-function planReplacement(state: ObjectValue, paths: Path[], call: Call): { outputs: Inputs; requiresReplace: Path[] } {
-  const subject = subjectOf(state);
-  if (state.protect) reportProblems(call, [PROTECTED], subject);
-  const detail = `replace_on asks for a new VM, since ${paths.map(pathText).join(', ')} changed. The disks that it owns are deleted.`;
-  warn(call, `${subject} will be replaced`, detail);
+function enterInLedger(
+  ledger: Ledger,
+  party: Party,
+  ref: GuestRef,
+  guest: KnownGuest,
+  configuration: Configuration,
+  plan: ChangePlan,
+): Problem[] {
+  const name = isUncertain(configuration, ['name']) ? null : plan.desired.vm.name;
+  const isRenamed = name !== guest.stored.vm.name;
+  if (isRenamed) ledger.renames.set(ref.uuid, name);
+  if (isRenamed || plan.changes.some(({ action, part }) => action === 'remove' && part === layoutOf(guest).drives))
+    ledger.vacate(ref.id);
+  const protection = isProtected(guest) || configuration.declared.vm.protect ? [protectionOf(ref)] : [];
+  return [
+    ...ledger.need(party, [...needsOf(guest, configuration, plan, false), ...protection]),
+    ...ledger.lose(party, lossesOfUpdate(guest, ref, plan)),
+  ];
+}
+
+/** The second question checks it all again, but only this one can warn. */
+async function planReplacement(
+  resource: GuestResource,
+  instance: Instance,
+  configuration: Configuration,
+  paths: Path[],
+  call: Call,
+): Promise<{ outputs: Inputs; requiresReplace: Path[] }> {
+  const { noun, layout } = resource.kind;
+  const detail = `replace_on asks for a new ${noun}, since ${paths.map(pathText).join(', ')} changed. The disks that it owns are deleted.`;
+  warn(call, `${subjectOf(resource, instance.state)} will be replaced`, detail);
+  const spared = Object.values(layout.drivesIn(configuration.declared)).flatMap(({ attach }) => attach ?? []);
+  await planDestruction(resource, { ...condemnedIn(resource, instance), spared }, true, call);
   // The CLI heeds only paths whose value changes, which a write-only secret's never does.
   return { outputs: ALL_UNKNOWN, requiresReplace: [...paths, ['id']] };
 }

@@ -1,20 +1,17 @@
-// The format of a VM's private state. Every later release must read what this one wrote.
+// The format of a guest's private state. Every later release must read what this one wrote.
 
+import type { Layout } from '../../guests/layout.ts';
 import type { Facts, Rules } from '../../guests/rules.ts';
-import {
-  type BySlot,
-  buildSpec,
-  declarationOf,
-  fieldsAt,
-  type PartialSpec,
-  placesIn,
-  type Spec,
-  valuesAt,
-} from '../../guests/vm/spec.ts';
-import type { KnownVm } from '../../reconcile/known-guest.ts';
-import { blankOf, equal, type Meaning } from '../../schema/field.ts';
+import type { BySlot, PartialSpec, Spec } from '../../guests/spec.ts';
+import { valuesAt } from '../../guests/spec.ts';
+import type { KnownGuest, Ownership } from '../../reconcile/known-guest.ts';
+import { layoutOf } from '../../reconcile/known-guest.ts';
+import type { Meaning } from '../../schema/field.ts';
+import { blankOf, equal } from '../../schema/field.ts';
 import type { Inputs } from '../../schema/inputs.ts';
+import { inputAt, isObject } from '../../schema/inputs.ts';
 import type { PlatformName } from '../../schema/provider-fields.ts';
+import { PLATFORM_NAMES } from '../../schema/provider-fields.ts';
 import type { Handover } from './other-providers.ts';
 
 const FORMAT = 1;
@@ -24,12 +21,12 @@ interface Header {
   readonly platform: PlatformName;
 }
 
-/** A VM whose create failed before Steady could read it. */
+/** A guest whose create failed before Steady could read it. */
 interface Unseen extends Header {
   readonly unseen: true;
 }
 
-/** A VM that another provider's state named, until Steady first reads it. */
+/** A guest that another provider's state named, until Steady first reads it. */
 interface HandedOver extends Unseen {
   readonly handover: Handover;
 }
@@ -40,12 +37,14 @@ interface Saved extends Header {
   /** How many of the rules' `laterFields` the baseline covers. */
   readonly laterFields?: number;
   readonly stored: PartialSpec;
-  /** `true` where it equals `stored`; absent while the VM is off. */
+  /** `true` where it equals `stored`; absent while the guest is off. */
   readonly running?: PartialSpec | true;
   readonly boot?: string;
   readonly facts: Facts;
   readonly inherited?: readonly string[];
   readonly claims?: readonly string[];
+  readonly released?: readonly string[];
+  readonly lost?: BySlot<string>;
   readonly attempted?: readonly string[];
   readonly deferred?: readonly string[];
   readonly refused?: readonly string[];
@@ -57,9 +56,9 @@ interface Saved extends Header {
 
 export type PrivateState = Saved | Unseen | HandedOver;
 
-function pack(spec: Spec): PartialSpec {
-  const packed = buildSpec<PartialSpec>(placesIn(spec), (place) => {
-    const [values, fields] = [valuesAt(spec, place) ?? {}, fieldsAt(place.part)];
+function pack(layout: Layout, spec: Spec): PartialSpec {
+  const packed = layout.buildSpec<PartialSpec>(layout.placesIn(spec), (place) => {
+    const [values, fields] = [valuesAt(spec, place) ?? {}, layout.fieldsAt(place.part)];
     const kept: Record<string, Meaning | undefined> = {};
     for (const key in values) if (!equal(values[key], fields.get(key)?.none)) kept[key] = values[key];
     return kept;
@@ -67,9 +66,9 @@ function pack(spec: Spec): PartialSpec {
   return { vm: {}, ...Object.fromEntries(Object.entries(packed).filter(([, part]) => Object.keys(part).length > 0)) };
 }
 
-function unpack(packed: PartialSpec): Spec {
-  return buildSpec(placesIn(packed), (place) => {
-    const [saved, values] = [valuesAt(packed, place), { ...blankOf(declarationOf(place.part)) }];
+function unpack(layout: Layout, packed: PartialSpec): Spec {
+  return layout.buildSpec(layout.placesIn(packed), (place) => {
+    const [saved, values] = [valuesAt(packed, place), { ...blankOf(layout.declarationOf(place.part)) }];
     for (const key in saved) if (key in values) values[key] = saved[key] ?? values[key];
     return values;
   });
@@ -79,24 +78,27 @@ function unlessEmpty<T extends string | readonly string[]>(value: T): T | undefi
   return value.length > 0 ? value : undefined;
 }
 
-export function toPrivateState(vm: KnownVm): PrivateState {
-  const [stored, running] = [pack(vm.stored), vm.running && pack(vm.running)];
+export function toPrivateState(guest: KnownGuest): PrivateState {
+  const layout = layoutOf(guest);
+  const [stored, running] = [pack(layout, guest.stored), guest.running && pack(layout, guest.running)];
   return {
     format: FORMAT,
-    platform: vm.rules.platform,
-    applied: vm.applied,
-    baseline: pack(vm.baseline),
-    laterFields: (vm.rules.laterFields?.length ?? 0) - (vm.unread?.length ?? 0) || undefined,
+    platform: guest.rules.platform,
+    applied: guest.applied,
+    baseline: pack(layout, guest.baseline),
+    laterFields: (guest.rules.laterFields?.length ?? 0) - (guest.unread?.length ?? 0) || undefined,
     stored,
     running: JSON.stringify(running) === JSON.stringify(stored) || running,
-    boot: unlessEmpty(vm.boot),
-    facts: vm.facts,
-    inherited: unlessEmpty(vm.inherited),
-    claims: unlessEmpty(vm.claims),
-    attempted: unlessEmpty(vm.attempted),
-    deferred: unlessEmpty(vm.deferred),
-    refused: unlessEmpty(vm.refused),
-    imported: vm.imported && { untold: vm.imported.untold, volumes: vm.volumes },
+    boot: unlessEmpty(guest.boot),
+    facts: guest.facts,
+    inherited: unlessEmpty(guest.inherited),
+    claims: unlessEmpty(guest.claims),
+    released: unlessEmpty(guest.released),
+    lost: Object.keys(guest.lost).length > 0 ? guest.lost : undefined,
+    attempted: unlessEmpty(guest.attempted),
+    deferred: unlessEmpty(guest.deferred),
+    refused: unlessEmpty(guest.refused),
+    imported: guest.imported && { untold: guest.imported.untold, volumes: guest.volumes },
   };
 }
 
@@ -108,11 +110,32 @@ export function handedOverPrivateState(handover: Handover): PrivateState {
   return { format: FORMAT, platform: handover.platform, unseen: true, handover };
 }
 
+function isWellFormed(saved: Inputs): boolean {
+  const isList = (value: unknown): boolean => Array.isArray(value) && value.every((each) => typeof each === 'string');
+  const isSpec = (value: unknown): boolean =>
+    isObject(value) && isObject(value.vm) && Object.values(value).every(isObject);
+  if (!PLATFORM_NAMES.some((name) => name === saved.platform)) return false;
+  if ('unseen' in saved)
+    return saved.handover === undefined || typeof inputAt(saved, ['handover', 'reference']) === 'string';
+  const { applied, facts, lost = {}, baseline, stored, running = true, imported = { untold: [], volumes: {} } } = saved;
+  return (
+    [applied, facts, lost, inputAt(imported, ['volumes'])].every(isObject) &&
+    [baseline, stored, running === true ? stored : running].every(isSpec) &&
+    isList(inputAt(imported, ['untold'])) &&
+    ['inherited', 'claims', 'released', 'attempted', 'deferred', 'refused'].every((key) => isList(saved[key] ?? []))
+  );
+}
+
 /** Undefined where the CLI sent none. Refuses one that this release, or this provider, would misread. */
 export function checkPrivateState(value: unknown, platform: PlatformName | undefined): PrivateState | undefined {
-  const saved = value as PrivateState | undefined | null;
-  if (saved?.format === undefined) return undefined;
+  if (!isObject(value) || value.format === undefined) return undefined;
+  const saved = value as unknown as PrivateState;
   if (saved.format > FORMAT) throw new Error('A newer release of Steady wrote this state. Upgrade the provider.');
+  if (!isWellFormed(value)) {
+    throw new Error(
+      'Its private state is damaged. Restore the state file, or use "state rm" and import the guest again.',
+    );
+  }
   if (platform && saved.platform !== platform) {
     throw new Error(
       `This VM is on ${saved.platform}, but the provider now connects to ${platform}. ` +
@@ -122,22 +145,26 @@ export function checkPrivateState(value: unknown, platform: PlatformName | undef
   return saved;
 }
 
-/** `volumes` is the output of that name: it is the record of ownership, since a tainted VM has no private state. */
-export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, volumes: BySlot<string>): KnownVm {
-  const stored = unpack(saved.stored);
+export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, ownership: Ownership): KnownGuest {
+  const { layout } = rules.kind;
+  const stored = unpack(layout, saved.stored);
   return {
     rules,
     inherits,
     applied: saved.applied,
-    baseline: unpack(saved.baseline),
+    baseline: unpack(layout, saved.baseline),
     unread: rules.laterFields?.slice(saved.laterFields ?? 0),
     inherited: saved.inherited ?? [],
-    volumes: saved.imported?.volumes ?? volumes,
+    ...ownership,
+    volumes: saved.imported?.volumes ?? ownership.volumes,
+    unmarked: [],
+    released: saved.released ?? [],
+    lost: saved.lost ?? {},
     claims: saved.claims ?? [],
     attempted: saved.attempted ?? [],
     imported: saved.imported && { untold: saved.imported.untold },
     stored,
-    running: saved.running === true ? stored : saved.running && unpack(saved.running),
+    running: saved.running === true ? stored : saved.running && unpack(layout, saved.running),
     boot: saved.boot ?? '',
     facts: saved.facts,
     deferred: saved.deferred ?? [],

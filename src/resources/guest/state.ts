@@ -1,30 +1,45 @@
-// Between what Steady knows of a VM and the state that the CLI keeps.
+// Between what Steady knows of a guest and the state that the CLI keeps.
 
+import type { GuestKind } from '../../guests/kind.ts';
 import type { Observation } from '../../guests/observation.ts';
 import type { Interface, LastChange, Outputs } from '../../guests/outputs.ts';
 import type { Rules } from '../../guests/rules.ts';
-import type { BySlot } from '../../guests/vm/spec.ts';
-import type { Session } from '../../lifecycle/session.ts';
+import type { BySlot } from '../../guests/spec.ts';
+import { formatMark, parseMark } from '../../guests/volumes.ts';
+import type { Condemned } from '../../lifecycle/destroy.ts';
+import type { GuestContext, Session } from '../../lifecycle/session.ts';
 import { loadPlatform } from '../../platforms/registry.ts';
 import type { Instance, ObjectValue } from '../../plugin/api.ts';
 import { pendingOn } from '../../reconcile/equivalence.ts';
 import { firstAddress } from '../../reconcile/interfaces.ts';
-import type { KnownVm } from '../../reconcile/known-guest.ts';
+import type { KnownGuest, Ownership } from '../../reconcile/known-guest.ts';
 import { inputsInState } from '../../reconcile/record.ts';
-import { type Inputs, isObject, isUnknown } from '../../schema/inputs.ts';
+import type { Inputs } from '../../schema/inputs.ts';
+import { mapValues } from '../../schema/tree.ts';
+import { planNotesIn } from '../plan-notes.ts';
 import { checkPrivateState, fromPrivateState, toPrivateState } from './private-state.ts';
 
 export const STATE_VERSION = 1;
 
-/** One of the two VM resources, in one provider. */
-export interface VmKind {
+/** One of the guest resources, in one provider. */
+export interface GuestResource {
   readonly session: Session;
+  readonly kind: GuestKind;
   readonly inherits: boolean;
 }
 
-/** How messages name the VM. */
-export function subjectOf({ name }: Inputs): string {
-  return typeof name === 'string' ? `VM "${name}"` : 'a VM whose name is not known yet';
+export function rulesOf({ rules }: Session): Rules {
+  if (rules) return rules;
+  throw new Error('The provider has no platform yet. Apply what its settings depend on first.');
+}
+
+export function contextOf({ session }: Pick<GuestResource, 'session'>): GuestContext {
+  return { session, driver: session.driver.vms, rules: rulesOf(session) };
+}
+
+/** How messages name the guest. */
+export function subjectOf({ kind: { noun } }: GuestResource, { name }: Inputs): string {
+  return typeof name === 'string' ? `${noun} "${name}"` : `a ${noun} whose name is not known yet`;
 }
 
 export function outputsIn(state: ObjectValue): Outputs {
@@ -32,55 +47,87 @@ export function outputsIn(state: ObjectValue): Outputs {
   return {
     ...outputs,
     volumes: outputs.volumes ?? {},
+    volume_marks: outputs.volume_marks ?? null,
+    pending_deletion: outputs.pending_deletion ?? null,
     interfaces: outputs.interfaces ?? {},
     pending_restart: outputs.pending_restart ?? [],
   };
 }
 
-export async function rulesOf({ platform }: Session): Promise<Rules> {
-  if (!platform) throw new Error('The provider has no platform yet. Apply what its settings depend on first.');
-  return (await loadPlatform(platform)).rules;
+export function ownershipIn(state: ObjectValue): Ownership {
+  const { volumes, volume_marks: marks, pending_deletion: pending } = outputsIn(state);
+  return {
+    volumes,
+    marks: mapValues(marks ?? {}, parseMark),
+    pending: (pending ?? []).map(({ slot, volume, host, mark }) => ({
+      slot,
+      id: volume,
+      host: host || undefined,
+      mark: parseMark(mark),
+    })),
+  };
 }
 
-/** Undefined if private state holds no reading of the VM. */
+/** Undefined if private state holds no reading of the guest. */
 export async function recall(
-  { session, inherits }: VmKind,
+  { session, inherits }: GuestResource,
   { state, privateState }: Instance,
-): Promise<KnownVm | undefined> {
+): Promise<KnownGuest | undefined> {
   const saved = checkPrivateState(privateState, session.platform);
   if (!saved || 'unseen' in saved) return undefined;
-  return fromPrivateState(saved, (await loadPlatform(saved.platform)).rules, inherits, outputsIn(state).volumes);
+  return fromPrivateState(saved, (await loadPlatform(saved.platform)).rules, inherits, ownershipIn(state));
+}
+
+/** What destroying the guest goes by. Private state adds to it, where there is any. */
+export function condemnedIn({ session }: GuestResource, { state, privateState }: Instance): Condemned {
+  const { id, uuid, current_host: host } = outputsIn(state);
+  const saved = checkPrivateState(privateState, session.platform);
+  const known = saved && !('unseen' in saved) ? saved : undefined;
+  return {
+    ...ownershipIn(state),
+    id,
+    uuid,
+    host: host ?? '',
+    name: String(state.name),
+    facts: known?.facts ?? {},
+    isProtected: [state.protect, known?.applied.protect, known?.stored.vm.protect].includes(true),
+    isForced: state.force_destroy === true,
+    spared: planNotesIn(privateState).spared ?? [],
+  };
 }
 
 export function outputsOf(
-  vm: KnownVm,
-  seen: Observation,
+  guest: KnownGuest,
+  observed: Observation,
   interfaces: BySlot<Interface>,
   lastChange: LastChange | null,
 ): Outputs {
+  const volumes = guest.imported ? {} : guest.volumes;
   return {
-    id: seen.id,
-    uuid: seen.uuid,
-    current_host: seen.host,
-    power_state: seen.power,
-    volumes: vm.imported ? {} : vm.volumes,
+    id: observed.id,
+    uuid: observed.uuid,
+    current_host: observed.host,
+    power_state: observed.power,
+    volumes,
+    volume_marks: mapValues(volumes, (_, slot) => formatMark(guest.marks[slot])),
+    pending_deletion: guest.pending.map(({ slot, id, host = '', mark }) => ({
+      slot,
+      volume: id,
+      host,
+      mark: formatMark(mark),
+    })),
     interfaces,
     ipv4_address: firstAddress(interfaces, 'ipv4') as string | null,
     ipv6_address: firstAddress(interfaces, 'ipv6') as string | null,
-    pending_restart: pendingOn(vm).sort(),
+    pending_restart: pendingOn(guest).sort(),
     last_change: lastChange,
   };
 }
 
-/** State that says how the VM is now. */
-export function instanceOf(vm: KnownVm, outputs: Outputs): Instance {
-  return { state: { ...inputsInState(vm), ...outputs } as unknown as ObjectValue, privateState: toPrivateState(vm) };
-}
-
-/** A successful apply returns the plan's known values as they were. The next refresh brings any news. */
-export function fillUnknown(planned: unknown, actual: unknown): unknown {
-  if (isUnknown(planned)) return actual ?? null;
-  if (!isObject(planned)) return planned;
-  const from = isObject(actual) ? actual : {};
-  return Object.fromEntries(Object.entries(planned).map(([name, value]) => [name, fillUnknown(value, from[name])]));
+/** State that says how the guest is now. */
+export function instanceOf(guest: KnownGuest, outputs: Outputs): Instance {
+  return {
+    state: { ...inputsInState(guest), ...outputs } as unknown as ObjectValue,
+    privateState: toPrivateState(guest),
+  };
 }

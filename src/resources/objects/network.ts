@@ -2,11 +2,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { defaultRange, type NetworkSettings, networkFields, networkProblems } from '../../objects/network-fields.ts';
 import { libvirtOutputs } from '../../objects/storage-fields.ts';
 import type { Network, NetworkService, NetworkSpec, Subnet } from '../../platforms/objects.ts';
-import type { Context, Kind } from './object-type.ts';
+import type { Context, ObjectType } from './object-type.ts';
 
-function serviceOf({ driver }: Context): NetworkService {
-  if (!driver.services.networks) throw new Error('This platform does not manage networks.');
-  return driver.services.networks;
+function serviceOf({ session: { driver } }: Context): NetworkService {
+  if (!driver.objects.networks) throw new Error('This platform does not manage networks.');
+  return driver.objects.networks;
 }
 
 /** A bridge name or a range that the settings leave open stays as it is at `present`, where that still fits. */
@@ -58,7 +58,7 @@ function settingsOf({
   };
 }
 
-export const network: Kind<typeof networkFields, Network> = {
+export const network: ObjectType<typeof networkFields, Network> = {
   noun: 'network',
   satisfies: 'network',
   onlyOn: 'libvirt',
@@ -86,10 +86,10 @@ export const network: Kind<typeof networkFields, Network> = {
       outputs: state.active ? undefined : { active: true },
     };
   },
-  describe: (found) => ({ seen: settingsOf(found), outputs: { id: found.id, active: found.active } }),
+  describe: (found) => ({ observed: settingsOf(found), outputs: { id: found.id, active: found.active } }),
 
-  find: ({ id }, context) => serviceOf(context).find(String(id), context.operation),
-  create: (settings, context) => serviceOf(context).create(specOf(settings), context.operation),
-  update: (found, settings, context) => serviceOf(context).update(found.id, specOf(settings, found), context.operation),
-  delete: ({ id }, context) => serviceOf(context).delete(id, context.operation),
+  find: ({ id }, context) => serviceOf(context).find(String(id), context.task),
+  create: (settings, context) => serviceOf(context).create(specOf(settings), context.task),
+  update: (found, settings, context) => serviceOf(context).update(found.id, specOf(settings, found), context.task),
+  delete: ({ id }, context) => serviceOf(context).delete(id, context.task),
 };

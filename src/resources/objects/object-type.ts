@@ -1,17 +1,33 @@
+import type { Mark } from '../../guests/volumes.ts';
+import type { Loss, Need } from '../../lifecycle/ledger.ts';
+import type { Session } from '../../lifecycle/session.ts';
 import type { timeouts } from '../../objects/storage-fields.ts';
-import type { Driver, Task } from '../../platforms/driver.ts';
-import type { Operation } from '../../platforms/objects.ts';
+import type { Task } from '../../platforms/task.ts';
 import type { ObjectValue, Type } from '../../plugin/api.ts';
 import type { Children } from '../../schema/field.ts';
 import type { Inputs } from '../../schema/inputs.ts';
 import type { Problem } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
+import type { PlanNotes } from '../plan-notes.ts';
 
 export type Fields = Children & { readonly timeouts: typeof timeouts };
 
+/** Private state. An operation updates it in place. */
+export interface Memory {
+  /** What the platform last confirmed. */
+  seen?: Inputs;
+  /** Until the first apply, which takes the configuration's word for how the object was made. */
+  imported?: boolean;
+  /** What tells it from a stranger under its name. */
+  mark?: Mark | undefined;
+  /** For an imported disk, until the first apply: the guests that may own it. */
+  owners?: readonly string[] | undefined;
+}
+
 export interface Context {
-  readonly driver: Driver;
-  readonly operation: Operation & Task;
+  readonly session: Session;
+  readonly task: Task;
+  readonly memory: Memory;
 }
 
 /** A planned update. */
@@ -20,42 +36,73 @@ export interface Edit<C> {
   readonly before: Tree<C>;
   readonly after: Tree<C>;
   readonly state: ObjectValue;
+  readonly memory: Memory;
+  readonly session: Session;
   /** Whether the input asks for something else than the object has. An unknown one may. */
   changes(name: keyof C & string): boolean;
   isKnown(name: keyof C & string): boolean;
+  /** Undefined while the provider has no connection. */
+  lookUp<T>(look: (context: Context) => Promise<T>): Promise<T | undefined>;
 }
 
-export interface Verdict<C> {
-  readonly replace?: readonly (keyof C & string)[];
+export interface EditVerdict<C> {
+  readonly replace?: readonly ((keyof C & string) | 'id')[];
   readonly problems?: readonly Problem[];
   /** Outputs that the update changes. */
   readonly outputs?: ObjectValue;
 }
 
-/** What sets one of the resources beside VMs apart from the others. `Found` is the platform's account of one. */
-export interface Kind<C extends Fields, Found> {
+/** What a plan says of an object that goes. */
+export interface Farewell {
+  readonly problems: readonly Problem[];
+  readonly ejects?: readonly string[];
+}
+
+/** What sets one of the resources beside guests apart from the others. `Found` is the platform's account of one. */
+export interface ObjectType<C extends Fields, Found> {
   /** How messages name it. */
   readonly noun: 'image' | 'disk' | 'snapshot' | 'network' | 'storage';
   readonly description: string;
   readonly fields: C;
   readonly outputs: Readonly<Record<string, { type: Type; doc: string }>>;
   readonly onlyOn?: 'libvirt';
-  /** What a VM that names it is told is missing, until it exists. */
+  /** What a guest that names it is told is missing, until it exists. */
   readonly satisfies: NonNullable<Problem['missing']>['kind'];
+  /** Deleting it deletes data. */
+  readonly isData?: true;
 
   /** Runs once every input is known and valid by itself. */
   check?(settings: Tree<C>): Problem[];
   /** The same, for what only a new object needs. An imported one cannot know how it was made. */
-  checkNew?(settings: Tree<C>): Problem[];
-  review(edit: Edit<C>): Verdict<C>;
-  /** The inputs that the platform can confirm, and the outputs. */
-  describe(found: Found): { readonly seen: Partial<Tree<C>>; readonly outputs: ObjectValue };
+  checkNew?(settings: Tree<C>, session: Session): Problem[];
+  review(edit: Edit<C>): EditVerdict<C> | Promise<EditVerdict<C>>;
+  /** The inputs that the platform can confirm, the outputs, and what tells it from a stranger. */
+  describe(found: Found): {
+    readonly observed: Partial<Tree<C>>;
+    readonly outputs: ObjectValue;
+    readonly mark?: Mark | undefined;
+  };
+  /** The part of `observed` that counts as drift where it differs. All of it, unless given. */
+  drift?(observed: Partial<Tree<C>>, settings: Tree<C>): Partial<Tree<C>>;
+
+  /** For the ledger. `state` is undefined for one that is yet to be made. An unknown input reads as empty. */
+  needs?(settings: Tree<C>, state: ObjectValue | undefined): Need[];
+  losses?(state: ObjectValue, successor: Tree<C> | undefined): Loss[];
+  /** Beside its name, what a new one answers to. */
+  aliases?(settings: Tree<C>, predecessor: ObjectValue | undefined): unknown[];
+  /** Why it could not be made. With `whole`, a guest is about to be deleted for it, and no check is too costly. */
+  preflight?(settings: Tree<C>, depth: 'probe' | 'whole', context: Context): Promise<Problem[]>;
+  foresee?(found: Found, context: Context): Promise<Farewell>;
 
   /** An import's state holds only the `id` that the user gave. */
   find(state: ObjectValue, context: Context): Promise<Found | undefined>;
-  /** Required inputs that only an import's id gives. */
-  importedInputs?(id: string): Inputs;
+  /** Notes in `memory` what an import has to, and returns the required inputs that only its id gives. */
+  adopt?(id: string, found: Found, context: Context): Promise<Inputs>;
   create(settings: Tree<C>, context: Context, written: Inputs): Promise<Found>;
   update?(found: Found, settings: Tree<C>, context: Context): Promise<Found>;
-  delete(found: Found, context: Context): Promise<void>;
+  delete(
+    found: Found,
+    context: Context,
+    request: { readonly settings: Tree<C>; readonly notes: PlanNotes },
+  ): Promise<void>;
 }

@@ -1,174 +1,116 @@
 // The life cycle that images, disks, snapshots, networks and storages share.
 
-import { isDeepStrictEqual } from 'node:util';
+import { protectedProblem } from '../../lifecycle/destroy.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import { missingAndProtected } from '../../lifecycle/missing.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { type Limit, READ_LIMIT, runOperation } from '../../lifecycle/task.ts';
-import {
-  type ApplyRequest,
-  type Call,
-  type Instance,
-  type ObjectValue,
-  type Plan,
-  type PlanRequest,
-  type Resource,
-  UNKNOWN,
-} from '../../plugin/api.ts';
-import { type Findings, type Inputs, inputAt } from '../../schema/inputs.ts';
-import { type Problem, Refusal } from '../../schema/problem.ts';
-import { absorbTree, describeTree, mapValues, readTree, type Tree } from '../../schema/tree.ts';
-import { fillUnknown } from '../guest/state.ts';
+import { READ_LIMIT } from '../../lifecycle/task.ts';
+import type { ApplyRequest, Call, Instance, ObjectValue, Plan, PlanRequest, Resource } from '../../plugin/api.ts';
+import { fillUnknown, inputAt } from '../../schema/inputs.ts';
+import { Refusal } from '../../schema/problem.ts';
+import { absorbTree, describeTree } from '../../schema/tree.ts';
+import { planNotesIn, withPlanNotes } from '../plan-notes.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
-import type { Context, Edit, Fields, Kind } from './object-type.ts';
-
-/** Private state. */
-interface Memory {
-  readonly seen?: Inputs;
-  /** Until the first apply, which takes the configuration's word for how the object was made. */
-  readonly imported?: boolean;
-}
+import type { Fields, ObjectType } from './object-type.ts';
+import { memoryIn, ObjectOperations } from './operations.ts';
+import { planObject } from './plan.ts';
 
 export class ObjectResource<C extends Fields, Found> implements Resource {
   readonly version = 1;
   readonly schema: Resource['schema'];
+  readonly #operations: ObjectOperations<C, Found>;
 
   constructor(
     private readonly session: Session,
-    private readonly kind: Kind<C, Found>,
+    private readonly type: ObjectType<C, Found>,
   ) {
-    const attributes = { ...inputAttributes(kind.fields), ...outputAttributes(kind.outputs) };
-    this.schema = { description: kind.description, attributes };
+    const attributes = { ...inputAttributes(type.fields), ...outputAttributes(type.outputs) };
+    this.schema = { description: type.description, attributes };
+    this.#operations = new ObjectOperations(session, type);
   }
 
   validate(config: ObjectValue, call: Call): void {
-    reportProblems(call, this.#read(config).problems);
+    reportProblems(call, this.#operations.read(config).problems);
   }
 
   async read(instance: Instance, call: Call): Promise<Instance | null> {
     if (!this.session.connection) return instance;
-    const { state } = instance;
-    const memory = memoryIn(instance.privateState);
+    const [state, operations, type] = [instance.state, this.#operations, this.type];
+    const [memory, subject] = [memoryIn(instance.privateState), operations.subjectOf(state)];
     try {
-      const found = await this.#run(call, state, READ_LIMIT, (context) => this.kind.find(state, context));
-      if (found === undefined) return null;
-      const { seen, outputs } = this.kind.describe(found);
-      const inputs = absorbTree(this.kind.fields, state, seen, memory.seen);
-      return { state: { ...inputs, ...outputs } as ObjectValue, privateState: { ...memory, seen } };
+      const found = await operations.run(call, state, memory, READ_LIMIT, (context) =>
+        operations.find(state, { ...context, task: { ...context.task, isRefresh: true } }),
+      );
+      if (found === undefined) {
+        if (state.protect) throw missingAndProtected(type.noun);
+        const successor = type.noun === 'disk' ? 'a new, blank one' : 'a new one';
+        const detail = `${String(state.id)} was deleted, moved or replaced outside Steady. If the configuration still has it, apply makes ${successor}. If it is elsewhere now, import it first.`;
+        warn(call, `The ${subject} is gone, and leaves the state`, detail);
+        return null;
+      }
+      const { observed, outputs } = type.describe(found);
+      const drift = type.drift?.(observed, operations.read(state).settings) ?? observed;
+      const inputs = absorbTree(type.fields, state, drift, memory.seen);
+      const refreshed = {
+        state: { ...inputs, ...outputs } as ObjectValue,
+        privateState: { ...memory, seen: observed },
+      };
+      this.session.ledger.noteRefreshed(operations.labelOf(state), operations.keyOf(refreshed.state), refreshed);
+      return refreshed;
     } catch (error) {
-      reportFailure(call, `read ${this.#subject(state)}`, error);
+      reportFailure(call, `read ${subject}`, error);
       return instance;
     }
   }
 
-  async import(id: string, call: Call): Promise<Instance> {
-    const found = await this.#run(call, { id }, READ_LIMIT, (context) => this.kind.find({ id }, context));
-    if (found === undefined) throw new Error(`There is no ${this.kind.noun} "${id}". Give its name or id.`);
-    const { seen, outputs } = this.kind.describe(found);
-    const inputs = { ...describeTree(this.kind.fields, seen), ...this.kind.importedInputs?.(id) };
-    return { state: { ...inputs, ...outputs } as ObjectValue, privateState: { seen, imported: true } };
+  import(id: string, call: Call): Promise<Instance> {
+    const { type } = this;
+    return this.#operations.run(call, { id }, {}, READ_LIMIT, async (context) => {
+      const found = await this.#operations.find({ id }, context);
+      if (found === undefined) throw new Error(`There is no ${type.noun} "${id}". Give its name or id.`);
+      const { observed, outputs } = type.describe(found);
+      const inputs = { ...describeTree(type.fields, observed), ...(await type.adopt?.(id, found, context)) };
+      return {
+        state: { ...inputs, ...outputs } as ObjectValue,
+        privateState: { ...context.memory, seen: observed, imported: true },
+      };
+    });
   }
 
-  async plan({ prior, config, privateState }: PlanRequest, call: Call): Promise<Plan> {
-    const subject = this.#subject(config ?? prior ?? {});
-    if (!config) {
-      if (prior?.protect) reportProblems(call, [this.#protected()], subject);
-      return { planned: null, privateState };
-    }
-    const inputs = mapValues(this.kind.fields, (_, name) => config[name] ?? null);
-    const outputs = mapValues(this.kind.outputs, (_, name) => (prior ? (prior[name] ?? null) : UNKNOWN));
-    const { settings, problems, unknown } = this.#read(config);
-    const lacks = prior || problems.length + unknown.length > 0 ? [] : (this.kind.checkNew?.(settings) ?? []);
-    const refused = reportProblems(call, [...problems, ...lacks, ...this.#platformProblems()], subject);
-    if (!prior) this.session.expect(this.kind.satisfies, config.name);
-    if (!prior || refused) return { planned: { ...inputs, ...outputs }, privateState };
-
-    const memory = memoryIn(privateState);
-    const edit = this.#edit(prior, memory, settings, unknown);
-    const verdict = this.kind.review(edit);
-    reportProblems(call, verdict.problems ?? [], subject);
-    const planned = { ...inputs, ...outputs, ...verdict.outputs };
-    if (!isDeepStrictEqual(planned, { ...prior })) {
-      this.session.expect(this.kind.satisfies, config.name, prior.id);
-      if (memory.imported && !Object.keys(inputs).some(edit.changes) && !verdict.outputs) {
-        warn(call, `Only the state of ${subject} changes`, 'It was imported. Applying records its configuration.');
-      }
-    }
-    return { planned, requiresReplace: verdict.replace?.map((name) => [name]), privateState };
+  plan(request: PlanRequest, call: Call): Promise<Plan> {
+    return planObject(this.#operations, request, call);
   }
 
   async apply({ prior, planned, privateState }: ApplyRequest, call: Call): Promise<Instance | null> {
+    const [operations, type] = [this.#operations, this.type];
     const action = planned ? (prior ? 'update' : 'create') : 'delete';
     const written = planned ?? prior ?? {};
-    const { settings } = this.#read(written);
+    const { settings } = operations.read(written);
     const limit = { ms: Number(inputAt(settings, ['timeouts', action])), setting: `timeouts.${action}` };
+    const isOwn = prior && (planNotesIn(privateState).predecessor ?? prior).id === prior.id;
+    const own = isOwn ? privateState : undefined;
+    const memory = memoryIn(own);
     try {
-      if (!planned && prior?.protect) throw new Refusal(this.#protected());
-      const found = await this.#run(call, written, limit, async (context) => {
-        if (!prior) return this.kind.create(settings, context, written);
-        const present = await this.kind.find(prior, context);
-        if (!planned) return present === undefined ? undefined : void (await this.kind.delete(present, context));
+      if (!planned && prior?.protect) throw new Refusal(protectedProblem(type.noun));
+      const found = await operations.run(call, written, memory, limit, async (context) => {
+        if (!prior) return type.create(settings, context, written);
+        const present = await operations.find(prior, context);
+        if (!planned)
+          return present === undefined
+            ? undefined
+            : void (await type.delete(present, context, { settings, notes: planNotesIn(own) }));
         if (present === undefined) throw new Error('It no longer exists. Plan again to make it anew.');
-        return this.kind.update?.(present, settings, context) ?? present;
+        return type.update?.(present, settings, context) ?? present;
       });
       if (found === undefined) return null;
-      const { seen, outputs } = this.kind.describe(found);
-      return { state: fillUnknown(planned, outputs) as ObjectValue, privateState: { seen } };
+      const { observed, outputs, mark } = type.describe(found);
+      return {
+        state: fillUnknown(planned, outputs) as ObjectValue,
+        privateState: { seen: observed, mark: { ...memory.mark, ...mark } },
+      };
     } catch (error) {
-      reportFailure(call, `${action} ${this.#subject(written)}`, error);
-      return prior && { state: prior, privateState };
+      reportFailure(call, `${action} ${operations.subjectOf(written)}`, error);
+      return prior && { state: prior, privateState: withPlanNotes(own) };
     }
   }
-
-  #read(written: Inputs): Findings & { settings: Tree<C> } {
-    const findings: Findings = { problems: [], unknown: [] };
-    const settings = readTree(this.kind.fields, written, findings);
-    if (findings.problems.length + findings.unknown.length === 0) {
-      findings.problems.push(...(this.kind.check?.(settings) ?? []));
-    }
-    return { ...findings, settings };
-  }
-
-  #edit(state: ObjectValue, memory: Memory, after: Tree<C>, unknown: Findings['unknown']): Edit<C> {
-    const before = this.#read(state).settings;
-    const isKnown = (name: string): boolean => !unknown.some(([root]) => root === name);
-    const changes = (name: keyof C & string): boolean => {
-      const field = this.kind.fields[name];
-      const role = field?.node === 'field' ? field.role : 'setting';
-      if (name === 'timeouts' || role === 'option' || (role === 'creation' && memory.imported)) return false;
-      if (!isKnown(name)) return true;
-      const asksNothingNew: unknown[] = [before[name], ...(role === 'sticky' ? ['', memory.seen?.[name]] : [])];
-      return !asksNothingNew.some((value) => isDeepStrictEqual(value, after[name]));
-    };
-    return { before, after, state, changes, isKnown };
-  }
-
-  #platformProblems(): Problem[] {
-    const [{ onlyOn, noun }, { platform }] = [this.kind, this.session];
-    if (!onlyOn || !platform || platform === onlyOn) return [];
-    const message = `steady_${noun} works only on ${onlyOn}. On ${platform}, name an existing ${noun} in the VM.`;
-    return [{ path: [], message }];
-  }
-
-  #protected(): Problem {
-    const message =
-      `The ${this.kind.noun} is protected, so it is not destroyed. To destroy it, first apply protect = false ` +
-      '(after "untaint", if it is tainted). To keep it and only stop managing it, use "state rm".';
-    return { path: ['protect'], message };
-  }
-
-  #subject({ name, id }: Inputs): string {
-    const label = [name, id].find((each) => typeof each === 'string');
-    return label ? `${this.kind.noun} "${label}"` : `a new ${this.kind.noun}`;
-  }
-
-  #run<T>(call: Call, written: Inputs, limit: Limit, work: (context: Context) => Promise<T>): Promise<T> {
-    const problems = this.#platformProblems();
-    if (problems.length > 0) throw new Refusal(...problems);
-    const { driver } = this.session;
-    return runOperation(call, this.#subject(written), limit, (operation) => work({ driver, operation }));
-  }
-}
-
-function memoryIn(privateState: unknown): Memory {
-  return typeof privateState === 'object' && privateState !== null ? privateState : {};
 }

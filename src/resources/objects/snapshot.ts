@@ -1,16 +1,25 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import type { VmRef } from '../../guests/observation.ts';
+import type { GuestRef } from '../../guests/observation.ts';
 import { snapshotFields, snapshotOutputs } from '../../objects/storage-fields.ts';
 import type { Snapshot } from '../../platforms/objects.ts';
-import { Refusal } from '../../schema/problem.ts';
-import type { Context, Kind } from './object-type.ts';
+import { poll } from '../../platforms/shared/waiting.ts';
+import { UNKNOWN } from '../../plugin/api.ts';
+import { plainProse } from '../../schema/codecs.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { Refusal, refuseIfAny } from '../../schema/problem.ts';
+import type { Context, Edit, ObjectType } from './object-type.ts';
 
-const LOOKS_AFTER_FAILURE = 5;
+const PATIENCE_AFTER_FAILURE_MS = 5000;
 
-async function requireVm(reference: string, { driver, operation }: Context): Promise<VmRef> {
-  const vm = await driver.find(reference, operation);
-  if (vm) return vm;
-  throw new Refusal({ path: ['vm'], message: `There is no VM "${reference}". Give its name, id or UUID.` });
+function noSuchVm(name: string): Problem {
+  return {
+    path: ['vm'],
+    message: `There is no VM "${name}". Give its name, id or UUID.`,
+    missing: { kind: 'guest', name },
+  };
+}
+
+async function requireVm(reference: string, { session, task }: Context): Promise<GuestRef> {
+  return (await session.driver.vms.find(reference, task)) ?? Promise.reject(new Refusal(noSuchVm(reference)));
 }
 
 function splitId(id: string): { vm: string; name: string } {
@@ -19,40 +28,98 @@ function splitId(id: string): { vm: string; name: string } {
   throw new Error(`"${id}" names no snapshot. Write the VM's name or id, a slash, and the snapshot's name.`);
 }
 
-export const snapshot: Kind<typeof snapshotFields, Snapshot> = {
+/** Whether `vm` still means the snapshot's VM, which the same run may rename or replace. */
+async function keepsItsVm({
+  after,
+  state,
+  session: { ledger },
+  changes,
+  isKnown,
+  lookUp,
+}: Edit<typeof snapshotFields>): Promise<boolean> {
+  const uuid = String(state.vm_uuid);
+  const isById = after.vm === state.vm_id || after.vm === uuid;
+  // An id would name nothing afterwards, which the ledger reports.
+  if (ledger.replaced.has(uuid)) return isById;
+  if (isById || !changes('vm')) return true;
+  if (ledger.renames.has(uuid)) return ledger.renames.get(uuid) === (isKnown('vm') ? after.vm : null);
+  if (!isKnown('vm') || ledger.expects('guest', after.vm)) return false;
+  return (await lookUp(({ session, task }) => session.driver.vms.find(after.vm, task)))?.uuid === uuid;
+}
+
+async function protectionProblems({ vmId, vmUuid }: Snapshot, { session, task }: Context): Promise<Problem[]> {
+  const vm = (await session.driver.vms.observe({ id: vmId, uuid: vmUuid }, task))?.stored.vm;
+  const message = `VM "${vm?.name}" is protected, and so are its snapshots. Keep it, or first apply protect = false to the VM by itself.`;
+  return vm?.protect ? [{ path: [], message }] : [];
+}
+
+export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
   noun: 'snapshot',
   satisfies: 'snapshot',
+  isData: true,
   description: "A snapshot of a VM, which `clone.snapshot` can name. Destroying it leaves the VM's present state.",
   fields: snapshotFields,
   outputs: snapshotOutputs,
 
-  review({ after, state, changes }) {
-    const isSameVm = after.vm === state.vm_id || after.vm === state.vm_uuid;
-    const replace = [...(isSameVm ? [] : (['vm'] as const)), 'name' as const].filter(changes);
+  checkNew({ name }, { connection }) {
+    const message = connection?.objects.snapshots.checkName?.(name);
+    return message ? [{ path: ['name'], message }] : [];
+  },
+  async review(edit) {
     const message = 'This counts only when the snapshot is taken, so the edit changes nothing.';
-    return { replace, problems: changes('memory') ? [{ path: ['memory'], message, warning: true }] : [] };
+    const problems = edit.changes('memory') ? [{ path: ['memory'], message, warning: true }] : [];
+    if (await keepsItsVm(edit)) return { replace: edit.changes('name') ? ['name'] : [], problems };
+    // The CLI heeds only paths whose value changes, which `vm` need not.
+    return { replace: [edit.changes('vm') ? 'vm' : 'id'], outputs: { id: UNKNOWN } };
   },
 
-  describe: ({ vmId, vmUuid, name, description }) => ({
-    seen: { name, description: description.replace(/\r\n?/g, '\n').trimEnd() },
+  describe: ({ vmId, vmUuid, name, description, mark }) => ({
+    observed: { name, description: plainProse(description) },
     outputs: { id: `${vmId}/${name}`, vm_id: vmId, vm_uuid: vmUuid },
+    mark,
   }),
 
+  needs({ vm }, state) {
+    const fix =
+      'Remove the snapshot too. For a new one with each new VM, give it the VM by reference, as steady_vm.NAME.id.';
+    const name = state ? String(state.vm_uuid) : vm;
+    return name ? [{ kind: 'guest', name, path: ['vm'], fix }] : [];
+  },
+  losses: ({ vm, vm_id: id, vm_uuid: uuid, name }) => [
+    { kind: 'protection', names: [String(uuid)], fix: '' },
+    {
+      kind: 'snapshot',
+      names: [vm, id, uuid].map((each) => `${String(each)}/${String(name)}`),
+      fix: 'Keep it, or stop naming it.',
+    },
+  ],
+  aliases: ({ vm, name }) => [`${vm}/${name}`],
+  async preflight({ vm: reference, name }, _, { session, task }) {
+    const vm = reference ? await session.driver.vms.find(reference, task) : undefined;
+    if (!vm) return [noSuchVm(reference)];
+    if (session.ledger.replaced.has(vm.uuid)) return [];
+    const names = await session.driver.objects.snapshots.list({ vmId: vm.id, vmUuid: vm.uuid }, task);
+    const message = `The VM has a snapshot "${name}" already. Choose another name, or import it.`;
+    return names.includes(name) ? [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }] : [];
+  },
+  foresee: async (found, context) => ({ problems: await protectionProblems(found, context) }),
+
   async find({ id, name, vm_id: vmId, vm_uuid: vmUuid }, context) {
-    const { snapshots } = context.driver.services;
+    const { snapshots } = context.session.driver.objects;
     if (typeof vmId === 'string' && typeof vmUuid === 'string') {
-      return snapshots.find({ vmId, vmUuid, name: String(name) }, context.operation);
+      return snapshots.find({ vmId, vmUuid, name: String(name) }, context.task);
     }
     const named = splitId(String(id));
     const vm = await requireVm(named.vm, context);
-    return snapshots.find({ vmId: vm.id, vmUuid: vm.uuid, name: named.name }, context.operation);
+    return snapshots.find({ vmId: vm.id, vmUuid: vm.uuid, name: named.name }, context.task);
   },
-  importedInputs: (id) => ({ vm: splitId(id).vm }),
+  adopt: async (id) => ({ vm: splitId(id).vm }),
 
   async create({ vm, name, description, memory }, context, written) {
     const { id: vmId, uuid: vmUuid } = await requireVm(vm, context);
     const request = { vmId, vmUuid, name, description, memory: written.memory === null ? undefined : memory };
-    return context.driver.services.snapshots.create(request, context.operation);
+    const { driver, usage } = context.session;
+    return driver.objects.snapshots.create(request, context.task).finally(() => usage.noteChanged(vmId));
   },
 
   async update(found, { vm, description }, context) {
@@ -61,21 +128,28 @@ export const snapshot: Kind<typeof snapshotFields, Snapshot> = {
       throw new Refusal({ path: ['vm'], message: `The snapshot belongs to VM ${found.vmId}, not to "${vm}".` });
     }
     if (description !== found.description) {
-      await context.driver.services.snapshots.describe(found, description, context.operation);
+      await context.session.driver.objects.snapshots.describe(found, description, context.task);
     }
     return { ...found, description };
   },
-  async delete(found, { driver, operation }) {
-    const { snapshots } = driver.services;
+  async delete(found, context) {
+    const { session, task } = context;
+    const { snapshots } = session.driver.objects;
+    refuseIfAny(await protectionProblems(found, context));
     try {
-      await snapshots.delete(found, operation);
+      await snapshots.delete(found, task);
     } catch (error) {
       // Where `vm` is no reference, the same run may be destroying the VM, which takes the snapshot with it.
-      for (let look = 0; look < LOOKS_AFTER_FAILURE; look++) {
-        if (!(await snapshots.find(found, operation).catch(() => found))) return;
-        await sleep(1000, undefined, { signal: operation.signal });
-      }
-      throw error;
+      const isGone = await poll(
+        async (elapsedMs) => {
+          if (!(await snapshots.find(found, task).catch(() => found))) return true;
+          return elapsedMs < PATIENCE_AFTER_FAILURE_MS ? undefined : false;
+        },
+        { signal: task.signal, firstMs: 1000 },
+      );
+      if (!isGone) throw error;
+    } finally {
+      session.usage.noteChanged(found.vmId);
     }
   },
 };

@@ -1,13 +1,20 @@
+import type { User } from '../../guests/volumes.ts';
 import { libvirtOutputs, storageFields } from '../../objects/storage-fields.ts';
 import type { Storage, StorageService } from '../../platforms/objects.ts';
-import type { Context, Kind } from './object-type.ts';
+import { listInWords } from '../../schema/problem.ts';
+import type { Context, ObjectType } from './object-type.ts';
 
-function serviceOf({ driver }: Context): StorageService {
-  if (!driver.services.storages) throw new Error('This platform does not manage storages.');
-  return driver.services.storages;
+function serviceOf({ session: { driver } }: Context): StorageService {
+  if (!driver.objects.storages) throw new Error('This platform does not manage storages.');
+  return driver.objects.storages;
 }
 
-export const storage: Kind<typeof storageFields, Storage> = {
+async function usersOf({ name }: Storage, { session, task }: Context): Promise<User[]> {
+  const { uses } = await session.usage.find(({ storage, as }) => storage === name && as !== 'base', task);
+  return uses.map(({ user }) => user);
+}
+
+export const storage: ObjectType<typeof storageFields, Storage> = {
   noun: 'storage',
   satisfies: 'storage',
   onlyOn: 'libvirt',
@@ -20,13 +27,32 @@ export const storage: Kind<typeof storageFields, Storage> = {
     outputs: state.active ? undefined : { active: true },
   }),
   describe: ({ id, active, name, path, startOnBoot }) => ({
-    seen: { name, path, start_on_boot: startOnBoot },
+    observed: { name, path, start_on_boot: startOnBoot },
     outputs: { id, active },
   }),
 
-  find: ({ id }, context) => serviceOf(context).find(String(id), context.operation),
+  losses: ({ name, path }, successor) =>
+    successor?.name === name && successor?.path === path
+      ? []
+      : [{ kind: 'storage', names: [String(name)], fix: 'Keep it, or move what it holds first.' }],
+  async foresee(found, context) {
+    const users = (await usersOf(found, context)).filter(({ id }) => !context.session.ledger.isVacating(id));
+    const names = listInWords([...new Set(users.map(({ name }) => `"${name}"`))].slice(0, 5));
+    const message = `Unless this run destroys them, ${names} still use volumes in this pool. Their files stay, but a guest that names the pool no longer starts.`;
+    return { problems: users.length > 0 ? [{ path: [], message, warning: true }] : [] };
+  },
+
+  find: ({ id }, context) => serviceOf(context).find(String(id), context.task),
   create: ({ name, path, start_on_boot: startOnBoot }, context) =>
-    serviceOf(context).create({ name, path, startOnBoot }, context.operation),
-  update: ({ id }, settings, context) => serviceOf(context).update(id, settings.start_on_boot, context.operation),
-  delete: ({ id }, context) => serviceOf(context).delete(id, context.operation),
+    serviceOf(context).create({ name, path, startOnBoot }, context.task),
+  update: ({ id }, settings, context) => serviceOf(context).update(id, settings.start_on_boot, context.task),
+  async delete(found, context) {
+    // A guest that names it literally may be going in the same run, and needs the pool to delete its disks.
+    await context.session.activity.outlast(
+      () => usersOf(found, context),
+      (users) => users.length === 0,
+      context.task.signal,
+    );
+    await serviceOf(context).delete(found.id, context.task);
+  },
 };

@@ -1,126 +1,107 @@
-// steady_image and steady_disk.
+// What steady_image and steady_disk share.
 
 import { randomBytes } from 'node:crypto';
-import { parseChecksum } from '../../media/checksum.ts';
-import { diskFields, imageFields, imageOutputs, volumeOutputs } from '../../objects/storage-fields.ts';
-import type { Placement, Volume, VolumeReference } from '../../platforms/objects.ts';
-import { type ObjectValue, UNKNOWN } from '../../plugin/api.ts';
-import { attempt, type Findings } from '../../schema/inputs.ts';
-import { listInWords, type Problem } from '../../schema/problem.ts';
-import { formatSize } from '../../schema/units.ts';
-import type { Kind } from './object-type.ts';
+import type { Mark, Use, VolumeRef } from '../../guests/volumes.ts';
+import type { Ending, Review } from '../../lifecycle/deletion.ts';
+import { describeObjection, discardMade, insist, ownVolume, review } from '../../lifecycle/deletion.ts';
+import type { Loss, Need } from '../../lifecycle/ledger.ts';
+import type { Placement, StandaloneVolume, VolumeReference } from '../../platforms/objects.ts';
+import { withGrace } from '../../platforms/shared/waiting.ts';
+import type { Making } from '../../platforms/volume-store.ts';
+import type { ObjectValue } from '../../plugin/api.ts';
+import { listInWords, messageOf } from '../../schema/problem.ts';
+import type { Context } from './object-type.ts';
 
-function outputsOf({ id, storage, host, size }: Volume): ObjectValue {
+export function outputsOfVolume({ id, storage, host, size }: StandaloneVolume): ObjectValue {
   return { id, current_storage: storage, current_host: host ?? null, capacity: size };
 }
 
-function referenceIn({ id, current_host: host }: ObjectValue): VolumeReference {
-  return { id: String(id), host: typeof host === 'string' ? host : undefined };
+export function referenceIn({ id, current_host: host }: ObjectValue, mark?: Mark): VolumeReference {
+  return { id: String(id), host: typeof host === 'string' ? host : undefined, mark };
 }
 
-function placementOf({ storage, host }: Required<Placement>): Placement {
+export function placementOf({ storage, host }: Required<Placement>): Placement {
   return { storage: storage || undefined, host: host || undefined };
 }
 
 /** Random, so that neither two configurations nor an object and its replacement can collide. */
-function uniqueName(stem: string): string {
+export function uniqueName(stem: string): string {
   return `${stem}-${randomBytes(4).toString('hex')}`;
 }
 
-function stemOf(url: string, file: string): string {
-  const path = url ? new URL(url).pathname.replace(/%[0-9a-f]{2}/gi, '-') : file;
-  const base = (path.split(/[\\/]/).at(-1) ?? '').replace(/(\.(img|raw|qcow2|iso|vmdk|ova|tar|gz|xz|zst|bz2))+$/i, '');
-  return (base.match(/[a-z0-9]+/gi) ?? ['image']).join('-').slice(0, 60);
+type Named = Readonly<Record<'name' | 'storage', string>>;
+
+export const volumeStakes = {
+  needs({ storage }: Named, state: ObjectValue | undefined): Need[] {
+    if (!state) return storage ? [{ kind: 'storage', name: storage, path: ['storage'] }] : [];
+    const { id, host } = referenceIn(state);
+    return [
+      { kind: 'volume', name: id, host, path: [], isExact: true },
+      { kind: 'storage', name: String(state.current_storage), path: ['storage'], isExact: true },
+    ];
+  },
+  losses(state: ObjectValue): Loss[] {
+    const { id, host } = referenceIn(state);
+    return [{ kind: 'volume', names: [id], host, fix: 'Keep it, or stop naming it first.' }];
+  },
+  /** A successor of the same name, in the same place, gets the same id. */
+  aliases({ name, storage }: Named, predecessor: ObjectValue | undefined): unknown[] {
+    if (!predecessor || name !== predecessor.name || storage !== (predecessor.storage ?? '')) return [];
+    const id = String(predecessor.id);
+    return [id, id.replace(/^.*[/:]/, '')];
+  },
+};
+
+/** Runs a driver's `create`, deletes what that leaves over, and records what tells the volume from a stranger. */
+export async function makeVolume(
+  context: Context,
+  create: (making: Making) => Promise<StandaloneVolume>,
+): Promise<StandaloneVolume> {
+  const { session, task } = context;
+  const made: VolumeRef[] = [];
+  const volume = await create((each) => made.push(each)).catch(async (error) => {
+    await withGrace(task.signal, (signal) => discardMade(session, made, { ...task, signal }));
+    throw error;
+  });
+  await withGrace(task.signal, async (signal) => {
+    await discardMade(
+      session,
+      made.filter(({ id }) => id !== volume.id),
+      { ...task, signal },
+    );
+    await recordMark(volume, { ...context, task: { ...task, signal } });
+  });
+  return volume;
 }
 
-const ONE_SOURCE: Problem = { path: ['url'], message: 'Give exactly one of url and file.' };
+/** A volume that exists must get into state, so one whose mark cannot be read goes without. */
+export async function recordMark({ id, host }: VolumeRef, { session, task, memory }: Context): Promise<void> {
+  const mark = await session.driver.volumes
+    .identify({ id, host }, task)
+    .catch((error) => void task.log(messageOf(error)));
+  memory.mark = { ...memory.mark, ...mark };
+}
 
-const digestOf = (checksum: string): string => checksum && parseChecksum(checksum).digest;
+export function reviewVolume(volume: VolumeRef, ends: Ending, { session, task, memory }: Context): Promise<Review> {
+  return review(session, { data: [ownVolume(volume, '', memory.mark)] }, ends, task);
+}
 
-export const image: Kind<typeof imageFields, Volume> = {
-  noun: 'image',
-  satisfies: 'volume',
-  description: 'A disk image or ISO, fetched, verified and unpacked onto a storage.',
-  fields: imageFields,
-  outputs: imageOutputs,
+/** `prepare` runs once the volume has passed the gate. */
+export async function deleteVolume(
+  volume: VolumeRef,
+  ends: Ending,
+  context: Context,
+  prepare?: () => Promise<void>,
+): Promise<void> {
+  const { session, task } = context;
+  const { cleared, objections } = await insist(session, () => reviewVolume(volume, ends, context), task);
+  for (const objection of objections) task.warn(describeObjection(objection));
+  for (const each of cleared) {
+    await prepare?.();
+    await session.driver.volumes.delete(each, task);
+  }
+}
 
-  check({ url, file, checksum }) {
-    const findings: Findings = { problems: [], unknown: [] };
-    attempt(['checksum'], findings, () => digestOf(checksum));
-    if (url && file) findings.problems.push(ONE_SOURCE);
-    if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
-      findings.problems.push({ path: ['url'], message: 'This is no http or https URL. For a local path, use file.' });
-    }
-    return findings.problems;
-  },
-  checkNew: ({ url, file }) => (url || file ? [] : [ONE_SOURCE]),
-
-  review({ before, after, changes, isKnown }) {
-    const sameDigest = isKnown('checksum') && digestOf(after.checksum) === digestOf(before.checksum);
-    const checksumDropped = isKnown('checksum') && !after.checksum;
-    const content = sameDigest && after.checksum ? [] : (['url', 'file'] as const);
-    const checksum = sameDigest || checksumDropped ? [] : (['checksum'] as const);
-    return { replace: [...content, ...checksum, ...(['name', 'storage', 'host'] as const)].filter(changes) };
-  },
-
-  describe: (found) => ({ seen: { storage: found.storage }, outputs: { ...outputsOf(found), format: found.format } }),
-  find: (state, { driver, operation }) => driver.services.images.find(referenceIn(state), operation),
-  create({ url, file, checksum, name, ...place }, { driver, operation }) {
-    const request = {
-      source: url ? { url: new URL(url).href } : { file },
-      checksum: checksum || undefined,
-      name: name || uniqueName(stemOf(url, file)),
-    };
-    return driver.services.images.create({ ...request, ...placementOf(place) }, operation);
-  },
-  delete: (found, { driver, operation }) => driver.services.images.delete(found, operation),
-};
-
-export const disk: Kind<typeof diskFields, Volume> = {
-  noun: 'disk',
-  satisfies: 'volume',
-  description: 'A disk that outlives VMs. A VM takes it with `attach`. No edit replaces it.',
-  fields: diskFields,
-  outputs: volumeOutputs,
-
-  review({ before, after, changes, isKnown }) {
-    // An unknown value is judged when the CLI plans again at apply.
-    const fixed = (['name', 'storage', 'host', 'format'] as const).filter(
-      (name) => changes(name) && after[name] !== '',
-    );
-    const problems: Problem[] = fixed.map((name) => ({
-      path: [name],
-      message: `A disk keeps its ${name} for life. Undo this edit, or make a second disk and copy the data.`,
-    }));
-    if (isKnown('size') && after.size < before.size) {
-      const present = formatSize(before.size);
-      problems.push({ path: ['size'], message: `The disk is ${present}, and never shrinks. Write that or more.` });
-    }
-    return { problems, outputs: changes('size') ? { capacity: UNKNOWN } : undefined };
-  },
-
-  describe: (found) => ({
-    seen: {
-      size: found.size,
-      storage: found.storage,
-      format: (['raw', 'qcow2', 'vmdk'] as const).find((format) => format === found.format),
-    },
-    outputs: outputsOf(found),
-  }),
-  find: (state, { driver, operation }) => driver.services.disks.find(referenceIn(state), operation),
-  create({ name, size, format, ...place }, { driver, operation }) {
-    const request = { name: name || uniqueName('disk'), size, format: format || undefined };
-    return driver.services.disks.create({ ...request, ...placementOf(place) }, operation);
-  },
-  update: async (found, { size }, { driver, operation }) =>
-    size > found.size ? driver.services.disks.grow(found, size, operation) : found,
-  async delete(found, { driver, operation }) {
-    const holders = await driver.services.disks.holders(found, operation);
-    if (holders.length > 0) {
-      throw new Error(
-        `It is still attached to ${listInWords(holders)}. Detach it in one apply, and delete it in the next.`,
-      );
-    }
-    await driver.services.disks.delete(found, operation);
-  },
-};
+export function namesOf(uses: readonly Use[]): string {
+  return listInWords([...new Set(uses.map(({ user }) => `"${user.name}"`))].sort());
+}

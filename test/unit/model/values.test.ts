@@ -1,12 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { readConfiguration } from '../../../src/guests/configuration.ts';
+import { vmKind } from '../../../src/guests/vm/kind.ts';
 import { inCidr, interfaceAddress, isUsable, mac } from '../../../src/schema/addresses.ts';
 import { UNKNOWN } from '../../../src/schema/inputs.ts';
 import { compareSlots } from '../../../src/schema/slots.ts';
 import { duration, formatSize, GiB, MiB, parseSize } from '../../../src/schema/units.ts';
 
 const problemsOf = (inputs: Record<string, unknown>) =>
-  readConfiguration(inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
+  readConfiguration(vmKind, inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
 
 describe('sizes', () => {
   test.each(['2G', '2g', '2GB', '2GiB', '2 gib', '2048M', '2048 MiB', '2097152k', '2.0G', ' 2G '])(
@@ -59,7 +60,7 @@ test('slots sort by number', () => {
 describe('a configuration', () => {
   test('reads text as editors save it', () => {
     const keys = ['\ufeffssh-ed25519 AAAA a\r\n\r\n# old\r\nssh-rsa BBBB b\r\n', 'ssh-rsa BBBB b'];
-    const { declared } = readConfiguration({
+    const { declared } = readConfiguration(vmKind, {
       cloud_init: { ssh_keys: keys, vendor_data: '\ufeff#cloud-config\r\na: b\r\n\r\n' },
     });
     expect(declared.vm['cloud_init.ssh_keys']).toEqual(['ssh-ed25519 AAAA a', 'ssh-rsa BBBB b']);
@@ -67,7 +68,10 @@ describe('a configuration', () => {
   });
 
   test('keeps write-only secrets out of all that is saved', () => {
-    const { secrets, ...saved } = readConfiguration({ cloud_init: { password_wo: 'hunter2' }, ignition_wo: null });
+    const { secrets, ...saved } = readConfiguration(vmKind, {
+      cloud_init: { password_wo: 'hunter2' },
+      ignition_wo: null,
+    });
     expect(secrets).toEqual({ 'cloud_init.password': 'hunter2' });
     expect(JSON.stringify(saved)).not.toContain('hunter2');
   });
@@ -89,7 +93,7 @@ describe('a configuration', () => {
       disks: { scsi0: UNKNOWN, scsi1: { size: UNKNOWN } },
     };
     const previous = { memory: '1G', tags: ['b'], disks: { scsi0: { size: '1G' } } };
-    const configuration = readConfiguration(now, previous);
+    const configuration = readConfiguration(vmKind, now, previous);
     expect(configuration.inputs).toEqual({ ...previous, disks: { ...previous.disks, scsi1: {} } });
     expect(configuration.unknown.map((path) => path.join('.')).sort()).toEqual([
       'disks.scsi0',

@@ -2,11 +2,12 @@
 import { readConfiguration } from '../../../src/guests/configuration.ts';
 import type { Observation } from '../../../src/guests/observation.ts';
 import type { Rules } from '../../../src/guests/rules.ts';
-import { fieldsAt, type Part, type Spec } from '../../../src/guests/vm/spec.ts';
-import { adopt, blankVm, importedVm, newVm } from '../../../src/reconcile/baseline.ts';
-import type { KnownVm } from '../../../src/reconcile/known-guest.ts';
-import { absorb } from '../../../src/reconcile/merge-observation.ts';
-import { planVm } from '../../../src/reconcile/plan.ts';
+import { vmKind } from '../../../src/guests/vm/kind.ts';
+import { type Part, type VmSpec, vmLayout } from '../../../src/guests/vm/spec.ts';
+import { adopt, blankGuest, importedGuest, newGuest } from '../../../src/reconcile/baseline.ts';
+import type { KnownGuest } from '../../../src/reconcile/known-guest.ts';
+import { mergeObservation } from '../../../src/reconcile/merge-observation.ts';
+import { planGuest } from '../../../src/reconcile/plan.ts';
 import { inputsInState, whileApplying } from '../../../src/reconcile/record.ts';
 import { fromPrivateState, toPrivateState } from '../../../src/resources/guest/private-state.ts';
 import { type Inputs, withInput } from '../../../src/schema/inputs.ts';
@@ -15,12 +16,13 @@ const LIVE = ['name', 'description', 'tags', 'size', 'network', 'iso', 'libvirt.
 
 const table = (part: Part) =>
   Object.fromEntries(
-    [...fieldsAt(part)]
+    [...vmLayout.fieldsAt(part)]
       .filter(([key, field]) => ['setting', 'sticky'].includes(field.role) && !/^(proxmox|vsphere)\./.test(key))
       .map(([key]) => [key, { impact: LIVE.includes(key) ? 'live' : 'restart' } as const]),
   );
 
 export const rules: Rules = {
+  kind: vmKind,
   platform: 'libvirt',
   vm: {
     ...table('vm'),
@@ -44,21 +46,23 @@ export const rules: Rules = {
 };
 
 export class World {
-  stored: Spec = blankVm(rules, false).stored;
-  running?: Spec;
-  vm: KnownVm;
+  stored: VmSpec = blankGuest(rules, false).stored;
+  running?: VmSpec;
+  vm: KnownGuest;
   #serial = 0;
 
   constructor(origin: 'new' | 'clone' | 'import', found: Inputs = {}) {
-    this.vm = blankVm(rules, false);
+    this.vm = blankGuest(rules, false);
     this.apply({ ...found, power: 'off' });
     this.vm =
-      origin === 'import' ? importedVm(rules, false, this.#seen()) : newVm(rules, origin === 'clone', this.#seen());
+      origin === 'import'
+        ? importedGuest(rules, false, this.#seen())
+        : newGuest(rules, origin === 'clone', this.#seen());
   }
 
   #seen(): Observation {
     // Like a seed, first-boot settings cannot be read back.
-    const told = (spec: Spec) => ({ ...spec, vm: { ...spec.vm, 'cloud_init.user': undefined } });
+    const told = (spec: VmSpec) => ({ ...spec, vm: { ...spec.vm, 'cloud_init.user': undefined } });
     const [stored, running] = [told(this.stored), told(this.running ?? this.stored)];
     return {
       id: '1',
@@ -69,6 +73,7 @@ export class World {
       running,
       boot: '',
       borrowed: [],
+      marks: {},
       facts: {},
     };
   }
@@ -77,21 +82,25 @@ export class World {
   outside(edits: Record<string, unknown>) {
     for (const [path, value] of Object.entries(edits)) {
       const [part, ...rest] = path.split('.');
-      this.stored = withInput(this.stored, part === 'vm' ? [part, rest.join('.')] : [part, ...rest], value) as Spec;
+      this.stored = withInput(this.stored, part === 'vm' ? [part, rest.join('.')] : [part, ...rest], value) as VmSpec;
     }
   }
 
   refresh() {
     const saved = JSON.parse(JSON.stringify(toPrivateState(this.vm)));
-    this.vm = absorb(fromPrivateState(saved, rules, this.vm.inherits, this.vm.volumes), this.#seen());
+    const { volumes, marks, pending } = this.vm;
+    this.vm = mergeObservation(
+      fromPrivateState(saved, rules, this.vm.inherits, { volumes, marks, pending }),
+      this.#seen(),
+    );
     return inputsInState(this.vm);
   }
 
   plan(inputs: Inputs) {
     this.refresh();
-    const configuration = readConfiguration(inputs, this.vm.applied);
+    const configuration = readConfiguration(vmKind, inputs, this.vm.applied);
     const vm = adopt(this.vm, configuration);
-    const plan = planVm(vm, configuration);
+    const plan = planGuest(vm, configuration);
     const steps = plan.changes.map(({ action, path }) => `${action} ${path.join('.')}`);
     const errors = [...configuration.problems, ...plan.problems].map(
       ({ path, message }) => `${path.join('.')}: ${message}`,
@@ -108,13 +117,15 @@ export class World {
       );
     this.stored = {
       ...plan.desired,
-      disks: fill('disks', ({ kind, volume, attach }: Spec['disks'][string]) => ({
+      disks: fill('disks', ({ kind, volume, attach }: VmSpec['disks'][string]) => ({
         volume: kind === 'volume' ? volume || attach || `volume${++this.#serial}` : '',
       })),
-      nics: fill('nics', ({ mac }: Spec['nics'][string]) => ({ mac: mac || `02:00:00:00:00:${10 + this.#serial++}` })),
+      nics: fill('nics', ({ mac }: VmSpec['nics'][string]) => ({
+        mac: mac || `02:00:00:00:00:${10 + this.#serial++}`,
+      })),
     };
     if (plan.deferred.length === 0) this.running = plan.endsRunning ? this.stored : undefined;
-    const written = absorb(whileApplying(plan.vm, plan.configuration, plan), this.#seen(), plan.desired);
+    const written = mergeObservation(whileApplying(plan.vm, plan.configuration, plan), this.#seen(), plan.desired);
     this.vm = { ...written, applied: plan.configuration.inputs };
     const again = this.plan(inputs).steps;
     if (again.length > 0) throw new Error(`The second plan is not empty: ${again}`);

@@ -1,0 +1,64 @@
+// What sets one kind of guest apart. The reconciler and the life cycle take one of these, and name no field of its own.
+
+import type { Children, Meaning } from '../schema/field.ts';
+import type { Inputs } from '../schema/inputs.ts';
+import type { Path, Problem } from '../schema/problem.ts';
+import type { Difference } from './change.ts';
+import type { Layout } from './layout.ts';
+import type { Policy } from './policy-fields.ts';
+import type { PartialSpec, Spec } from './spec.ts';
+
+/** One configuration, by meaning. */
+export interface Intent<P extends PartialSpec = PartialSpec> {
+  readonly declared: P;
+  readonly policy: Policy;
+}
+
+/** Something outside the guest that its configuration names. */
+export interface Reference {
+  readonly path: Path;
+  readonly kind: 'volume' | 'storage' | 'guest';
+  readonly name: string;
+  /** For a guest: the slot that is copied from it. */
+  readonly slot?: string;
+  /** Counts only while the drive in `path` is being made. */
+  readonly atCreation?: boolean;
+}
+
+export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = PartialSpec> {
+  /** How messages name one. */
+  readonly noun: string;
+  readonly layout: Layout;
+  /** All of its options, those of a clone included. */
+  readonly policyFields: Children;
+  /** The option that names a clone's source. `Policy` has its value as `source`. */
+  readonly sourceKey: string;
+  /** Its own inputs that make up the first-boot seed. */
+  readonly seedInputs: readonly string[];
+  /** What a drive calls the inputs that give its `content` at creation, or make it a `device`, `cdrom` or `seed`. */
+  readonly driveInputs: {
+    readonly content: readonly string[];
+    readonly device: string;
+    readonly cdrom?: string;
+    readonly seed?: string;
+  };
+
+  /** Whether the guest can be asked for its addresses, and so confirm a static one. */
+  answers(stored: S): boolean;
+  /** Whether a drive of this `kind` has the setting. */
+  driveHas(kind: Meaning, key: string): boolean;
+  /** Inputs that cannot go together, on any platform and whatever the guest has. */
+  contradictions(written: Inputs, intent: Intent<P>): Problem[];
+  /** `declared`, with what the configuration says without saying so. */
+  implied(
+    configuration: Intent<P> & { readonly inputs: Inputs },
+    guest: { readonly baseline: S; readonly stored: S },
+    seedSlot: (taken: readonly string[]) => string | undefined,
+  ): P;
+  /** `desired`, with the undeclared settings that follow others brought into line. */
+  settle(declared: P, desired: S): S;
+  /** Conflicts between its settings, on any platform. */
+  check(request: { readonly declared: P; readonly desired: S; readonly differences: readonly Difference[] }): Problem[];
+  /** Beside `attach`, `storage` and a clone's source, which the core knows. */
+  references(declared: P): Reference[];
+}

@@ -1,0 +1,46 @@
+// What a VM's configuration declares without saying so.
+
+import { IP_FAMILIES } from '../../schema/addresses.ts';
+import { type Inputs, inputAt } from '../../schema/inputs.ts';
+import type { Intent } from '../kind.ts';
+import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
+
+type Written = Intent<PartialVmSpec> & { readonly inputs: Inputs };
+type SeedSlot = (taken: readonly string[]) => string | undefined;
+
+export function withImplied(
+  configuration: Written,
+  { baseline, stored }: { readonly baseline: VmSpec; readonly stored: VmSpec },
+  freeSlot: SeedSlot,
+): PartialVmSpec {
+  const { declared, inputs } = configuration;
+  const settings = { ...declared.vm };
+  if (settings.secure_boot) settings.firmware ??= 'efi';
+  if (inputAt(inputs, ['libvirt', 'graphics']) !== null && baseline.vm['libvirt.graphics.type'] === 'none') {
+    settings['libvirt.graphics.type'] ??= 'vnc';
+  }
+  const seed = seedSlot(configuration, stored, freeSlot);
+  const disks = seed === undefined ? declared.disks : { ...declared.disks, [seed]: { kind: 'seed' as const } };
+  return { ...declared, vm: settings, disks };
+}
+
+/** Where first-boot data goes when no disk is declared for it: where it is already, else where the platform likes. */
+function seedSlot({ declared, inputs, policy }: Written, stored: VmSpec, freeSlot: SeedSlot): string | undefined {
+  const hasAddress = Object.values(declared.nics ?? {}).some((nic) => IP_FAMILIES.some((ip) => nic[`${ip}.address`]));
+  const needsSeed = inputs.cloud_init !== undefined || declared.vm.ignition || hasAddress;
+  if (!needsSeed || Object.values(declared.disks ?? {}).some((disk) => disk.kind === 'seed')) return undefined;
+  const spokenFor = [...Object.keys(declared.disks ?? {}), ...policy.remove];
+  const slots = Object.keys(stored.disks);
+  const present = slots.find((slot) => stored.disks[slot]?.kind === 'seed' && !spokenFor.includes(slot));
+  return present ?? freeSlot([...spokenFor, ...slots]);
+}
+
+/** A boot order that nobody declared follows the devices that remain. */
+export function withBootableOrder(declared: PartialVmSpec, desired: VmSpec): VmSpec {
+  if (declared.vm.boot_order) return desired;
+  const slots = vmLayout.placesIn(desired).map((place) => place.slot);
+  return {
+    ...desired,
+    vm: { ...desired.vm, boot_order: desired.vm.boot_order.filter((slot) => slots.includes(slot)) },
+  };
+}

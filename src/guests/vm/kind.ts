@@ -1,0 +1,42 @@
+import type { Meaning } from '../../schema/field.ts';
+import type { GuestKind, Reference } from '../kind.ts';
+import { checkVm } from './checks.ts';
+import { findContradictions } from './contradictions.ts';
+import { withBootableOrder, withImplied } from './implied.ts';
+import { clonedVmPolicyFields } from './policy-fields.ts';
+import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
+
+export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
+  noun: 'VM',
+  layout: vmLayout,
+  policyFields: clonedVmPolicyFields,
+  sourceKey: 'clone.vm',
+  seedInputs: ['cloud_init', 'ignition'],
+  driveInputs: { content: ['image', 'copy_of'], device: 'device', cdrom: 'iso', seed: 'cloud_init' },
+  answers: (stored) => stored.vm.agent,
+  driveHas,
+  contradictions: findContradictions,
+  implied: withImplied,
+  settle: withBootableOrder,
+  check: checkVm,
+  references,
+};
+
+function driveHas(kind: Meaning, key: string): boolean {
+  if (kind === 'cdrom') return key === 'iso';
+  if (kind === 'seed') return key === 'storage';
+  if (kind === 'device') return !['iso', 'size', 'storage', 'format'].includes(key);
+  return key !== 'iso' && key !== 'device';
+}
+
+function references({ disks = {} }: PartialVmSpec): Reference[] {
+  return Object.entries(disks).flatMap(
+    ([slot, { iso, image, 'copy_of.vm': vm, 'copy_of.slot': from }]): Reference[] => {
+      if (iso) return [{ path: ['disks', slot, 'iso'], kind: 'volume', name: iso }];
+      if (image) return [{ path: ['disks', slot, 'image'], kind: 'volume', name: image, atCreation: true }];
+      return vm
+        ? [{ path: ['disks', slot, 'copy_of', 'vm'], kind: 'guest', name: vm, slot: from, atCreation: true }]
+        : [];
+    },
+  );
+}

@@ -1,0 +1,89 @@
+// What a plan says and checks before a guest is destroyed or replaced.
+
+import type { Configuration } from '../guests/configuration.ts';
+import { settingRulesAt } from '../guests/rules.ts';
+import { SELF } from '../guests/spec.ts';
+import type { Holding, Use } from '../guests/volumes.ts';
+import type { Task } from '../platforms/task.ts';
+import { importedGuest } from '../reconcile/baseline.ts';
+import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
+import type { Problem } from '../schema/problem.ts';
+import { foresee, refusalsIn } from './deletion.ts';
+import type { Condemned } from './destroy.ts';
+import { leftBehind, reviewDestruction } from './destroy.ts';
+import type { Need } from './ledger.ts';
+import type { GuestContext } from './session.ts';
+
+/** A replacement's second plan can show only errors, so the CLI drops the `warning`s among these. */
+export interface DestructionForecast {
+  readonly problems: readonly Problem[];
+  /** By slot, the ids of the data that goes. Firmware state may have none. */
+  readonly slots: ReadonlyMap<string, string>;
+  readonly snapshots: readonly string[];
+}
+
+export async function forecastDestruction(
+  context: GuestContext,
+  guest: Condemned,
+  isReplaced: boolean,
+  task: Task,
+): Promise<DestructionForecast | undefined> {
+  const { session, driver, rules } = context;
+  const observed = await driver.observe(guest, task);
+  if (!observed) return undefined;
+  const [destruction, snapshots] = await Promise.all([
+    reviewDestruction(context, guest, observed, task),
+    session.driver.objects.snapshots.list({ vmId: observed.id, vmUuid: observed.uuid }, task),
+  ]);
+  const verdict = { ...destruction, objections: [...refusalsIn(destruction), ...leftBehind(destruction)] };
+  // A template's clones are planned after it, so only then does it show whether they go too.
+  const isCertain = ({ as }: Use): boolean => isReplaced && as !== 'base';
+  const ask = async (): Promise<Problem[]> => foresee(session, verdict, isCertain);
+  const problems = await session.activity.outlast(
+    ask,
+    (found) => !isReplaced || found.every(({ warning }) => warning),
+    task.signal,
+  );
+
+  const goes = ({ id, role }: Holding): boolean =>
+    (role === 'disk' || role === 'firmware') &&
+    !destruction.objections.some((each) => each.volume.id === id && each.outcome === 'kept');
+  const { stored } = importedGuest(rules, false, observed);
+  const state = [...settingRulesAt(rules, SELF)].flatMap(([key, rule]) => {
+    const [value, none] = [stored.vm[key], rules.kind.layout.fieldsAt(SELF.part).get(key)?.none];
+    return (value !== undefined && none !== undefined && value !== none && rule.erases?.(value, none, stored)) || [];
+  });
+  const slots = new Map([
+    ...state.map((slot) => [slot, ''] as const),
+    ...destruction.holdings.filter(goes).map(({ slot, id }) => [slot || id, id] as const),
+  ]);
+  return { problems, slots, snapshots };
+}
+
+/** Why the successor could not be made once its predecessor is gone, beyond what any new guest is checked for. */
+export async function checkSuccession(
+  { session, rules }: GuestContext,
+  predecessor: Condemned,
+  configuration: Configuration,
+  needs: readonly Need[],
+  task: Task,
+): Promise<Problem[]> {
+  const { ledger } = session;
+  const { noun, layout } = rules.kind;
+  const fromItself = needs
+    .filter(({ kind, name }) => kind === 'guest' && [predecessor.name, predecessor.id, predecessor.uuid].includes(name))
+    .map(({ path }) => ({
+      path,
+      message: `This names the ${noun} itself, which is gone before its successor is made. Name another source.`,
+    }));
+  // The id of a disk that this run makes is unknown too, but cannot be one of the predecessor's.
+  const mayNameOwn =
+    mayAttachUnknown(layout, configuration) && Object.keys(predecessor.volumes).length > 0 && !ledger.makesDisks;
+  const message =
+    'This is not known until apply, and may attach a disk that the replacement deletes. Apply what it depends on first, with -target.';
+  const needsUpcoming =
+    configuration.unknown.length > 0 ||
+    needs.some(({ kind, name }) => kind !== 'slot' && kind !== 'protection' && ledger.expects(kind, name));
+  const unmakeable = needsUpcoming ? await Promise.all(ledger.prerequisites.map((check) => check(task))) : [];
+  return [...fromItself, ...(mayNameOwn ? [{ path: [layout.drives], message }] : []), ...unmakeable.flat()];
+}

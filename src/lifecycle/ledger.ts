@@ -1,0 +1,174 @@
+// A plan sees itself. One process plans every resource of a run, in any order, so each enters here what it makes, needs
+// and deletes. A conflict is an error from whichever resource comes second. Pure.
+
+import type { Task } from '../platforms/task.ts';
+import type { Path, Problem } from '../schema/problem.ts';
+import { pathText } from '../schema/problem.ts';
+
+type Thing = NonNullable<Problem['missing']>['kind'];
+/** A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. */
+type Stake = Thing | 'slot' | 'protection';
+
+/** A resource. One that exists has the same `key` in every call. */
+export interface Party {
+  readonly key: unknown;
+  readonly subject: string;
+}
+
+export interface Need {
+  readonly kind: Stake;
+  readonly name: string;
+  readonly host?: string | undefined;
+  readonly path: Path;
+  /** It needs that very object, and not a successor of the same name. */
+  readonly isExact?: boolean;
+  /** For a volume that can be in one guest only: whether the guest `has` it already, or `takes` it in this run. */
+  readonly claim?: 'has' | 'takes';
+  /** In place of the loss's own. */
+  readonly fix?: string;
+}
+
+export interface Loss {
+  readonly kind: Stake;
+  /** All that it can be called. For a volume, only its id. */
+  readonly names: readonly string[];
+  readonly host?: string | undefined;
+  /** The part of the resource that goes. Unset: all of it. */
+  readonly what?: string;
+  readonly fix: string;
+}
+
+type Entry<T> = T & { readonly party: Party };
+
+function isElsewhere(a: { readonly host?: string | undefined }, b: { readonly host?: string | undefined }): boolean {
+  return Boolean(a.host && b.host && a.host !== b.host);
+}
+
+export class Ledger {
+  readonly #made = new Set<string>();
+  readonly #changed = new Set<string>();
+  /** By kind and name. */
+  readonly #needs = new Map<string, Entry<Need>[]>();
+  readonly #losses = new Map<string, Entry<Loss>[]>();
+  readonly #unplanned = new Map<string, { readonly label: string; readonly instance: unknown }>();
+  readonly #vacating = new Set<string>();
+  readonly #vanished = new Set<string>();
+  /** By UUID, the names that guests will have, or null for one that is not known yet. */
+  readonly renames = new Map<string, string | null>();
+  /** The UUIDs of the guests that are replaced. */
+  readonly replaced = new Set<string>();
+  /** For each image or disk that is to be made: why it cannot be. Costly, so asked only before a guest is replaced. */
+  readonly prerequisites: ((task: Task) => Promise<Problem[]>)[] = [];
+  /** Whether the run makes a standalone disk. */
+  makesDisks = false;
+
+  constructor(private readonly namesVolume: (reference: string, id: string) => boolean) {}
+
+  /** What refers to an object that the run makes or changes must not be judged by a look-up of how things are now. */
+  expect(how: 'made' | 'changed', kind: Thing, ...names: readonly unknown[]): void {
+    const set = how === 'made' ? this.#made : this.#changed;
+    for (const name of names) if (typeof name === 'string') set.add(`${kind} ${name}`);
+  }
+
+  expects(kind: Thing, name: string): boolean {
+    return this.#made.has(`${kind} ${name}`) || this.#changed.has(`${kind} ${name}`);
+  }
+
+  /** The guest or volume with this id goes, or lets go of its name or of a disk. */
+  vacate(id: string): void {
+    this.#vacating.add(id);
+  }
+
+  isVacating(id: string): boolean {
+    return this.#vacating.has(id);
+  }
+
+  /** The refresh found it gone. */
+  noteVanished(label: string): void {
+    this.#vanished.add(label);
+  }
+
+  hasVanished(label: string): boolean {
+    return this.#vanished.has(label);
+  }
+
+  /** The CLI plans a tainted resource as if it were new. Only its refresh, which no plan follows, gives it away. */
+  noteRefreshed(label: string, key: string, instance: unknown): void {
+    this.#unplanned.set(key, { label, instance });
+  }
+
+  notePlanned(key: string): void {
+    this.#unplanned.delete(key);
+  }
+
+  unplanned(label: string): unknown {
+    return [...this.#unplanned.values()].find((each) => each.label === label)?.instance;
+  }
+
+  need(party: Party, needs: readonly Need[]): Problem[] {
+    return needs.flatMap((each) => {
+      const [need, key] = [{ ...each, party }, `${each.kind} ${each.name}`];
+      const others = this.#needs.get(key) ?? [];
+      const rival = need.claim && others.find((other) => this.#compete(need, other));
+      others.push(need);
+      this.#needs.set(key, others);
+      const loss = this.#lossesOf(need).find((entry) => this.#conflict(need, entry));
+      if (loss) return { path: need.path, message: describeConflict(need, loss) };
+      if (!rival) return [];
+      const message = `${rival.party.subject} has ${need.name} in ${pathText(rival.path.slice(0, 2))}, and a disk can be in one guest only. Detach it there first.`;
+      return { path: need.path, message };
+    });
+  }
+
+  /** A resource that turns out to be replaced no longer needs what its old self did. */
+  withdraw({ key }: Party): void {
+    for (const [name, needs] of this.#needs) {
+      if (needs.some(({ party }) => party.key === key))
+        this.#needs.set(
+          name,
+          needs.filter(({ party }) => party.key !== key),
+        );
+    }
+  }
+
+  lose(party: Party, losses: readonly Loss[]): Problem[] {
+    return losses.flatMap((each) => {
+      const loss = { ...each, party };
+      for (const key of loss.names.map((name) => `${loss.kind} ${name}`)) {
+        this.#losses.set(key, [...(this.#losses.get(key) ?? []), loss]);
+      }
+      const need = this.#needsOf(loss).find((entry) => this.#conflict(entry, loss));
+      return need ? { path: [], message: describeConflict(need, loss) } : [];
+    });
+  }
+
+  #lossesOf({ kind, name }: Need): Entry<Loss>[] {
+    if (kind !== 'volume') return this.#losses.get(`${kind} ${name}`) ?? [];
+    return [...this.#losses.values()].flat().filter((loss) => this.#names(name, loss));
+  }
+
+  #needsOf(loss: Loss): Entry<Need>[] {
+    if (loss.kind !== 'volume') return loss.names.flatMap((name) => this.#needs.get(`${loss.kind} ${name}`) ?? []);
+    return [...this.#needs.values()].filter(([need]) => need?.kind === 'volume' && this.#names(need.name, loss)).flat();
+  }
+
+  #names(reference: string, { kind, names }: Loss): boolean {
+    return kind === 'volume' && names.some((id) => this.namesVolume(reference, id));
+  }
+
+  #conflict(need: Entry<Need>, loss: Entry<Loss>): boolean {
+    const isRemade = !need.isExact && this.#made.has(`${need.kind} ${need.name}`);
+    return need.party.key !== loss.party.key && !isElsewhere(need, loss) && !isRemade;
+  }
+
+  #compete(a: Entry<Need>, b: Entry<Need>): boolean {
+    const isContested = b.claim !== undefined && (a.claim === 'takes' || b.claim === 'takes');
+    return isContested && a.party.key !== b.party.key && !isElsewhere(a, b);
+  }
+}
+
+function describeConflict(need: Entry<Need>, loss: Entry<Loss>): string {
+  const how =
+    need.kind === 'protection' ? 'protects it' : `needs it${need.path.length > 0 ? ` for ${pathText(need.path)}` : ''}`;
+  return `This plan deletes ${loss.what ? `${loss.what} of ` : ''}${loss.party.subject}, but ${need.party.subject} ${how}. ${need.fix ?? loss.fix}`;
+}

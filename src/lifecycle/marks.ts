@@ -1,0 +1,65 @@
+// Keeps the record of a guest's volumes in step with the storage, where that takes requests of its own.
+
+import type { Holding, VolumeRef } from '../guests/volumes.ts';
+import type { Observed } from '../platforms/driver.ts';
+import type { Task } from '../platforms/task.ts';
+import type { KnownGuest } from '../reconcile/known-guest.ts';
+import { messageOf } from '../schema/problem.ts';
+import { ownVolume, review } from './deletion.ts';
+import type { GuestContext } from './session.ts';
+import type { Objection } from './volumes.ts';
+
+/** Completes the marks of volumes that have just become owned. One that cannot be read keeps the traits that it has. */
+export async function withMarks(
+  { session, driver }: GuestContext,
+  guest: KnownGuest,
+  observed: Observed,
+  task: Task,
+): Promise<KnownGuest> {
+  if (guest.unmarked.length === 0 || guest.imported) return guest;
+  const marks = { ...guest.marks };
+  try {
+    const holdings = await driver.holdings(observed, 'defined', task);
+    const unmarked = holdings.filter(({ slot, id }) => guest.unmarked.includes(slot) && guest.volumes[slot] === id);
+    await Promise.all(
+      unmarked.map(async ({ slot, id, host }) => {
+        marks[slot] = { ...marks[slot], ...(await session.driver.volumes.identify({ id, host }, task)) };
+      }),
+    );
+  } catch (error) {
+    task.log(`Could not read the marks of ${observed.id}'s volumes: ${messageOf(error)}`);
+  }
+  return { ...guest, marks, unmarked: [] };
+}
+
+/** Drops the pending deletions that are done, or that have become somebody else's business. */
+export async function withPendingReviewed(
+  context: GuestContext,
+  guest: KnownGuest,
+  observed: Observed,
+  task: Task,
+): Promise<KnownGuest> {
+  if (guest.pending.length === 0) return guest;
+  const data = stillDetached(guest.pending, await context.driver.holdings(observed, 'defined', task));
+  const candidates = data.map((volume) => ownVolume(volume, volume.slot, volume.mark));
+  const verdict = await review(context.session, { data: candidates }, ({ user }) => user.id === observed.id, task);
+  const [dropped, doubted] = [
+    verdict.objections.filter(isSettled),
+    verdict.objections.filter((each) => !isSettled(each)),
+  ];
+  for (const { volume, reason } of dropped) task.warn(`${volume.id} is no longer to be deleted, since it ${reason}.`);
+  const standing = [...verdict.cleared, ...doubted.map(({ volume }) => volume)];
+  return { ...guest, pending: data.filter(({ id }) => standing.some((each) => each.id === id)) };
+}
+
+function isSettled({ outcome, uses }: Objection): boolean {
+  return outcome === 'kept' || uses !== undefined;
+}
+
+/** Those of `volumes` that have no slot among a guest's holdings, each where it is now. */
+export function stillDetached<T extends VolumeRef>(volumes: readonly T[], holdings: readonly Holding[]): T[] {
+  return volumes.flatMap((volume) => {
+    const held = holdings.filter(({ id }) => id === volume.id);
+    return held.some(({ slot }) => slot !== '') ? [] : { ...volume, host: held[0]?.host ?? volume.host };
+  });
+}

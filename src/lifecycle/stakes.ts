@@ -1,0 +1,89 @@
+// What a guest's plan enters in the ledger. Pure.
+
+import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
+import type { GuestRef } from '../guests/observation.ts';
+import type { KnownGuest } from '../reconcile/known-guest.ts';
+import type { ChangePlan } from '../reconcile/plan.ts';
+import type { Condemned } from './destroy.ts';
+import type { Loss, Need } from './ledger.ts';
+
+/** All that the configuration names, and the volumes that the guest goes on holding. */
+export function needsOf(guest: KnownGuest, configuration: Configuration, plan: ChangePlan, isNew: boolean): Need[] {
+  const { kind } = guest.rules;
+  const { policy } = configuration;
+  const { made, attached, deleted, givenUp } = plan.volumes;
+  const host = plan.desired.vm.host || undefined;
+  const named = kind.references(plan.declared).flatMap(({ kind, name, slot, path, atCreation }): Need[] => {
+    if (atCreation && !made.includes(path[1] ?? '')) return [];
+    return [{ kind, name, path, host }, ...(slot ? [{ kind: 'slot', name: `${name}/${slot}`, path } as const] : [])];
+  });
+  const drives = Object.entries(kind.layout.drivesIn(plan.declared)).flatMap(
+    ([slot, { attach = '', storage = '' }]): Need[] => [
+      {
+        kind: 'volume',
+        name: attach,
+        host,
+        path: [kind.layout.drives, slot, 'attach'],
+        claim: attached.includes(slot) ? 'takes' : 'has',
+      },
+      { kind: 'storage', name: storage, path: [kind.layout.drives, slot, 'storage'] },
+    ],
+  );
+  const held = [...Object.keys(guest.volumes), ...guest.released]
+    .filter((slot) => !deleted.includes(slot) && !givenUp.includes(slot))
+    .map((slot): Need => {
+      const name = kind.layout.drivesIn(plan.desired)[slot]?.volume ?? '';
+      return { kind: 'volume', name, host, path: [kind.layout.drives, slot], claim: 'has', isExact: true };
+    });
+  const snapshot = policy['clone.snapshot'] && `${policy.source}/${policy['clone.snapshot']}`;
+  const sources: Need[] = [
+    { kind: 'guest', name: policy.source, path: ['clone'] },
+    { kind: 'snapshot', name: snapshot, path: ['clone'] },
+    { kind: 'storage', name: policy['clone.storage'], path: ['clone'] },
+  ];
+  return [...named, ...drives, ...held, ...(isNew ? sources : [])].filter(
+    ({ name, path }) => name !== '' && !isUncertain(configuration, path),
+  );
+}
+
+export function protectionOf({ uuid }: GuestRef): Need {
+  return {
+    kind: 'protection',
+    name: uuid,
+    path: ['protect'],
+    isExact: true,
+    fix: 'Keep it, or first apply protect = false by itself.',
+  };
+}
+
+export function lossOfVolume(slot: string, id: string): Loss {
+  const fix = `To keep it, first apply attach = ${JSON.stringify(id)} in its present slot, ${slot}, by itself.`;
+  return { kind: 'volume', names: [id], what: `the disk ${id}`, fix };
+}
+
+export function lossesOfUpdate(guest: KnownGuest, { id, uuid }: GuestRef, { volumes }: ChangePlan): Loss[] {
+  const names = [id, uuid, guest.stored.vm.name];
+  return [
+    ...[...volumes.deleted, ...volumes.moved].map((slot) => lossOfVolume(slot, guest.volumes[slot] ?? '')),
+    ...volumes.retried.map(({ slot, id }) => lossOfVolume(slot, id)),
+    ...volumes.deleted.map(
+      (slot): Loss => ({
+        kind: 'slot',
+        names: names.map((name) => `${name}/${slot}`),
+        what: `the disk ${slot}`,
+        fix: 'Make the copy in an apply of its own first.',
+      }),
+    ),
+  ];
+}
+
+export function lossesOfDestruction(guest: Condemned, namesVolume: (reference: string, id: string) => boolean): Loss[] {
+  const volumes = [...Object.entries(guest.volumes), ...guest.pending.map(({ slot, id }) => [slot, id] as const)];
+  return [
+    { kind: 'guest', names: [guest.id, guest.uuid, guest.name], fix: 'Keep it, or stop naming it.' },
+    ...volumes
+      .filter(([, id]) => !guest.spared.some((each) => namesVolume(each, id)))
+      .map(([slot, id]) => lossOfVolume(slot, id)),
+  ];
+}

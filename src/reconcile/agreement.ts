@@ -1,0 +1,41 @@
+// What the user agreed to. An apply may do less, never more.
+
+import type { Configuration } from '../guests/configuration.ts';
+import { listInWords, refuseIfAny } from '../schema/problem.ts';
+import type { KnownGuest } from './known-guest.ts';
+import type { ChangePlan } from './plan.ts';
+import { labelsOf, planGuest } from './plan.ts';
+import { describeDeletions } from './volume-plan.ts';
+
+export interface Agreement {
+  /** The guest as the plan knew it. */
+  readonly guest: KnownGuest;
+  readonly plan: ChangePlan;
+  /** Settings that an import could not read, so that the plan could not say whether they change. */
+  readonly untold: readonly string[];
+}
+
+/** The plan for the guest as it is now. Throws if that needs more than was agreed. */
+export function planAsAgreed(guest: KnownGuest, configuration: Configuration, agreed: Agreement): ChangePlan {
+  const plan = planGuest(guest, configuration);
+  refuseIfAny(plan.problems);
+  const labels = [...labelsOf(agreed.plan.changes), ...agreed.untold];
+  const deletions = describeDeletions(agreed.guest, agreed.plan.volumes);
+  const extras = [
+    ...labelsOf(plan.changes)
+      .filter((label) => !labels.includes(label))
+      .map((label) => `a change to ${label}`),
+    ...describeDeletions(guest, plan.volumes)
+      .filter((what) => !deletions.includes(what))
+      .map((what) => `deleting ${what}`),
+    ...(plan.lastChange.restarts === true && agreed.plan.lastChange.restarts !== true ? ['a restart'] : []),
+    ...(guest.running && !plan.endsRunning && !agreed.guest.running ? ['a shutdown'] : []),
+    ...(!guest.running && plan.endsRunning && agreed.guest.running && agreed.plan.lastChange.restarts !== true
+      ? ['a start']
+      : []),
+  ];
+  if (extras.length === 0) return plan;
+  throw new Error(
+    `The ${guest.rules.kind.noun} has changed since the plan was made, and now needs ${listInWords(extras)}, which the plan did not announce. Plan again.`,
+  );
+}

@@ -1,0 +1,96 @@
+// What an update does to a guest's volumes.
+
+import type { Change, Difference } from '../guests/change.ts';
+import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
+import type { Drive } from '../guests/spec.ts';
+import type { PendingDeletion } from '../guests/volumes.ts';
+import type { Problem } from '../schema/problem.ts';
+import { pathText } from '../schema/problem.ts';
+import type { Comparison } from './compare.ts';
+import { isAttachedIn } from './equivalence.ts';
+import type { KnownGuest } from './known-guest.ts';
+import { isProtected, layoutOf } from './known-guest.ts';
+
+/** Each is a list of slots. */
+export interface VolumePlan {
+  /** Owned disks that are removed, and so deleted. */
+  readonly deleted: readonly string[];
+  /** Firmware state that a change discards, such as `efi`. */
+  readonly erased: readonly string[];
+  /** What an earlier update failed to delete. */
+  readonly retried: readonly PendingDeletion[];
+  /** Owned disks that go to another storage or format. The original is deleted. */
+  readonly moved: readonly string[];
+  /** Owned disks that get new ids, or may, as the guest migrates or becomes a template. */
+  readonly renamed: readonly string[];
+  /** Owned disks that the configuration now attaches, in whichever slot, and so gives up. */
+  readonly givenUp: readonly string[];
+  readonly made: readonly string[];
+  /** Those of `made` that take the place of a lost disk. */
+  readonly remade: readonly string[];
+  readonly attached: readonly string[];
+}
+
+export function planVolumes(
+  guest: KnownGuest,
+  { declared, desired }: Comparison,
+  changes: readonly Change[],
+): VolumePlan {
+  const layout = layoutOf(guest);
+  const [owned, drives] = [Object.keys(guest.volumes), layout.drivesIn(desired)];
+  const slotsWhere = (test: (change: Change, drive: Drive | undefined) => unknown): string[] => [
+    ...new Set(
+      changes.flatMap((each) => (each.part === layout.drives && test(each, drives[each.slot]) ? each.slot : [])),
+    ),
+  ];
+  const deleted = slotsWhere((change) => change.action === 'remove' && change.deletes);
+  const givenUp = owned.filter((slot) => isAttachedIn(guest, declared, guest.volumes[slot]));
+  const made = slotsWhere(({ action }, drive) => action === 'add' && drive?.kind === 'volume' && !drive.attach);
+  const renames = changes.some((change) => pathText(change.path) === 'host' || guest.rules.renamesVolumes?.(change));
+  return {
+    deleted,
+    erased: [...new Set(changes.flatMap((change) => (change.action === 'set' && change.erases) || []))],
+    retried: guest.pending.filter(({ id }) => !isAttachedIn(guest, declared, id)),
+    moved: slotsWhere((change) => isMove(change) && guest.volumes[change.slot]),
+    renamed: renames ? owned.filter((slot) => !deleted.includes(slot) && !givenUp.includes(slot)) : [],
+    givenUp,
+    made,
+    remade: made.filter((slot) => guest.lost[slot]),
+    attached: slotsWhere(({ action }, drive) => action === 'add' && drive?.attach),
+  };
+}
+
+export function isMove(difference: Difference): boolean {
+  return difference.action === 'set' && (difference.key === 'storage' || difference.key === 'format');
+}
+
+export function slotsDeletedBy({ deleted, erased, retried }: VolumePlan): string[] {
+  return [...new Set([...deleted, ...erased, ...retried.map(({ slot }) => slot)])];
+}
+
+/** What the plan deletes, in words: `scsi1 (its id)`. */
+export function describeDeletions(guest: KnownGuest, { deleted, erased, retried }: VolumePlan): string[] {
+  return [
+    ...deleted.map((slot) => `the disk ${slot} (${guest.volumes[slot]})`),
+    ...erased.map((slot) => `the ${slot.toUpperCase()} state (${slot})`),
+    ...retried.map(({ slot, id }) => `the former ${slot} (${id})`),
+  ];
+}
+
+/** Protection counts in the configuration too, and lifting it takes an apply of its own. */
+export function protectionProblems(guest: KnownGuest, configuration: Configuration, volumes: VolumePlan): Problem[] {
+  const staysProtected = configuration.declared.vm.protect === true && !isUncertain(configuration, ['protect']);
+  const denied = staysProtected || isProtected(guest) ? describeDeletions(guest, volumes) : [];
+  const fix = 'Keep it, or first apply protect = false by itself.';
+  return [
+    ...denied.map((what) => ({ path: ['protect'], message: `This would delete ${what}, which is protected. ${fix}` })),
+    ...(staysProtected ? volumes.remade : []).map((slot) => ({
+      path: [layoutOf(guest).drives, slot],
+      message:
+        `The protected disk ${guest.lost[slot]} is no longer in this slot, and a new one would take its place. ` +
+        'Put it back, declare it with attach, or set protect = false to accept a new disk. ' +
+        `To stop managing the ${guest.rules.kind.noun}, use "state rm".`,
+    })),
+  ];
+}

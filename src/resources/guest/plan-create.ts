@@ -1,0 +1,96 @@
+// The plan for a new guest, which may be a replacement.
+
+import type { Configuration } from '../../guests/configuration.ts';
+import { isUncertain, readConfiguration } from '../../guests/configuration.ts';
+import { outputFields } from '../../guests/outputs.ts';
+import { forecast } from '../../lifecycle/create.ts';
+import { reportProblems } from '../../lifecycle/diagnostics.ts';
+import { checkSuccession } from '../../lifecycle/forecast.ts';
+import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
+import type { GuestContext } from '../../lifecycle/session.ts';
+import { needsOf } from '../../lifecycle/stakes.ts';
+import type { Task } from '../../platforms/task.ts';
+import type { Call } from '../../plugin/api.ts';
+import { blankGuest } from '../../reconcile/baseline.ts';
+import { planGuest } from '../../reconcile/plan.ts';
+import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
+import { unsupportedInputs } from '../../reconcile/refusals.ts';
+import type { Inputs } from '../../schema/inputs.ts';
+import { inputAt, UNKNOWN } from '../../schema/inputs.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { mapValues } from '../../schema/tree.ts';
+import { asDrift, reportLookUps } from '../look-ups.ts';
+import { predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import { planDestruction } from './plan-destroy.ts';
+import type { GuestResource } from './state.ts';
+import { condemnedIn, contextOf, subjectOf } from './state.ts';
+
+export const ALL_UNKNOWN = mapValues(outputFields, () => UNKNOWN);
+
+export async function planCreate(
+  resource: GuestResource,
+  values: Inputs,
+  privateState: unknown,
+  call: Call,
+): Promise<{ outputs: Inputs; privateState?: unknown }> {
+  const { session, kind, inherits } = resource;
+  const { ledger } = session;
+  const [subject, configuration] = [subjectOf(resource, values), readConfiguration(kind, values)];
+  const key = kind.sourceKey.split('.').at(-1);
+  const missingSource = {
+    path: ['clone'],
+    message: `A new clone needs a source. Add clone = { ${key} = "TEMPLATE" }.`,
+  };
+  const problems = inherits && inputAt(values, ['clone']) === null ? [missingSource] : configuration.problems;
+  if (reportProblems(call, problems, subject) || !session.rules) return { outputs: ALL_UNKNOWN };
+
+  const blank = blankGuest(session.rules, inherits);
+  const plan = planGuest(blank, configuration, true);
+  const needs = needsOf(blank, configuration, plan, true);
+  const spared = needs.flatMap(({ claim, name }) => (claim ? name : []));
+  const former = await predecessorOf(session, subject, privateState, call.signal);
+  const predecessor = former && { ...condemnedIn(resource, former), spared };
+  // Judged before this guest counts as upcoming, since it may have its source's name.
+  const upcoming = needs
+    .filter((need) => need.kind === 'guest' && ledger.expects('guest', need.name))
+    .map(({ name }) => name);
+  ledger.expect('made', 'guest', values.name, String(configuration.declared.vm['proxmox.vm_id']));
+
+  // What a clone lacks, it may inherit.
+  const refusals = inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems;
+  const conflicts = ledger.need({ key: predecessor?.uuid ?? values, subject }, needs);
+  const isRefused = reportProblems(call, [...refusals, ...conflicts], subject);
+  if (predecessor && !isRefused) {
+    const isProtected = predecessor.isProtected || values.protect === true;
+    await planDestruction(resource, { ...predecessor, isProtected }, true, call);
+  }
+
+  const lookUp = async (task: Task): Promise<Problem[]> => {
+    const context = contextOf(resource);
+    const succession = predecessor ? await checkSuccession(context, predecessor, configuration, needs, task) : [];
+    if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source)))
+      return succession;
+    const found = await lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
+    const standing = await standingProblems(session, found, predecessor?.id, task);
+    return [...succession, ...(!predecessor && ledger.hasVanished(subject) ? asDrift(standing) : standing)];
+  };
+  // Checking a successor's image can take a download.
+  const limit = predecessor ? { ms: configuration.policy['timeouts.create'], setting: 'timeouts.create' } : undefined;
+  if (!isRefused) await reportLookUps(session, call, subject, lookUp, limit);
+  const outputs = plannedOutputs({ guest: blank, configuration, plan, prior: undefined });
+  return { outputs, privateState: withPlanNotes(former?.privateState, { spared }) };
+}
+
+async function lookUpNew(
+  context: GuestContext,
+  inherits: boolean,
+  configuration: Configuration,
+  isUpcoming: (name: string) => boolean,
+  task: Task,
+): Promise<Problem[]> {
+  const foreseen = await forecast(context, inherits, configuration, task);
+  if ('message' in foreseen) return [foreseen];
+  const problems = inherits ? foreseen.plan.problems : [];
+  if (problems.some(({ warning }) => !warning)) return [...problems];
+  return [...problems, ...(await preflight(context, { configuration, plan: foreseen.plan }, task, isUpcoming))];
+}

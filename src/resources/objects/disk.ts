@@ -1,0 +1,112 @@
+import type { Use, VolumeRef } from '../../guests/volumes.ts';
+import { isSameVolume } from '../../guests/volumes.ts';
+import type { Ending } from '../../lifecycle/deletion.ts';
+import { foresee } from '../../lifecycle/deletion.ts';
+import { diskFields, volumeOutputs } from '../../objects/storage-fields.ts';
+import type { DiskRequest, StandaloneVolume } from '../../platforms/objects.ts';
+import { UNKNOWN } from '../../plugin/api.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { listInWords, neverShrinks } from '../../schema/problem.ts';
+import type { Tree } from '../../schema/tree.ts';
+import { formatSize } from '../../schema/units.ts';
+import type { Context, ObjectType } from './object-type.ts';
+import {
+  deleteVolume,
+  makeVolume,
+  namesOf,
+  outputsOfVolume,
+  placementOf,
+  recordMark,
+  referenceIn,
+  reviewVolume,
+  uniqueName,
+  volumeStakes,
+} from './volumes.ts';
+
+const NEVER: Ending = () => false;
+
+function requestFor({ name, size, format, ...place }: Tree<typeof diskFields>): DiskRequest {
+  return { name: name || uniqueName('disk'), size, format: format || undefined, ...placementOf(place) };
+}
+
+async function holdersOf(disk: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
+  return (await session.usage.find(({ as, volume }) => as === 'disk' && isSameVolume(volume, disk), task)).uses;
+}
+
+async function possibleOwners(disk: VolumeRef, context: Context): Promise<Use[]> {
+  return (await holdersOf(disk, context)).filter(({ isBorrowed }) => !isBorrowed);
+}
+
+export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
+  noun: 'disk',
+  satisfies: 'volume',
+  isData: true,
+  description: 'A disk that outlives VMs. A VM takes it with `attach`. No edit replaces it.',
+  fields: diskFields,
+  outputs: volumeOutputs,
+
+  async review({ before, after, state, memory, changes, isKnown, lookUp }) {
+    // An unknown value is judged when the CLI plans again at apply.
+    const fixed = (['name', 'storage', 'host', 'format'] as const).filter(
+      (name) => changes(name) && after[name] !== '',
+    );
+    const problems: Problem[] = fixed.map((name) => ({
+      path: [name],
+      message: `A disk keeps its ${name} for life. Undo this edit, or make a second disk and copy the data.`,
+    }));
+    const capacity = Number(state.capacity);
+    if (isKnown('size') && after.size < Math.min(before.size, capacity))
+      problems.push(neverShrinks(['size'], 'The disk', formatSize(capacity)));
+    const holders =
+      after.size > capacity ? await lookUp((context) => holdersOf(referenceIn(state), context)) : undefined;
+    if (holders?.length)
+      problems.push({
+        path: ['size'],
+        message: `This also grows the disk in ${namesOf(holders)}, without a restart.`,
+        warning: true,
+      });
+    if (memory.owners) {
+      const message = `It is attached to ${listInWords(memory.owners)}. Applying marks it there as this resource's, so that it is not deleted with that guest.`;
+      problems.push({ path: [], message, warning: true });
+    }
+    // The CLI applies only what differs from state.
+    return { problems, outputs: changes('size') || memory.owners ? { capacity: UNKNOWN } : undefined };
+  },
+
+  describe: (found) => ({
+    observed: {
+      size: found.size,
+      storage: found.storage,
+      format: (['raw', 'qcow2', 'vmdk'] as const).find((format) => format === found.format),
+    },
+    outputs: outputsOfVolume(found),
+    mark: found.mark,
+  }),
+  // One that was grown by hand satisfies its size, and one that was moved is followed.
+  drift: ({ size = 0 }, settings) => (size < settings.size ? { size } : {}),
+
+  ...volumeStakes,
+  preflight: (settings, _, { session, task }) => session.driver.objects.disks.preflight(requestFor(settings), task),
+  foresee: async (found, context) => ({
+    problems: foresee(context.session, await reviewVolume(found, NEVER, context), () => false),
+  }),
+
+  find: (state, { session, task, memory }) => session.driver.objects.disks.find(referenceIn(state, memory.mark), task),
+  async adopt(_, found, context) {
+    await recordMark(found, context);
+    const owners = await possibleOwners(found, context);
+    if (owners.length > 0) context.memory.owners = owners.map((use) => namesOf([use]));
+    return {};
+  },
+  create: (settings, context) =>
+    makeVolume(context, (making) =>
+      context.session.driver.objects.disks.create(requestFor(settings), making, context.task),
+    ),
+  async update(found, { size }, context) {
+    const { session, task, memory } = context;
+    for (const use of memory.owners ? await possibleOwners(found, context) : [])
+      await session.driver.volumes.disown(use, task);
+    return size > found.size ? session.driver.objects.disks.grow(found, size, task) : found;
+  },
+  delete: (found, context) => deleteVolume(found, NEVER, context),
+};

@@ -1,0 +1,161 @@
+import type { Use, VolumeRef } from '../../guests/volumes.ts';
+import { isSameVolume } from '../../guests/volumes.ts';
+import type { Ending } from '../../lifecycle/deletion.ts';
+import { foresee } from '../../lifecycle/deletion.ts';
+import type { Ejection } from '../../lifecycle/session.ts';
+import { parseChecksum } from '../../media/checksum.ts';
+import { imageFields, imageOutputs } from '../../objects/storage-fields.ts';
+import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
+import type { Findings } from '../../schema/inputs.ts';
+import { attempt } from '../../schema/inputs.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { messageOf } from '../../schema/problem.ts';
+import type { Tree } from '../../schema/tree.ts';
+import type { Context, ObjectType } from './object-type.ts';
+import {
+  deleteVolume,
+  makeVolume,
+  namesOf,
+  outputsOfVolume,
+  placementOf,
+  recordMark,
+  referenceIn,
+  reviewVolume,
+  uniqueName,
+  volumeStakes,
+} from './volumes.ts';
+
+function stemOf(url: string, file: string): string {
+  const path = url ? new URL(url).pathname.replace(/%[0-9a-f]{2}/gi, '-') : file;
+  const base = (path.split(/[\\/]/).at(-1) ?? '').replace(/(\.(img|raw|qcow2|iso|vmdk|ova|tar|gz|xz|zst|bz2))+$/i, '');
+  return (base.match(/[a-z0-9]+/gi) ?? ['image']).join('-').slice(0, 60);
+}
+
+const ONE_SOURCE: Problem = { path: ['url'], message: 'Give exactly one of url and file.' };
+
+const digestOf = (checksum: string): string => checksum && parseChecksum(checksum).digest;
+
+function requestFor({ url, file, checksum, name, ...place }: Tree<typeof imageFields>): ImageRequest {
+  const source = url ? { url: new URL(url).href } : { file };
+  return {
+    source,
+    checksum: checksum || undefined,
+    name: name || uniqueName(stemOf(url, file)),
+    ...placementOf(place),
+  };
+}
+
+const isMedium: Ending = ({ as }) => as === 'medium';
+
+async function drivesHolding(image: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
+  return (await session.usage.find((use) => isMedium(use) && isSameVolume(use.volume, image), task)).uses;
+}
+
+async function changeMedium(drive: Use, volume: string, { session, task }: Context): Promise<void> {
+  await session.driver.volumes
+    .changeMedium(drive, volume, task)
+    .finally(() => session.usage.noteChanged(drive.user.id));
+}
+
+/** What ties an image to its successor. */
+function aliasesOf({ id }: VolumeRef, { name, url, file }: Tree<typeof imageFields>): string[] {
+  return [id, name || url || file];
+}
+
+async function checkSource(
+  request: ImageRequest,
+  depth: 'probe' | 'whole',
+  { session, task }: Context,
+): Promise<Problem[]> {
+  const { checkImageSource, Unreachable } = await import('../../media/image.ts');
+  const isFile = 'file' in request.source;
+  try {
+    await checkImageSource(request, isFile ? 'whole' : depth, task);
+    return [];
+  } catch (error) {
+    task.signal.throwIfAborted();
+    if (error instanceof Unreachable && (await session.driver.objects.images.canFetch?.(request, task))) return [];
+    return [{ path: [isFile ? 'file' : 'url'], message: messageOf(error) }];
+  }
+}
+
+export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
+  noun: 'image',
+  satisfies: 'volume',
+  description: 'A disk image or ISO, fetched, verified and unpacked onto a storage.',
+  fields: imageFields,
+  outputs: imageOutputs,
+
+  check({ url, file, checksum }) {
+    const findings: Findings = { problems: [], unknown: [] };
+    attempt(['checksum'], findings, () => digestOf(checksum));
+    if (url && file) findings.problems.push(ONE_SOURCE);
+    if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
+      findings.problems.push({ path: ['url'], message: 'This is no http or https URL. For a local path, use file.' });
+    }
+    return findings.problems;
+  },
+  checkNew: ({ url, file }) => (url || file ? [] : [ONE_SOURCE]),
+
+  review({ before, after, changes, isKnown }) {
+    const sameDigest = isKnown('checksum') && digestOf(after.checksum) === digestOf(before.checksum);
+    const checksumDropped = isKnown('checksum') && !after.checksum;
+    const content = sameDigest && after.checksum ? [] : (['url', 'file'] as const);
+    const checksum = sameDigest || checksumDropped ? [] : (['checksum'] as const);
+    return { replace: [...content, ...checksum, ...(['name', 'storage', 'host'] as const)].filter(changes) };
+  },
+
+  describe: (found) => ({
+    observed: { storage: found.storage },
+    outputs: { ...outputsOfVolume(found), format: found.format },
+    mark: found.mark,
+  }),
+  // One that was moved is followed.
+  drift: () => ({}),
+
+  ...volumeStakes,
+  async preflight(settings, depth, context) {
+    if (!settings.url && !settings.file) return [];
+    const request = requestFor(settings);
+    const placement = await context.session.driver.objects.images.preflight(request, context.task);
+    return [...placement, ...(await checkSource(request, depth, context))];
+  },
+  async foresee(found, context) {
+    const { session } = context;
+    const drives = await drivesHolding(found, context);
+    const staying = drives.filter(({ user }) => !session.ledger.isVacating(user.id));
+    const message = `Deleting it ejects it from ${namesOf(staying)}. A replacement of the same name or source is mounted there again.`;
+    const problems = foresee(session, await reviewVolume(found, isMedium, context), () => false);
+    return {
+      problems: [...problems, ...(staying.length > 0 ? [{ path: [], message, warning: true }] : [])],
+      ejects: drives.map(({ user }) => user.id),
+    };
+  },
+
+  find: (state, { session, task, memory }) => session.driver.objects.images.find(referenceIn(state, memory.mark), task),
+  adopt: (_, found, context) => recordMark(found, context).then(() => ({})),
+  async create(settings, context) {
+    const { session, task } = context;
+    const made = await makeVolume(context, (making) =>
+      session.driver.objects.images.create(requestFor(settings), making, task),
+    );
+    const aliases = aliasesOf(made, settings);
+    const isPredecessor = (ejection: Ejection): boolean => ejection.aliases.some((alias) => aliases.includes(alias));
+    const drives = made.format === 'iso' ? session.ejections.filter(isPredecessor).flatMap((each) => each.drives) : [];
+    for (const drive of drives.filter(({ volume }) => isSameVolume({ ...volume, id: made.id }, made))) {
+      await changeMedium(drive, made.id, context).catch((error) =>
+        task.warn(`It could not be mounted in ${namesOf([drive])} again. ${messageOf(error)}`),
+      );
+    }
+    return made;
+  },
+  delete: (found, context, { settings, notes }) =>
+    deleteVolume(found, isMedium, context, async () => {
+      const drives = await drivesHolding(found, context);
+      const unannounced = drives.filter(({ user }) => notes.ejects && !notes.ejects.includes(user.id));
+      if (unannounced.length > 0)
+        throw new Error(`${namesOf(unannounced)} mounted it after the plan was made. Plan again.`);
+      context.session.ejections.push({ aliases: aliasesOf(found, settings), drives });
+      for (const drive of drives) await changeMedium(drive, '', context);
+    }),
+};

@@ -1,0 +1,180 @@
+// The plan for an image, disk, snapshot, network or storage.
+
+import { isDeepStrictEqual } from 'node:util';
+import { protectedProblem } from '../../lifecycle/destroy.ts';
+import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import { standingProblems } from '../../lifecycle/preflight.ts';
+import { READ_LIMIT } from '../../lifecycle/task.ts';
+import type { Task } from '../../platforms/task.ts';
+import type { Call, Instance, ObjectValue, Plan, PlanRequest } from '../../plugin/api.ts';
+import { UNKNOWN } from '../../plugin/api.ts';
+import type { Findings } from '../../schema/inputs.ts';
+import { inputAt } from '../../schema/inputs.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { overlaps, pathText } from '../../schema/problem.ts';
+import type { Tree } from '../../schema/tree.ts';
+import { mapValues } from '../../schema/tree.ts';
+import { reportLookUps } from '../look-ups.ts';
+import type { PlanNotes } from '../plan-notes.ts';
+import { predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import type { Edit, Farewell, Fields } from './object-type.ts';
+import type { ObjectOperations } from './operations.ts';
+import { memoryIn } from './operations.ts';
+
+export async function planObject<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  request: PlanRequest,
+  call: Call,
+): Promise<Plan> {
+  const { session, type } = operations;
+  const { prior, config } = request;
+  const privateState = withPlanNotes(request.privateState);
+  if (prior) session.ledger.notePlanned(operations.keyOf(prior));
+  if (!config) {
+    const notes = prior && (await planDeletion(operations, { state: prior, privateState }, undefined, call));
+    return { planned: null, privateState: withPlanNotes(privateState, notes ?? undefined) };
+  }
+  const inputs = mapValues(type.fields, (_, name) => config[name] ?? null);
+  const outputs = mapValues(type.outputs, (_, name) => (prior ? (prior[name] ?? null) : UNKNOWN));
+  const { settings, problems, unknown } = operations.read(config);
+  const lacks = prior || problems.length + unknown.length > 0 ? [] : (type.checkNew?.(settings, session) ?? []);
+  const subject = operations.subjectOf(config);
+  if (reportProblems(call, [...problems, ...lacks, ...operations.platformProblems()], subject))
+    return { planned: { ...inputs, ...outputs }, privateState };
+  if (!prior)
+    return {
+      planned: { ...inputs, ...outputs },
+      privateState: await planNew(operations, config, request.privateState, call),
+    };
+
+  const instance = { state: prior, privateState };
+  const edit = editOf(operations, instance, settings, unknown, call);
+  const verdict = await type.review(edit);
+  const isReplaced = (verdict.replace?.length ?? 0) > 0;
+  const conflicts = isReplaced
+    ? []
+    : session.ledger.need({ key: operations.keyOf(prior), subject }, type.needs?.(settings, prior) ?? []);
+  reportProblems(call, [...(verdict.problems ?? []), ...conflicts], subject);
+  const planned = { ...inputs, ...outputs, ...verdict.outputs };
+  if (isReplaced) {
+    // The second question checks it all again, but only this one can warn.
+    expectNew(operations, config, prior);
+    await planDeletion(operations, instance, settings, call);
+  } else if (!isDeepStrictEqual(planned, { ...prior })) {
+    session.ledger.expect('changed', type.satisfies, config.name, prior.id);
+    if (edit.memory.imported && !Object.keys(inputs).some(edit.changes) && !verdict.outputs) {
+      warn(call, `Only the state of ${subject} changes`, 'It was imported. Applying records its configuration.');
+    }
+  }
+  return {
+    planned,
+    requiresReplace: verdict.replace?.map((name) => [name]),
+    privateState: withPlanNotes(privateState, { predecessor: prior }),
+  };
+}
+
+function expectNew<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  config: ObjectValue,
+  predecessor: ObjectValue | undefined,
+): void {
+  const { session, type } = operations;
+  session.ledger.expect(
+    'made',
+    type.satisfies,
+    config.name,
+    ...(type.aliases?.(operations.read(config).settings, predecessor) ?? []),
+  );
+}
+
+/** Returns the private state for the deletion of what it replaces. */
+async function planNew<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  config: ObjectValue,
+  privateState: unknown,
+  call: Call,
+): Promise<unknown> {
+  const { session, type } = operations;
+  const { ledger } = session;
+  const { settings, unknown } = operations.read(config);
+  const former = await predecessorOf(session, operations.labelOf(config), privateState, call.signal);
+  const party = { key: former ? operations.keyOf(former.state) : config, subject: operations.subjectOf(config) };
+  expectNew(operations, config, former?.state);
+  if (former) ledger.withdraw(party);
+  if (type.noun === 'disk') ledger.makesDisks = true;
+  reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
+
+  const check = async (depth: 'probe' | 'whole', task: Task): Promise<Problem[]> => {
+    const found = (await type.preflight?.(settings, depth, { session, task, memory: {} })) ?? [];
+    const certain = found.filter(({ path }) => !unknown.some((each) => overlaps(each, path)));
+    return standingProblems(session, certain, String(former?.state.id ?? 'none'), task);
+  };
+  // A plain create is not checked by itself: the same apply may be about to make its file.
+  let whole: Promise<Problem[]> | undefined;
+  const explain = ({ message, path }: Problem): Problem => ({
+    path: [],
+    message: `It would be deleted before ${party.subject} fails to be made (${pathText(path)}). ${message}`,
+  });
+  if (type.satisfies === 'volume')
+    ledger.prerequisites.push(
+      (task) =>
+        (whole ??= check('whole', task).then((problems) => problems.filter(({ warning }) => !warning).map(explain))),
+    );
+  if (!former) return undefined;
+
+  const notes = await planDeletion(operations, former, settings, call);
+  if (config.protect === true && !former.state.protect)
+    reportProblems(call, [protectedProblem(type.noun)], party.subject);
+  const limit = { ms: Number(inputAt(settings, ['timeouts', 'create'])), setting: 'timeouts.create' };
+  await reportLookUps(session, call, party.subject, (task) => check('probe', task), limit);
+  // A tainted one is only known by its label, which another may share.
+  return withPlanNotes(former.privateState, { ...notes, predecessor: { id: former.state.id } });
+}
+
+async function planDeletion<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  { state, privateState }: Instance,
+  successor: Tree<C> | undefined,
+  call: Call,
+): Promise<PlanNotes> {
+  const { session, type } = operations;
+  const subject = operations.subjectOf(state);
+  const refusals = state.protect
+    ? [protectedProblem(type.noun)]
+    : session.ledger.lose({ key: operations.keyOf(state), subject }, type.losses?.(state, successor) ?? []);
+  if (reportProblems(call, refusals, subject) || operations.platformProblems().length > 0) return {};
+  session.ledger.vacate(String(state.id));
+  if (type.isData)
+    warn(call, `The data of ${subject} will be deleted`, `This deletes ${String(state.id)}, with all that it holds.`);
+  let farewell: Farewell | undefined;
+  await reportLookUps(session, call, subject, async (task) => {
+    const context = { session, task, memory: memoryIn(privateState) };
+    const found = type.foresee && (await operations.find(state, context));
+    farewell = found === undefined ? undefined : await type.foresee?.(found, context);
+    return farewell?.problems ?? [];
+  });
+  return { ejects: farewell?.ejects };
+}
+
+function editOf<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  { state, privateState }: Instance,
+  after: Tree<C>,
+  unknown: Findings['unknown'],
+  call: Call,
+): Edit<C> {
+  const { session, type } = operations;
+  const [before, memory] = [operations.read(state).settings, memoryIn(privateState)];
+  const isKnown = (name: string): boolean => !unknown.some(([root]) => root === name);
+  const changes = (name: keyof C & string): boolean => {
+    const field = type.fields[name];
+    const role = field?.node === 'field' ? field.role : 'setting';
+    if (name === 'timeouts' || role === 'option' || (role === 'creation' && memory.imported)) return false;
+    if (!isKnown(name)) return true;
+    const asksNothingNew: unknown[] = [before[name], ...(role === 'sticky' ? ['', memory.seen?.[name]] : [])];
+    return !asksNothingNew.some((value) => isDeepStrictEqual(value, after[name]));
+  };
+  const lookUp: Edit<C>['lookUp'] = async (look) =>
+    session.connection && operations.run(call, state, memory, READ_LIMIT, look);
+  return { before, after, state, memory, session, changes, isKnown, lookUp };
+}

@@ -30,6 +30,7 @@ export function snapshotService(daemon: Daemon): SnapshotService {
       name: snapshot.name,
       description: text(child(root, 'description')) ?? '',
       memory: (child(root, 'memory')?.attributes.snapshot ?? 'no') !== 'no',
+      mark: { taken: text(child(root, 'creationTime')) ?? '' },
     };
   };
 

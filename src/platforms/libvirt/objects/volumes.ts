@@ -50,8 +50,8 @@ const imageFormats = (pool: Pool): readonly ImageFormat[] =>
 export function imageService(daemon: Daemon): ImageService {
   const { client } = daemon;
   // An image stays byte for byte as published, so it gets no token. Its size stands in.
-  const summarizeImage = (volume: PoolVolume, last?: Mark): StandaloneVolume =>
-    summarize(volume, { ...last, ...(volume.type === 'file' && { size: String(volume.capacity) }) });
+  const summarizeImage = (volume: PoolVolume): StandaloneVolume =>
+    summarize(volume, volume.type === 'file' ? { size: String(volume.capacity) } : {});
   return {
     preflight: (request, task) =>
       problemsOf(async () => {
@@ -68,12 +68,12 @@ export function imageService(daemon: Daemon): ImageService {
         const { ref } = await createNew(daemon, pool, wanted, making);
         await client.upload(ref, open(), { signal: task.signal });
         const volume = { ...(await describeVolume(client, ref)), format };
-        return summarizeImage(volume, await newMark(daemon, pool, volume));
+        return summarizeImage(volume);
       });
     },
-    async find(reference) {
-      const volume = await findStandalone(daemon, reference);
-      return volume && summarizeImage(volume, reference.mark);
+    async find(reference, task) {
+      const volume = await findStandalone(daemon, reference, task);
+      return volume && summarizeImage(volume);
     },
   };
 }
@@ -83,10 +83,7 @@ export function diskService(daemon: Daemon): DiskService {
   const summarizeDisk = async (volume: PoolVolume, last: Mark | undefined): Promise<StandaloneVolume> => {
     // Only a disk that has lost Steady's mode is worth the request for its token.
     const isInDoubt = last?.token !== undefined && last.token !== 'none' && !volume.hasOwnMode;
-    return summarize(asGuestDisk(volume), {
-      ...last,
-      ...(isInDoubt ? await markOf(client, volume) : describedTraits(volume)),
-    });
+    return summarize(asGuestDisk(volume), isInDoubt ? await markOf(client, volume) : describedTraits(volume));
   };
   return {
     preflight: (request) =>
@@ -98,14 +95,14 @@ export function diskService(daemon: Daemon): DiskService {
       const pool = await poolFor(daemon, request);
       const volume = await createNew(daemon, pool, newDisk(request, pool), making);
       await stamp(client, volume);
-      return summarize(volume, await newMark(daemon, pool, volume));
+      return summarize(volume, describedTraits(volume));
     },
-    async find(reference) {
-      const volume = await findStandalone(daemon, reference);
+    async find(reference, task) {
+      const volume = await findStandalone(daemon, reference, task);
       return volume && summarizeDisk(volume, reference.mark);
     },
-    async grow(reference, size) {
-      const volume = await findStandalone(daemon, reference);
+    async grow(reference, size, task) {
+      const volume = await findStandalone(daemon, reference, task);
       if (!volume) throw new Error(`${reference.id} no longer exists.`);
       const { path, ref } = volume;
       const capacity = roundUp(size, SECTOR);
@@ -200,11 +197,12 @@ async function createNew(
   return volume;
 }
 
-async function newMark(daemon: Daemon, pool: Pool, volume: PoolVolume): Promise<Mark> {
-  return { ...(await markOf(daemon.client, volume)), fs: await fileSystemOf(daemon, pool) };
-}
-
-async function findStandalone(daemon: Daemon, { id, mark }: VolumeReference): Promise<PoolVolume | undefined> {
+/** A volume that is on record must not pass for deleted while it is only out of reach. */
+async function findStandalone(
+  daemon: Daemon,
+  { id, mark }: VolumeReference,
+  { isRefresh }: Task,
+): Promise<PoolVolume | undefined> {
   const { client } = daemon;
   if (!posix.isAbsolute(id)) {
     for (const spelling of [id, `${id}.qcow2`, `${id}.raw`, `${id}.iso`]) {
@@ -213,16 +211,15 @@ async function findStandalone(daemon: Daemon, { id, mark }: VolumeReference): Pr
     }
     return undefined;
   }
+  if (!mark && !isRefresh) return findVolume(client, id);
   const ref = await ifFound(client.call('volumeLookupByPath', { path: id }));
   const listed = ref && (await unlessRefused(describeVolume(client, ref)));
   if (listed) return listed;
   if (!(await daemon.poolAt(id)))
     throw storageAway(id, `No storage pool is defined on ${posix.dirname(id)}. Define and start one.`);
   // Without a record of its file system, an empty folder may be a mount point.
-  const isAway = async (pool: Pool): Promise<boolean> =>
-    mark?.fs
-      ? mark.fs !== (await fileSystemOf(daemon, pool))
-      : (await client.call('poolListAllVolumes', { pool: pool.ref })).length === 0;
+  const isAway = async (pool: Pool, isEmpty: boolean): Promise<boolean> =>
+    mark?.fs ? mark.fs !== (await fileSystemOf(daemon, pool)) : isEmpty;
   return (await unlessDeleted(daemon, id, async (volume) => volume, isAway)) ?? findMoved(daemon, id, mark);
 }
 

@@ -4,9 +4,8 @@ import { posix } from 'node:path';
 import type { Holding } from '../../../guests/volumes.ts';
 import { children } from '../../shared/xml.ts';
 import type { Daemon } from '../daemon.ts';
-import { basesOf, type Listing, withOverlays } from '../volumes/catalogue.ts';
-import { isNamedFor, isSeedName } from '../volumes/names.ts';
-import { isLeftOverlay } from '../volumes/survey.ts';
+import { basesOf, type Listing } from '../volumes/catalogue.ts';
+import { isNamedFor, isSeedName, isSnapshotNameOver } from '../volumes/names.ts';
 import { unlessRefused } from '../wire/errors.ts';
 import { backingsOf } from './backings.ts';
 import { ownFiles } from './domain/own-files.ts';
@@ -57,25 +56,23 @@ function disksOf(vm: Vm, found: Search | undefined): Holding[] {
 /** Down to the disk's origin, and from there up every branch that a snapshot of this VM made. */
 function allLayers(vm: Vm, slot: string, known: readonly string[], { listing, snapshots }: Search): Set<string> {
   const overlays = snapshots.flatMap((snapshot) => snapshot.overlays);
-  const chain = new Set(known);
-  for (const path of chain) {
-    const base = listing.volumes.get(path)?.backingPath ?? overlays.find((overlay) => overlay.path === path)?.base;
-    if (base && path === [...chain].at(-1) && isOverlay(listing, path)) chain.add(base);
-  }
+  // Where no pool lists a file, the snapshot's record is all there is to go by.
+  const baseOf = (path: string): string | undefined =>
+    listing.volumes.has(path)
+      ? listing.volumes.get(path)?.backingPath
+      : overlays.find((each) => each.path === path)?.base;
+  const chain = [...known];
+  for (let base = baseOf(chain.at(-1) ?? ''); base && !chain.includes(base); base = baseOf(base)) chain.push(base);
   const wasDisk = (path: string): boolean => overlays.some(({ base }) => base === path);
-  const layers = new Set(layersOf(vm.native.stored, slot, [...chain], wasDisk));
+  const layers = new Set(layersOf(vm.native.stored, slot, chain, wasDisk));
   for (const layer of layers) {
     for (const { path, base } of overlays)
       if (base === layer && isStillOverlay(listing, path, layers)) layers.add(path);
-    for (const left of withOverlays(listing, [layer], (overlay, base) => isLeftOverlay(overlay, base, vm.uuid)))
-      layers.add(left);
+    // A snapshot without a record leaves nothing but its overlay's name and base.
+    for (const path of listing.overlays.get(layer) ?? [])
+      if (isNamedFor(path, vm.uuid) && isSnapshotNameOver(path, layer)) layers.add(path);
   }
   return layers;
-}
-
-/** Where no pool lists the file, the snapshot's record is all there is to go by. */
-function isOverlay({ volumes }: Listing, path: string): boolean {
-  return !volumes.has(path) || volumes.get(path)?.backingPath !== undefined;
 }
 
 /** The record outlives a merge, after which the overlay's name may have gone to a stranger. */
@@ -97,13 +94,20 @@ async function definedFiles(daemon: Daemon, { native, uuid }: Vm): Promise<Holdi
   const own = ownFiles(native.stored);
   for (const view of viewsOf(native)) {
     const disks = children(view.devices, 'disk');
-    const seeds = [...disks.map(locationOf), ...bootFilesOf(view.root)].filter((path) => own.includes(path));
+    const drives = [...view.slots('disks')].map(([slot, disk]) => ({ slot, id: locationOf(disk) }));
+    const seeds = drives.filter(({ id }) => own.includes(id));
+    // An Ignition file goes with the seed that it is made with.
+    const ignition = bootFilesOf(view.root).flatMap((id) =>
+      own.includes(id) ? { slot: seeds[0]?.slot ?? '', id } : [],
+    );
+    const slotOf = (slot: string): string => (view === native.stored ? slot : '');
     // A move that was cut off leaves its copy running, until the next write or shutdown.
     const mirrors = disks.map(mirrorOf).filter((path) => isNamedFor(path, uuid));
-    found.push(...[...seeds, ...mirrors].map((id): Holding => ({ id, role: 'scrap', slot: '' })));
+    for (const { id, slot } of [...seeds, ...ignition]) found.push({ id, role: 'scrap', slot: slotOf(slot) });
+    for (const id of mirrors) found.push({ id, role: 'scrap', slot: '' });
     // A host that has lost its firmware cannot tell where the variables would be.
     const states = { efi: await unlessRefused(variablesPath(daemon, view)), tpm: tpmStateOf(view) };
-    for (const [slot, id] of Object.entries(states)) if (id) found.push({ id, role: 'firmware', slot });
+    for (const [slot, id] of Object.entries(states)) if (id) found.push({ id, role: 'firmware', slot: slotOf(slot) });
   }
   return found;
 }

@@ -5,7 +5,7 @@ import type { Difference } from '../../../guests/change.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
 import type { Disk, Nic } from '../../../guests/vm/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
-import { type Path, type Problem, pathText, Refusal } from '../../../schema/problem.ts';
+import { neverShrinks, type Path, type Problem, pathText, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { VmProposal } from '../../vm-driver.ts';
 import { ARCHITECTURE, type Daemon, domainRef } from '../daemon.ts';
@@ -200,11 +200,7 @@ async function checkDisk(
     return [...problems, { path: at(key), message, missing: { kind: 'volume', name: disk[key] } }];
   }
   if (key === 'image' && disk.size > 0 && disk.size < volume.capacity) {
-    const least = formatSize(volume.capacity);
-    problems.push({
-      path: at('size'),
-      message: `The image is ${least}, and disks never shrink. Write "${least}" or more.`,
-    });
+    problems.push(neverShrinks(at('size'), 'The image', formatSize(volume.capacity)));
   }
   if (key === 'attach') {
     // The same run may delete what is built on it.

@@ -1,6 +1,7 @@
 // Whether a file that cannot be found was deleted, or is only out of reach.
 
 import { posix } from 'node:path';
+import { child, parseXml, text } from '../../shared/xml.ts';
 import type { Daemon } from '../daemon.ts';
 import { LibvirtError } from '../wire/errors.ts';
 import { withPoolAt } from './files.ts';
@@ -12,20 +13,22 @@ export function storageAway(path: string, reason: string): Error {
   );
 }
 
-/** libvirt knows nothing of a file system but its size. That tells it from the one beneath its mount point. */
+/** What libvirt tells of the file system in a pool's folder, which differs from the one beneath its mount point. */
 export async function fileSystemOf({ client }: Daemon, pool: Pool): Promise<string> {
-  return String((await client.call('poolGetInfo', { pool: pool.ref })).capacity);
+  const definition = parseXml(await client.call('poolGetXml', { pool: pool.ref }));
+  const folder = ['mode', 'owner', 'group'].map((name) => child(definition, 'target', 'permissions', name));
+  return [child(definition, 'capacity'), ...folder].map((each) => text(each)).join(':');
 }
 
 /**
- * Runs `use` with the volume at `path`. Gives undefined only if that is certainly gone. `isAway` may add evidence on a
+ * Runs `use` with the volume at `path`. Gives undefined only if that is certainly gone. `isAway` adds evidence on a
  * pool of files that has just been refreshed.
  */
 export async function unlessDeleted<T>(
   daemon: Daemon,
   path: string,
-  use: (volume: PoolVolume) => Promise<T>,
-  isAway?: (pool: Pool) => Promise<boolean>,
+  use: (volume: PoolVolume, pool?: Pool) => Promise<T>,
+  isAway: (pool: Pool, isEmpty: boolean) => Promise<boolean>,
 ): Promise<T | undefined> {
   const { client } = daemon;
   const lasting = posix.isAbsolute(path) ? await daemon.poolAt(path) : undefined;
@@ -42,7 +45,7 @@ export async function unlessDeleted<T>(
   const look = async (pool: Pool): Promise<T | undefined> => {
     const name = posix.basename(path);
     const volume = await volumeIn(client, pool, name);
-    if (volume) return use(volume);
+    if (volume) return use(volume, pool);
     const listed = await client.call('poolListAllVolumes', { pool: pool.ref });
     if (listed.some((each) => each.name === name)) {
       if (!(await looksUnmounted(client, pool.ref))) return undefined;
@@ -50,7 +53,7 @@ export async function unlessDeleted<T>(
       throw storageAway(path, `Every file of its pool has vanished. ${fix}`);
     }
     const isScratch = pool.ref.name.startsWith(SCRATCH_POOL_PREFIX);
-    if (isScratch ? listed.length === 0 : await isAway?.(pool))
+    if (isScratch ? listed.length === 0 : await isAway(pool, listed.length === 0))
       throw storageAway(path, `Its folder looks like a bare mount point. ${mount}.`);
     return undefined;
   };

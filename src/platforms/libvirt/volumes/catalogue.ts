@@ -105,15 +105,3 @@ export function basesOf({ volumes }: Listing, path: string): string[] {
   for (const each of chain) chain.add(volumes.get(each)?.backingPath ?? path);
   return [...chain].slice(1);
 }
-
-/** These files, and the overlays above them that `belongs` accepts. */
-export function withOverlays(
-  listing: Listing,
-  paths: Iterable<string>,
-  belongs: (overlay: string, base: string) => boolean,
-): Set<string> {
-  const files = new Set(paths);
-  for (const base of files)
-    for (const overlay of listing.overlays.get(base) ?? []) if (belongs(overlay, base)) files.add(overlay);
-  return files;
-}

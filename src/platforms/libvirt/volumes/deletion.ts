@@ -7,7 +7,7 @@ import type { Daemon } from '../daemon.ts';
 import { firmwareSlotOf, tpmFolderOf } from '../vm/firmware-state.ts';
 import { ErrorCode, hasCode, ifFound } from '../wire/errors.ts';
 import { withFile, withPoolAt } from './files.ts';
-import { isDiskNameOf, isSeedName, isSnapshotNameOver } from './names.ts';
+import { isSeedName } from './names.ts';
 import { describeVolume, whenIdle } from './pools.ts';
 
 /** Tries every volume, and then names those that are left. One that is gone already counts as deleted. */
@@ -35,7 +35,7 @@ async function refuseIfBuiltOn(daemon: Daemon, ids: readonly string[]): Promise<
     const left: string[] = [];
     for (const overlay of overlays.get(base) ?? []) {
       const ref = volumes.get(overlay)?.ref;
-      if (!ref || ids.includes(overlay) || (isDiskNameOf(base) && isSnapshotNameOver(overlay, base))) continue;
+      if (!ref || ids.includes(overlay)) continue;
       if ((await ifFound(describeVolume(daemon.client, ref)))?.backingPath === base) left.push(overlay);
     }
     if (left.length === 0) continue;

@@ -1,4 +1,5 @@
 import type { Mark, Use } from '../../../guests/volumes.ts';
+import type { VolumeReference } from '../../objects.ts';
 import { children, serializeXml, type XmlElement } from '../../shared/xml.ts';
 import type { Task } from '../../task.ts';
 import type { VolumeStore } from '../../volume-store.ts';
@@ -12,26 +13,37 @@ import { observe } from '../vm/observe.ts';
 import { readDomain, readStored, storeNotes } from '../vm/read.ts';
 import { GuestDevices } from '../vm/update/guest-devices.ts';
 import { ifFound } from '../wire/errors.ts';
-import { unlessDeleted } from './absence.ts';
+import { fileSystemOf, unlessDeleted } from './absence.ts';
 import { deleteVolumes } from './deletion.ts';
 import { markOf } from './marks.ts';
+import type { Pool, PoolVolume } from './pools.ts';
 import { survey, usesBy } from './survey.ts';
 
 export function volumeStore(daemon: Daemon): VolumeStore {
   return {
     survey: () => survey(daemon),
     usesBy: (userId) => usesBy(daemon, userId),
-    identify: ({ id }) => identify(daemon, id),
+    identify: (volume) => identify(daemon, volume),
     delete: (volume) => deleteVolumes(daemon, [volume]),
     changeMedium: async (use, volume, task) => ifFound(changeMedium(daemon, use, volume, task)),
     disown: (use) => disown(daemon, use),
   };
 }
 
-async function identify(daemon: Daemon, id: string): Promise<Mark | undefined> {
+/** A new mark notes the file system, which is evidence for when the volume is missing, and none of who it is. */
+async function identify(daemon: Daemon, { id, mark }: VolumeReference): Promise<Mark | undefined> {
   if (firmwareSlotOf(id)) return {};
   await daemon.concern([id]);
-  return unlessDeleted(daemon, id, (volume) => markOf(daemon.client, volume));
+  const read = async (volume: PoolVolume, pool: Pool | undefined): Promise<Mark> => ({
+    ...(await markOf(daemon.client, volume)),
+    ...(pool && !mark && { fs: await fileSystemOf(daemon, pool) }),
+  });
+  return unlessDeleted(
+    daemon,
+    id,
+    read,
+    async (pool, isEmpty) => isEmpty && mark?.fs !== undefined && mark.fs !== (await fileSystemOf(daemon, pool)),
+  );
 }
 
 async function changeMedium(daemon: Daemon, { user, at, volume }: Use, path: string, task: Task): Promise<void> {

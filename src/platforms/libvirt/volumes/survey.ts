@@ -15,8 +15,7 @@ import { readSnapshots } from '../vm/snapshots.ts';
 import { READS_AT_ONCE } from '../wire/client.ts';
 import { ifFound, LibvirtError } from '../wire/errors.ts';
 import type { DomainRef } from '../wire/procedures.ts';
-import { basesOf, type Listing, withOverlays } from './catalogue.ts';
-import { isNamedFor, isSnapshotNameOver } from './names.ts';
+import { basesOf, type Listing } from './catalogue.ts';
 import { describeVolume } from './pools.ts';
 
 type Reference = Pick<Use, 'as' | 'at' | 'isBorrowed'> & { readonly path: string };
@@ -67,23 +66,15 @@ function useOf(listing: Listing, user: User, { path, ...how }: Reference): Use {
   return { ...how, volume: { id: path }, storage: listing.pools.get(posix.dirname(path))?.ref.name, user };
 }
 
-/** An overlay that a snapshot of this VM left, and that nothing but its name and base now tie to it. */
-export function isLeftOverlay(overlay: string, base: string, uuid: string): boolean {
-  return isNamedFor(overlay, uuid) && isSnapshotNameOver(overlay, base);
-}
-
 /** A definition need not list the files under a disk, nor spell a path as its pool does. */
 function usesOf({ user, references }: Guest, listing: Listing): Use[] {
   const all = references.flatMap((reference): Reference[] => {
     const { as, at } = reference;
     const path = posix.isAbsolute(reference.path) ? posix.normalize(reference.path) : reference.path;
-    const left = [...withOverlays(listing, [path], (overlay, base) => isLeftOverlay(overlay, base, user.id))].slice(1);
-    const unused = left.filter((each) => !references.some((other) => other.path === each));
     return [
       reference,
       { ...reference, path },
       ...basesOf(listing, path).map((base): Reference => ({ path: base, as: as === 'snapshot' ? as : 'base', at })),
-      ...unused.map((overlay): Reference => ({ path: overlay, as: 'unused', at })),
     ];
   });
   const distinct = new Map(all.toReversed().map((each) => [`${each.as} ${each.at} ${each.path}`, each]));

@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { posix } from 'node:path';
 import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
-import { Refusal } from '../../../../schema/problem.ts';
+import { neverShrinks, Refusal } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
 import type { Daemon } from '../../daemon.ts';
 import { findNetwork } from '../../networks.ts';
@@ -67,7 +67,7 @@ async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewV
   };
   const create = async (source?: PoolVolume): Promise<DiskSource> => {
     if (source && disk.size > 0 && disk.size < source.capacity) {
-      throw refuse('size', `The source is ${formatSize(source.capacity)}, and disks never shrink. Write that or more.`);
+      throw new Refusal(neverShrinks(['disks', slot, 'size'], 'The source', formatSize(source.capacity)));
     }
     const pool = await volumes.pool(disk.storage);
     const format = disk.format || (pool.holdsFiles ? 'qcow2' : 'raw');

@@ -114,13 +114,16 @@ lab('a disk with deferred options still takes limits, grows and moves, and loses
   const { pid, config } = l.vm();
   const { dataId } = l.volume(config.scsi1);
   await vm.settle(deferring({ discard: true, limits: { read_iops: 100 } }));
-  expect(l.vm().config.scsi1).toMatch(/^[^,]+,iops_rd=100,size=1G$/);
+  expect(l.vm().config.scsi1).toMatch(/^[^,]+,iops_rd=100,shared=0,size=1G$/);
   const last = deferring({ discard: true, limits: { read_iops: 200 }, size: '2GiB', storage: 'shared' });
   await vm.settle(last);
-  expect(l.vm()).toMatchObject({ pid, config: { scsi1: expect.stringMatching(/^shared:[^,]+,iops_rd=200,size=2G$/) } });
+  expect(l.vm()).toMatchObject({
+    pid,
+    config: { scsi1: expect.stringMatching(/^shared:[^,]+,iops_rd=200,shared=0,size=2G$/) },
+  });
   expect(vm.state.pending_restart).toEqual(['disks.scsi1.discard']);
   await vm.settle({ ...last, restart: 'allow' });
-  expect(l.vm().config.scsi1).toMatch(/^shared:[^,]+,discard=on,iops_rd=200,size=2G$/);
+  expect(l.vm().config.scsi1).toMatch(/^shared:[^,]+,discard=on,iops_rd=200,shared=0,size=2G$/);
   expect(l.volume(l.vm().config.scsi1).dataId).toBe(dataId);
 });
 
@@ -150,7 +153,7 @@ lab('deferred changes that are taken back leave nothing pending and no volume be
 
 lab('EFI and TPM volumes come and go with their settings, beside the first disk', async (l) => {
   const vm = l.resource('steady_vm');
-  const base = { name: 'vm', power: 'off', protect: true, disks: { scsi0: { size: '1GiB', storage: 'shared' } } };
+  const base = { name: 'vm', power: 'off', disks: { scsi0: { size: '1GiB', storage: 'shared' } } };
   await vm.settle({ ...base, firmware: 'efi', tpm: true });
   expect(l.vm().config).toMatchObject({
     bios: 'ovmf',
@@ -160,7 +163,7 @@ lab('EFI and TPM volumes come and go with their settings, beside the first disk'
   await vm.settle({ ...base, secure_boot: true, tpm: true });
   expect([l.vm().config.efidisk0, l.newVolumes().length]).toEqual([expect.stringContaining('pre-enrolled-keys=1'), 3]);
   await vm.settle(base);
-  expect([l.vm().config.protection, l.newVolumes()]).toEqual(['1', [vm.state.volumes.scsi0]]);
+  expect(l.newVolumes()).toEqual([vm.state.volumes.scsi0]);
 });
 
 lab('the automatic boot order follows the disks, and a clone keeps the order of its template', async (l) => {

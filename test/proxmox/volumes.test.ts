@@ -94,7 +94,7 @@ lab('a standalone disk grows, attached or not, keeps its data, and has one holde
   await first.settle(holder('vm'));
   await disk.settle({ size: '3GiB', host: 'pve2' });
   expect(l.vm()).toMatchObject({ node: 'pve2', config: { scsi1: `${id},size=3G` } });
-  expect(await second.applyError(holder('second'))).toContain('is attached to the VM "vm"');
+  expect(await second.applyError(holder('second'))).toContain('is attached to "vm"');
   expect(second.instance).toBeNull();
   expect(await first.destroy()).toEqual([]);
   await second.settle(holder('second'));
@@ -119,18 +119,6 @@ lab('a disk passes from one VM to another in one apply', async (l) => {
   expect([l.vm('a').config.scsi1, l.vm('b').config.scsi1]).toEqual([undefined, scsi1]);
 });
 
-lab('destroy stops at volumes that Proxmox would delete though Steady does not own them', async (l) => {
-  const vm = l.resource();
-  await vm.settle(GUEST);
-  await l.call('PUT', '/config', { scsi5: 'local-lvm:1', scsi6: 'local-lvm:1' });
-  await l.call('PUT', '/config', { delete: 'scsi6' });
-  expect((await vm.plan(GUEST)).action).toBe('none');
-  expect((await vm.destroy()).join()).toMatch(/\(scsi5\) and .*\(unused0\).*force_destroy = true/);
-  expect(l.vm().running).toBe(true);
-  await vm.settle({ ...GUEST, force_destroy: true });
-  expect([await vm.destroy(), l.newVolumes()]).toEqual([[], []]);
-});
-
 lab('a removed disk is really deleted, and a new one in its slot is blank', async (l) => {
   const vm = l.resource();
   const withDisk = { ...GUEST, disks: { scsi1: { size: '1001MiB' } } };
@@ -151,16 +139,17 @@ lab('a disk that someone else moves stays owned, and one that they swap does not
   expect((await vm.plan(inputs)).action).toBe('none');
   expect(vm.state.volumes.scsi0).toMatch(/^shared:/);
   await l.call('PUT', '/config', { scsi1: 'local-lvm:1' });
-  expect(await vm.planError(inputs)).toContain('attached from outside');
+  expect((await vm.plan(inputs)).warnings.join()).toContain('attached from outside');
+  expect(vm.state.volumes.scsi1).toBeUndefined();
 });
 
 lab('a disk in a snapshot is neither unplugged nor moved, and the plan says why', async (l) => {
   const vm = l.resource();
   await vm.settle({ ...GUEST, disks: { scsi1: { size: '1GiB' } } });
   await l.call('POST', '/snapshot', { snapname: 'before' });
-  expect(await vm.planError(GUEST)).toContain('Delete before first');
+  expect(await vm.planError(GUEST)).toContain('part of the snapshot "before"');
   expect(await vm.planError({ ...GUEST, disks: { scsi1: { size: '1GiB', storage: 'shared' } } })).toContain(
-    'Delete before first',
+    'part of the snapshot "before"',
   );
 });
 

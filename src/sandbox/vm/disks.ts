@@ -91,6 +91,8 @@ async function importDisk(job: Job, from: string, copy: Copy): Promise<Volume> {
   if (isCloudInit({ file: from })) refuse('cannot import from cloudinit disk');
   const owner = job.cluster.vms.get(source.name.owner ?? 0);
   if (owner && owner.node !== job.node) refuse(`owner VM ${owner.id} not on local node`);
+  if (owner?.id === copy.vmid && owner.process && drivesOf(owner.config).some(([, { file }]) => file === from))
+    refuse('cannot change drive name when cloning disk from/to the same VM');
   job.log(`create full clone of drive (${from})`);
   return copyVolume(job, source, copy);
 }

@@ -93,6 +93,8 @@ export interface Listed extends Located {
   readonly owner: string;
   /** Empty where the storage tells none. */
   readonly ctime: string;
+  /** 0 where the storage tells none. */
+  readonly size: number;
 }
 
 export async function listVolumes(
@@ -103,7 +105,13 @@ export async function listVolumes(
   signal: AbortSignal,
 ): Promise<Listed[]> {
   const rows = rowsOf(await api.get(path`/nodes/${node}/storage/${storage}/content`, filter, signal));
-  return rows.map((row) => ({ node, volume: textOf(row.volid), owner: textOf(row.vmid), ctime: textOf(row.ctime) }));
+  return rows.map((row) => ({
+    node,
+    volume: textOf(row.volid),
+    owner: textOf(row.vmid),
+    ctime: textOf(row.ctime),
+    size: numberOf(row.size),
+  }));
 }
 
 export function volumePath(node: string, volume: string): string {
@@ -134,7 +142,7 @@ export async function findVolume(
     return (
       listed.find(({ volume }) => volume === reference) ??
       volumeSize(cluster, node, reference, signal).then(
-        () => ({ node, volume: reference, owner, ctime: '' }),
+        (size) => ({ node, volume: reference, owner, ctime: '', size }),
         (error) => (hasStatus(error, 400, 500) ? undefined : Promise.reject(error)),
       )
     );
@@ -151,35 +159,51 @@ export async function findVolume(
   throw new Error(`"${reference}" could be ${listInWords(ids, 'or')}. Give one of these ids.`);
 }
 
+/**
+ * The nodes to ask about a volume, and `doubt` if it could also be where none can be asked. Listings leave out the
+ * storages that we may not see, so a storage that is missing never shows that the volume is gone.
+ */
+export async function nodesFor(
+  cluster: Cluster,
+  { id, host }: VolumeRef,
+  signal: AbortSignal,
+): Promise<{ nodes: string[]; doubt?: Error }> {
+  const name = storageOf(id);
+  const online = await cluster.onlineNodes(signal);
+  if (host && !online.includes(host))
+    return {
+      nodes: [],
+      doubt: new Error(`${id} is on ${host}, which is offline. Bring the node back, or use "state rm".`),
+    };
+  const candidates = host ? [host] : online;
+  if (name === '') return { nodes: candidates };
+  const nodes: string[] = [];
+  let isAway = false;
+  for (const node of candidates) {
+    const storage = await storageNamed(cluster, node, name, signal);
+    if (storage?.active && storage.shared) return { nodes: [node] };
+    if (storage?.active) nodes.push(node);
+    else isAway ||= storage !== undefined;
+  }
+  if (nodes.length > 0 && !isAway) return { nodes };
+  const state = isAway
+    ? 'not active. Bring it back'
+    : 'disabled, removed or forbidden. Enable it and grant Datastore.Audit';
+  return { nodes, doubt: new Error(`The storage of ${id} is ${state}, or use "state rm".`) };
+}
+
 /** On its host, or else on the first node that has it. Undefined only if it is certainly gone. */
 export async function locate(
   cluster: Cluster,
-  { id, host }: VolumeRef,
+  reference: VolumeRef,
   contents: readonly Content[],
   signal: AbortSignal,
 ): Promise<Listed | undefined> {
-  const name = storageOf(id);
-  const nodes = await cluster.nodes.lately(signal);
-  let isUnsure = name !== '';
-  let isPartlyAway = false;
-  for (const node of nodes.filter((each) => (host ? each.name === host : true))) {
-    if (!node.online) {
-      if (host) throw new Error(`${id} is on ${host}, which is offline. Bring the node back, or use "state rm".`);
-      continue;
-    }
-    const storage = name ? await storageNamed(cluster, node.name, name, signal) : undefined;
-    if (name && !storage?.active) {
-      isPartlyAway ||= storage !== undefined;
-      continue;
-    }
-    const listed = await findVolume(cluster, node.name, id, contents, signal);
-    if (listed || storage?.shared) return listed;
-    isUnsure = false;
+  const { nodes, doubt } = await nodesFor(cluster, reference, signal);
+  for (const node of nodes) {
+    const listed = await findVolume(cluster, node, reference.id, contents, signal);
+    if (listed) return listed;
   }
-  if (!isUnsure && !isPartlyAway) return undefined;
-  // Listings leave out the storages that we may not see, so this does not show that the volume is gone.
-  const state = isPartlyAway
-    ? 'not active. Bring it back'
-    : 'disabled, removed or forbidden. Enable it and grant Datastore.Audit';
-  throw new Error(`The storage of ${id} is ${state}, or use "state rm".`);
+  if (doubt) throw doubt;
+  return undefined;
 }

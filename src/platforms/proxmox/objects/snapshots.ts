@@ -29,6 +29,7 @@ export function snapshotService(cluster: Cluster): SnapshotService {
       name,
       description: textOf(row.description).trimEnd(),
       memory: flagOf(row.vmstate),
+      mark: row.snaptime ? { taken: textOf(row.snaptime) } : undefined,
     };
   };
 

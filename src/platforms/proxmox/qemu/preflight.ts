@@ -4,7 +4,7 @@ import type { Difference } from '../../../guests/change.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
 import { valuesAt } from '../../../guests/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
-import { listInWords, type Path, type Problem } from '../../../schema/problem.ts';
+import { listInWords, neverShrinks, type Path, type Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { Task } from '../../task.ts';
 import type { VmProposal } from '../../vm-driver.ts';
@@ -189,8 +189,7 @@ async function checkDisk(context: Context, difference: Difference, key: string):
       });
     } else if (disk.image && disk.size > 0 && !content.includes('.ova/')) {
       const least = await volumeSize(cluster, node, content, signal);
-      const message = `The image is ${formatSize(least)}, and disks never shrink. Write "${formatSize(least)}" or more.`;
-      if (least > disk.size) problems.push({ path: ['disks', slot, 'size'], message });
+      if (least > disk.size) problems.push(neverShrinks(['disks', slot, 'size'], 'The image', formatSize(least)));
     }
   }
   const allocates =

@@ -6,7 +6,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { findVolume, type Listed, locate } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import { byBeginning, listTasks, type PastTask, readLog, taskNode, taskSubject } from '../wire/tasks.ts';
-import { isDisowned } from './marks.ts';
+import { isDisowned, isStamped } from './marks.ts';
 import { ownerOf, volumeAt, volumesIn } from './names.ts';
 
 /** The last that is known of the disk. A reassignment does not log the new name. */
@@ -37,17 +37,14 @@ export async function follow(
     trail = (await afterMove(cluster, trail, move, reference.host, signal)) ?? trail;
   }
 
-  const vm = await configById(cluster, trail.vm ?? ownerOf(reference.id), signal).catch(() => undefined);
+  const owner = trail.vm ?? ownerOf(reference.id);
+  const vm = owner ? await configById(cluster, owner, signal) : undefined;
   if (!vm) return trail.vm && trail.volume ? locate(cluster, { id: trail.volume }, [], signal) : undefined;
-  if (trail.vm) {
-    const volume = trail.volume ?? volumeAt(vm.stored, trail.slot ?? '');
-    return ownerOf(volume) === vm.id ? findVolume(cluster, vm.node, volume, [], signal) : undefined;
-  }
-  // One that bears a VM's id migrates with it.
-  const isThere = volumesIn(vm.stored).some(
-    ([key, id]) => id === reference.id && isDisowned(vm.stored.inner(key, 'file')),
-  );
-  return isThere ? findVolume(cluster, vm.node, reference.id, [], signal) : undefined;
+  const volume = trail.volume ?? volumeAt(vm.stored, trail.slot ?? '');
+  const drive = vm.stored.inner(volumesIn(vm.stored).find(([, id]) => id === volume)?.[0] ?? '', 'file');
+  // Without a move, only one that bears a VM's id migrates with it. After one, its name may have been given out again.
+  const isIt = isDisowned(drive) || (trail.vm !== undefined && !isStamped(drive));
+  return isIt && ownerOf(volume) === vm.id ? findVolume(cluster, vm.node, volume, [], signal) : undefined;
 }
 
 /** Undefined if the task was about another disk. */

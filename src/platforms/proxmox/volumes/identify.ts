@@ -1,10 +1,14 @@
-import type { Mark, VolumeRef } from '../../../guests/volumes.ts';
+import { type Mark, marksConflict, type VolumeRef } from '../../../guests/volumes.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Listed, locate, storageNamed } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
+import { byBeginning, listTasks, type PastTask, taskType } from '../wire/tasks.ts';
 import { type Evidence, isStamped, markOf } from './marks.ts';
-import { DISK_KEY, isFile, storageOf } from './names.ts';
+import { DISK_KEY, isFile, sizeOf, storageOf } from './names.ts';
+
+// In seconds, between the clocks of two nodes.
+const CLOCK_SLACK = 2;
 
 /** What the storage's listing alone gives. */
 export async function evidenceOf(cluster: Cluster, listed: Listed, signal: AbortSignal): Promise<Evidence> {
@@ -37,5 +41,28 @@ export async function identify(
   const listed = await locate(cluster, volume, [], signal);
   if (!listed) return undefined;
   const [evidence, drive] = await Promise.all([evidenceOf(cluster, listed, signal), driveOf(cluster, listed, signal)]);
-  return markOf({ ...evidence, isStamped: drive && isStamped(drive) }, volume.mark);
+  // A volume can be swapped beneath its drive. It shows if the new one is smaller than the drive says.
+  const fits = drive && (listed.size === 0 || listed.size >= (sizeOf(drive) ?? 0));
+  const found = { ...evidence, isStamped: drive && fits && isStamped(drive) };
+  const mark = markOf(found, volume.mark);
+  const isRenewed = marksConflict(mark, volume.mark) && (await wasRenewed(cluster, listed, volume.mark, signal));
+  return isRenewed ? markOf({ ...found, keepsCtime: false }, volume.mark) : mark;
+}
+
+/** Whether the volume dates from a restore of its VM, or from a migration that brought it back to its node. */
+async function wasRenewed(
+  cluster: Cluster,
+  listed: Listed,
+  last: Mark | undefined,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const [ctime, since] = [Number(listed.ctime), Number.parseInt(last?.ctime ?? '', 10)];
+  if (!listed.owner || !(ctime > since)) return false;
+  const nodes = await cluster.onlineNodes(signal);
+  const lists = await Promise.all(
+    nodes.map((node) => listTasks(cluster.api, node, { vmid: listed.owner, since }, signal)),
+  );
+  const ofType = (type: string): PastTask[] => lists.flat().filter(({ upid }) => taskType(upid) === type);
+  const renewals = [...ofType('qmrestore'), ...ofType('qmigrate').sort(byBeginning).slice(1)];
+  return renewals.some(({ began, ended }) => began - CLOCK_SLACK <= ctime && ctime <= ended + CLOCK_SLACK);
 }

@@ -45,14 +45,13 @@ export interface Evidence {
 }
 
 /**
- * The mark to answer with, which conflicts with `last` only for a stranger. Either witness suffices, since each can be
- * lost alone: `qm set` drops the stamp unless it is typed again, and a migration or a restore renews the time.
+ * The mark to answer with, which conflicts with `last` only for a stranger. A time that is unchanged, or that the
+ * storage keeps for life, decides. Otherwise the stamp does: `qm set` drops that unless it is typed again.
  */
 export function markOf({ isStamped, node, ctime, keepsCtime }: Evidence, last: Mark = {}): Mark {
   const stamp: Mark = isStamped === undefined ? {} : { stamp: isStamped ? 'yes' : 'no' };
   const time: Mark = ctime ? { ctime: `${ctime}@${node}` } : {};
-  if ((isStamped && last.stamp === 'yes') || (ctime && time.ctime === last.ctime))
-    return { ...stamp, ...time, ...last };
+  if (ctime && time.ctime === last.ctime) return { ...stamp, ...last };
   const isComparable = last.ctime === undefined || (keepsCtime && last.ctime.endsWith(`@${node}`));
   return { ...stamp, ...(isComparable ? time : {}) };
 }

@@ -1,5 +1,5 @@
 import type { VmSituation } from '../../../../guests/vm/rules.ts';
-import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
+import type { Disk, PartialVmSpec, VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
@@ -33,6 +33,12 @@ function isOn(slot: string, ...buses: string[]): boolean {
 
 function canHotplug({ slot, facts, desired }: VmSituation<ProxmoxFacts>): boolean {
   return isOn(slot, 'scsi', 'virtio') && canPlug(facts, 'disk') && desired.vm['proxmox.hotplug'].includes('disk');
+}
+
+/** QEMU cannot mirror a drive of a running VM to another of its slots. */
+export function copiesOwnDisk(slot: string, { vm }: Pick<PartialVmSpec, 'vm'>, desired: VmSpec): boolean {
+  const source = desired.disks[slot]?.['copy_of.vm'];
+  return Boolean(source) && [vm.name, desired.vm.name, String(vm['proxmox.vm_id'])].includes(source);
 }
 
 /** A hint that only some buses have. On the others it is accepted and ignored. */
@@ -177,8 +183,8 @@ export const diskRules = {
   },
   isRootOnly: (slot, { disks }) => [disks[slot]?.device, disks[slot]?.image].some((each) => each?.startsWith('/')),
   add: {
-    when: 'on `scsi` and `virtio`',
-    live: canHotplug,
+    when: 'on `scsi` and `virtio`, unless it is a copy of a disk of the same VM',
+    live: (situation) => canHotplug(situation) && !copiesOwnDisk(situation.slot, situation.running, situation.desired),
     // A copy has its source's size, and Proxmox cannot resize a disk that is still pending.
     offline: ({ slot, desired }) => Boolean(desired.disks[slot]?.image || desired.disks[slot]?.['copy_of.vm']),
   },

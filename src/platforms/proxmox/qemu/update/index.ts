@@ -7,6 +7,7 @@ import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { DISK_KEY, isSeedIso, ownerOf, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
+import { copiesOwnDisk } from '../fields/disks.ts';
 import { keyOfSlot } from '../fields/slots.ts';
 import type { ProxmoxVm } from '../observe.ts';
 import { locateContent } from '../placement.ts';
@@ -26,15 +27,21 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
   rememberDrives(work);
   const { changes, desired } = work;
   try {
+    // These come before their sources are detached, so that a copy that fails leaves the VM whole.
+    const early = diskAdditions(work).filter(
+      ({ slot }) => copiesOwnDisk(slot, vm.stored, desired) && !detachedFrom(work, slot),
+    );
+    await addDisks(work, early);
     await prepare(work);
     await removeDevices(work);
-    const added = sets(changes, 'host') ? await migrateWithDisks(work) : [];
+    const waiting = diskAdditions(work).filter((change) => !early.includes(change));
+    const added = sets(changes, 'host') ? await migrateWithDisks(work, waiting) : [];
     await reshapeDisks(work);
     await writeSettings(work);
     await resendPassword(work, vm);
     await addDisks(
       work,
-      diskAdditions(work).filter((change) => !added.includes(change)),
+      waiting.filter((change) => !added.includes(change)),
     );
     await addFirmwareState(work);
     await writeSeed(work);
@@ -121,10 +128,10 @@ async function addDisks(work: Work, additions: readonly Change[]): Promise<void>
 }
 
 /** A disk whose source only this node has is added here, and travels with the VM. Returns those additions. */
-async function migrateWithDisks(work: Work): Promise<Change[]> {
+async function migrateWithDisks(work: Work, additions: readonly Change[]): Promise<Change[]> {
   const { editor, desired } = work;
   const early: Change[] = [];
-  for (const change of diskAdditions(work)) {
+  for (const change of additions) {
     const disk = desired.disks[change.slot];
     const travels = disk && (disk.image || disk['copy_of.vm'] || ownerOf(disk.attach) === editor.vm.id);
     if (travels && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)

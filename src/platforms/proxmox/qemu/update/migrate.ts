@@ -15,7 +15,7 @@ import { cloneStorage } from '../placement.ts';
 import { awaitStatus } from '../power.ts';
 import { blaming, insertMedium, moveDisk } from './disks.ts';
 import { seedSlotIn } from './seed.ts';
-import type { Work } from './work.ts';
+import { report, type Work } from './work.ts';
 
 // The HA manager looks for work every ten seconds, and ignores what its rules forbid without a word.
 const HA_PATIENCE_MS = 60_000;
@@ -57,7 +57,9 @@ async function finishCloneStorage(work: Work, origin: string): Promise<void> {
   const wanted = cloneStorage(cluster, policy);
   if (!wanted || (await storageNamed(cluster, origin, wanted, signal))) return;
   for (const [key, volume] of volumesIn(editor.vm.stored)) {
-    if (ownerOf(volume) === editor.vm.id && !UNUSED_KEY.test(key)) await moveDisk(work, key, { storage: wanted });
+    if (ownerOf(volume) !== editor.vm.id || UNUSED_KEY.test(key) || storageOf(volume) === wanted) continue;
+    await moveDisk(work, key, { storage: wanted });
+    await report(work, volume);
   }
 }
 

@@ -3,9 +3,11 @@ import { BUSES, positionOf, slotAt, volumeOf } from '../../../src/platforms/vsph
 import { readExtraConfig } from '../../../src/platforms/vsphere/vm/fields/extra-config.ts';
 import { formatNotes, notedList, notedText, parseNotes } from '../../../src/platforms/vsphere/vm/notes.ts';
 import { rules } from '../../../src/platforms/vsphere/vm/rules.ts';
-import { slotsInOthersDirectories } from '../../../src/platforms/vsphere/volumes/files.ts';
+import { slotsInOthersDirectories } from '../../../src/platforms/vsphere/volumes/borrowed.ts';
+import { localNames } from '../../../src/platforms/vsphere/volumes/fleet.ts';
 import { Ref } from '../../../src/platforms/vsphere/wire/data.ts';
 import { Datastores } from '../../../src/platforms/vsphere/wire/datastores.ts';
+import { Tree } from '../../../src/platforms/vsphere/wire/inventory.ts';
 
 test('every slot has a place of its own, and SCSI unit 7 is none of them', () => {
   for (const [bus, { controllers, perController }] of Object.entries(BUSES)) {
@@ -32,14 +34,49 @@ test.each([
   expect(volumeOf({ backing } as never)).toBe(volume);
 });
 
-test('ownership follows a disk to another datastore, and to nothing else', () => {
-  const last = { slot: 'scsi1', facts: { diskIds: ['scsi1 aa', 'scsi10 bb'] } };
-  const succeeds = (volume: string, ...diskIds: string[]) =>
-    rules.succeedsVolume?.('[a] vm/x.vmdk', volume, { diskIds }, last);
-  expect(succeeds('[b] vm/vm_1.vmdk', 'scsi1 aa')).toBe(true);
-  expect(succeeds('[b] vm/x.vmdk', 'scsi10 bb', 'scsi1 bb'), 'another disk').toBe(false);
-  expect(succeeds('[a] vm/copy.vmdk', 'scsi1 aa'), 'a copy beside it').toBe(false);
-  expect(succeeds('[b] vm/x.vmdk'), 'no UUID').toBe(false);
+test('ownership follows a disk that Storage vMotion moved, and nothing else', () => {
+  const [uuid, other] = ['6000c29aaaaabbbbcccc111122223333', '6000c29aaaaabbbbcccc444455556666'];
+  const lastSightings = [
+    { mark: { uuid }, facts: {} },
+    { mark: {}, facts: { diskIds: ['scsi1 111122223333', 'scsi10 444455556666'] } },
+  ];
+  for (const last of lastSightings) {
+    const succeeds = (id: string, mark: object) =>
+      rules.succeedsVolume?.({ id: '[a] vm/x.vmdk', ...last }, { id, mark, facts: {} }, 'scsi1');
+    expect(succeeds('[b] vm/vm_1.vmdk', { uuid })).toBe(true);
+    expect(succeeds('[a] vm_1/vm_2.vmdk', { uuid }), 'away and back').toBe(true);
+    expect(succeeds('[b] vm/x.vmdk', { uuid: other }), 'another disk').toBe(false);
+    expect(succeeds('[a] vm/copy.vmdk', { uuid }), 'a copy beside it').toBe(false);
+    expect(succeeds('[b] vm/x.vmdk', {}), 'no UUID').toBe(false);
+  }
+});
+
+test("another datacenter's datastores go by our name for the same storage", () => {
+  const found = (type: string, id: string, name: string, parent?: string, url?: string) => ({
+    ref: new Ref(type, id),
+    values: { name, parent: parent && new Ref('Datacenter', parent), summary: { url } },
+  });
+  const theirs = [
+    found('Datastore', 'd3', 'nfs-east', 'east', 'ds:///1'),
+    found('Datastore', 'd4', 'local', 'east', 'ds:///3'),
+  ];
+  const ours = [
+    found('Datastore', 'd1', 'nfs', 'west', 'ds:///1'),
+    found('Datastore', 'd2', 'local', 'west', 'ds:///2'),
+  ];
+  const tree = new Tree(
+    [found('Datacenter', 'west', 'west'), found('Datacenter', 'east', 'east'), ...ours, ...theirs],
+    'west',
+  );
+  const names = (datastores) =>
+    Object.fromEntries(
+      localNames(
+        tree,
+        datastores.map(({ ref }) => ref),
+      ),
+    );
+  expect(names(ours)).toEqual({ nfs: 'nfs', local: 'local' });
+  expect(names(theirs)).toStrictEqual({ 'nfs-east': 'nfs', local: undefined });
 });
 
 test('notes that a guest has garbled read as absent or empty, never as another type', () => {
@@ -78,9 +115,11 @@ test("on vSAN, others' directories are known by the names behind their UUIDs", a
   const datastores = new Datastores(
     undefined as never,
     undefined as never,
-    { require: async () => ({ browser: new Ref('HostDatastoreBrowser', 'b'), summary: { type: 'vsan' } }) } as never,
+    undefined as never,
     { run: async () => ++searches && { file } } as never,
-    { find: async () => ({}) } as never,
+    {
+      find: async () => ({ values: { browser: new Ref('HostDatastoreBrowser', 'b'), summary: { type: 'vsan' } } }),
+    } as never,
   );
   const disks = new Map(
     file.map(({ path }, at) => [`scsi${at}`, { $type: 'VirtualDisk', backing: { fileName: `[vsan] ${path}/d.vmdk` } }]),
@@ -88,4 +127,9 @@ test("on vSAN, others' directories are known by the names behind their UUIDs", a
   const machine = { slots: { disks }, home: { directory: file[0].path } };
   const slots = await slotsInOthersDirectories({ datastores } as never, machine as never, new AbortController().signal);
   expect([slots, searches]).toEqual([['scsi1', 'scsi2'], 1]);
+});
+
+test("a bare name means a file in Steady's directories, and not a VM's disk of that name", () => {
+  const paths = ['[a] steady-images/debian.vmdk', '[a] steady-disks/debian.vmdk', '[a] debian/debian.vmdk'];
+  expect(paths.map((path) => rules.namesVolume?.('debian', path))).toEqual([true, true, false]);
 });

@@ -18,7 +18,9 @@ export function snapshotService(client: Client): SnapshotService {
     if (!found) return undefined;
     const description = textAt(found.node, 'description') ?? '';
     // A snapshot without memory is recorded as powered off.
-    return { ...reference, description, memory: found.node.state !== 'poweredOff' };
+    const memory = found.node.state !== 'poweredOff';
+    const taken = Date.parse(textAt(found.node, 'createTime') ?? '');
+    return { ...reference, description, memory, mark: taken ? { taken: String(taken) } : {} };
   };
 
   return {
@@ -47,7 +49,9 @@ export function snapshotService(client: Client): SnapshotService {
         () => runOnVm(client, machine.ref, 'CreateSnapshot_Task', parameters, signal),
         signal,
       );
-      return { ...request, memory };
+      const made = await find(request, signal);
+      if (!made) throw new Error(`vSphere reported success, but ${machine.name} has no such snapshot.`);
+      return made;
     },
 
     find: (reference, { signal }) => find(reference, signal),

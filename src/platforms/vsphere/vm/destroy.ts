@@ -32,6 +32,13 @@ async function readDisks(client: Client, { ref }: Machine, signal: AbortSignal):
   return { machine, inSnapshots, all: [...ofType(machine.devices, 'VirtualDisk'), ...inSnapshots] };
 }
 
+type IsCleared = (file: string) => boolean;
+
+/** The base of a linked clone counts too: vSphere spares it only while a registered VM has it. */
+function sparedIn(disks: readonly Data[], isCleared: IsCleared): string[] {
+  return [...new Set(disks.flatMap((disk) => [volumeOf(disk), ...basesOf(disk)]))].filter((file) => !isCleared(file));
+}
+
 export async function destroy(
   client: Client,
   observed: Machine,
@@ -43,14 +50,12 @@ export async function destroy(
   let disks = await readDisks(client, observed, signal);
   const left = (await looseCopiesOf(client, disks.machine, signal)).filter((file) => !isCleared(file));
 
-  // The base of a linked clone counts too: vSphere spares it only while a registered VM has it.
-  const sparedIn = (disk: Data): string[] => [volumeOf(disk), ...basesOf(disk)].filter((file) => !isCleared(file));
-  const spared = [...new Set(disks.all.flatMap(sparedIn))];
+  const spared = sparedIn(disks.all, isCleared);
   if (spared.length > 0) {
     try {
-      await detach(client, disks, (disk) => sparedIn(disk).length > 0, signal);
+      await detach(client, disks, isCleared, signal);
       disks = await readDisks(client, observed, signal);
-      if (disks.all.flatMap(sparedIn).length > 0) throw new Error('A disk is still attached.');
+      if (sparedIn(disks.all, isCleared).length > 0) throw new Error('A disk is still attached.');
     } catch (cause) {
       const kept = `The VM is kept, since destroying it would delete ${listInWords(spared)}, which it does not own.`;
       throw new Error(`${kept} ${messageOf(cause)} Detach that by hand.`, { cause });
@@ -80,12 +85,13 @@ export async function destroy(
 async function detach(
   client: Client,
   { machine, inSnapshots }: Disks,
-  mustLeave: (disk: Data) => boolean,
+  isCleared: IsCleared,
   signal: AbortSignal,
 ): Promise<void> {
+  const mustLeave = (disk: Data): boolean => sparedIn([disk], isCleared).length > 0;
   const remove = (edit: Reconfiguration): void => {
     for (const disk of ofType(edit.machine.devices, 'VirtualDisk').filter(mustLeave)) {
-      const [delta] = basesOf(disk).length > 0 ? [] : layersOf(disk);
+      const [delta] = isCleared(volumeOf(disk)) ? [] : layersOf(disk);
       if (delta)
         throw new Error(`Its latest data is in ${delta}, which vSphere has not merged. Consolidate the VM's disks.`);
       edit.remove(disk);

@@ -2,7 +2,7 @@
 
 import type { GuestRef } from '../../../guests/observation.ts';
 import type { Client } from '../wire/client.ts';
-import { type Data, dataAt, flagAt, itemsAt, Ref, refAt, refsAt, textAt, unescapeName } from '../wire/data.ts';
+import { type Data, dataAt, flagAt, isUuid, itemsAt, Ref, refAt, refsAt, textAt, unescapeName } from '../wire/data.ts';
 import { type DatastorePath, parsePath } from '../wire/datastores.ts';
 import { type Entity, matching, type Tree, theOne } from '../wire/inventory.ts';
 import { versionAtLeast } from '../wire/session.ts';
@@ -130,8 +130,7 @@ export async function findMachine(
   reference: string,
   signal: AbortSignal,
 ): Promise<Machine | undefined> {
-  const isUuid = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(reference);
-  const lookUps = isUuid ? (['instance', 'bios'] as const) : [];
+  const lookUps = isUuid(reference) ? (['instance', 'bios'] as const) : [];
   const byUuid = await Promise.all(lookUps.map((kind) => withUuid(client, reference.toLowerCase(), kind, signal)));
   const ids = [reference, ...byUuid.flat().map((ref) => ref.id)];
   const all = await client.inventory.vms(signal);

@@ -19,7 +19,7 @@ import { NO_REPORT } from './guest.ts';
 import { findMachine, locate, type Machine } from './machine.ts';
 import { SEED_REPORTS } from './notes.ts';
 import { folderAt } from './placement.ts';
-import { contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, touches } from './resolve.ts';
+import { contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, sourceInUse, touches } from './resolve.ts';
 import { LINKED_DISK, lowerVersion } from './rules.ts';
 import { destinationFor } from './update/migrate.ts';
 import { changesAddresses, changesSeed } from './update/notes.ts';
@@ -145,14 +145,16 @@ function namedThings(
 
 function devices(
   client: Client,
-  { desired, differences }: VmProposal,
+  { guest, desired, differences }: VmProposal,
   host: () => Promise<Entity>,
   signal: AbortSignal,
 ): Promise<unknown>[] {
   const disks = Object.entries(desired.disks).map(async ([slot, disk]) => {
-    // The core looks up the source of a copy, which this run may yet make or power off.
-    if (disk.kind === 'seed' || disk['copy_of.vm'] || !touches(differences, 'disks', slot, 'iso')) return;
-    await contentOf(client, slot, disk, host, signal);
+    if (disk.kind === 'seed' || !touches(differences, 'disks', slot, 'iso')) return;
+    if (!disk['copy_of.vm']) return contentOf(client, slot, disk, host, signal);
+    // The core says if there is no such source. The VM itself may be shut down before it is written.
+    const source = await findMachine(client, disk['copy_of.vm'], signal);
+    if (source && !source.isOff && source.uuid !== guest?.uuid) throw sourceInUse(slot, disk['copy_of.vm']);
   });
   const pci = Object.entries(desired.pci).map(async ([slot, { address, mapping }]) => {
     if ((address || mapping) && touches(differences, 'pci', slot, 'address', 'mapping'))

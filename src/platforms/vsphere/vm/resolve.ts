@@ -2,7 +2,7 @@
 
 import type { Difference } from '../../../guests/change.ts';
 import type { Disk, VmSpec } from '../../../guests/vm/spec.ts';
-import { type Path, type Problem, Refusal } from '../../../schema/problem.ts';
+import { neverShrinks, type Path, type Problem, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import { DISK_DIRECTORY, findFile, IMAGE_DIRECTORY, usableDatastore } from '../volumes/files.ts';
 import type { Client } from '../wire/client.ts';
@@ -86,11 +86,7 @@ export async function contentOf(
   if (disk.image) {
     const image = await file('image', IMAGE_DIRECTORY, '.vmdk');
     if (disk.size === 0 || diskBytes(disk.size) >= image.size) return { kind: 'copy', ...image };
-    const least = formatSize(image.size);
-    throw new Refusal({
-      path: ['disks', slot, 'size'],
-      message: `The image is ${least}, and disks never shrink. Write "${least}" or more.`,
-    });
+    throw new Refusal(neverShrinks(['disks', slot, 'size'], 'The image', formatSize(image.size)));
   }
   if (!disk['copy_of.vm']) return { kind: 'blank' };
 
@@ -98,9 +94,14 @@ export async function contentOf(
   const source = await findMachine(client, disk['copy_of.vm'], signal);
   const original = source?.slots.disks.get(disk['copy_of.slot']);
   if (!source || !original) throw new Refusal({ path, message: 'That disk is gone. Plan again.' });
-  if (!source.isOff)
-    throw new Refusal({ path, message: `vSphere cannot copy a disk that is in use. Power ${source.name} off first.` });
+  if (!source.isOff) throw sourceInUse(slot, source.name);
   return { kind: 'copy', path: chainOf(original)[0] ?? '', size: capacityOf(original) };
+}
+
+/** The same run may power the source off, so this counts as something that is missing. */
+export function sourceInUse(slot: string, name: string): Refusal {
+  const message = `vSphere cannot copy a disk that is in use. Power ${name} off first.`;
+  return new Refusal({ path: ['disks', slot, 'copy_of'], message, missing: { kind: 'guest', name } });
 }
 
 /** What this host can offer a VM. */

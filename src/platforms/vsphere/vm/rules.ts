@@ -109,6 +109,7 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
   seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),
   namesVolume: namesFile,
   succeedsVolume,
+  movesSnapshots: true,
   check: ({ differences, desired, stored, facts }) => [
     ...differences.flatMap((difference) => {
       const message = impossibleChange(difference, facts);

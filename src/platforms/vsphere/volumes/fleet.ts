@@ -9,7 +9,7 @@ import { devicesInSnapshots } from '../vm/machine.ts';
 import { readMarks } from '../vm/marks.ts';
 import { Batcher } from '../wire/batcher.ts';
 import type { Client } from '../wire/client.ts';
-import { type Data, flagAt, itemsAt, Ref, refsAt, textAt, unescapeName } from '../wire/data.ts';
+import { type Data, itemsAt, Ref, refsAt, textAt, unescapeName } from '../wire/data.ts';
 import { formatPath, parsePath } from '../wire/datastores.ts';
 import { candidates, type Entity, type Tree } from '../wire/inventory.ts';
 import { lacksPrivilege } from '../wire/privileges.ts';
@@ -53,6 +53,16 @@ function filesOf(device: Data): [file: string, as: Use['as']][] {
   if (device.$type === 'VirtualCdrom') return [[isoIn(device), 'medium']];
   const bases = basesOf(device);
   return chainOf(device).map((file) => [file, bases.includes(file) ? 'base' : 'disk']);
+}
+
+/** A VM that has lost its settings still lists its datastores. */
+function asUnread(vm: Found, tree: Tree): Survey['unread'][number] {
+  const datastores = refsAt(vm.values, 'datastore');
+  const storages = [...localNames(tree, datastores).values()];
+  return {
+    name: nameOf(vm),
+    mayUse: ({ id }) => datastores.length === 0 || storages.includes(parsePath(id)?.datastore),
+  };
 }
 
 export class Fleet {
@@ -99,13 +109,11 @@ export class Fleet {
     const forbidden = all.filter(({ fault }) => fault?.kind === 'NoPermission');
     const isRead = ({ values, fault }: Found): boolean => !fault && values[DEVICES] !== undefined;
     const uses = await Promise.all(all.filter(isRead).map((vm) => this.#usesOf(vm, tree)));
-    const unread = await Promise.all(
-      all.filter((vm) => !isRead(vm) && !forbidden.includes(vm)).map((vm) => this.#unread(vm, tree)),
-    );
+    const unread = all.filter((vm) => !isRead(vm) && !forbidden.includes(vm)).map((vm) => asUnread(vm, tree));
     const names = candidates(forbidden.map(nameOf));
     return {
       uses: uses.flat(),
-      unread: unread.flat(),
+      unread,
       blindSpot: names ? `The user may not read the settings of ${names}.` : undefined,
     };
   }
@@ -132,19 +140,6 @@ export class Fleet {
     };
     const snapshots = await devicesInSnapshots(this.client, vm);
     return [...usesIn(itemsAt(values, DEVICES)), ...snapshots.flatMap(({ name, devices }) => usesIn(devices, name))];
-  }
-
-  /** A VM that has lost its settings still lists its datastores. Nothing can be deleted from those that are away. */
-  async #unread(vm: Found, tree: Tree): Promise<Survey['unread']> {
-    const datastores = refsAt(vm.values, 'datastore');
-    if (datastores.length === 0) return [{ name: nameOf(vm) }];
-    const summaries = await Promise.all(
-      datastores.map((ref) => tree.get(ref) && this.client.properties.read(ref, ['summary'])),
-    );
-    const reachable = datastores.filter((_, index) => flagAt(summaries[index], 'summary', 'accessible'));
-    const storages = [...localNames(tree, reachable).values()].filter((name) => name !== undefined);
-    const entry = { name: nameOf(vm), storages };
-    return storages.length > 0 ? [entry] : [];
   }
 
   async #findBlindSpot(): Promise<string | undefined> {

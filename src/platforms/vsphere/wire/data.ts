@@ -126,6 +126,10 @@ export function inOrder(order: readonly string[], data: Data): Data {
   return Object.fromEntries(ranked.sort((a, b) => a.rank - b.rank).map(({ entry }) => entry));
 }
 
+export function isUuid(text: string): boolean {
+  return /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(text);
+}
+
 /** Inventory names travel with `%`, `/` and `\` escaped. */
 export function escapeName(name: string): string {
   return name.replace(/[%/\\]/g, (character) => `%${character.charCodeAt(0).toString(16)}`);

@@ -4,7 +4,7 @@ import type { Readable } from 'node:stream';
 import type { Mark } from '../../../guests/volumes.ts';
 import type { Cleared } from '../../../lifecycle/volumes.ts';
 import type { HttpsClient } from '../../shared/https.ts';
-import { type Data, flagAt, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
+import { type Data, flagAt, isUuid, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, ignoring, isFault } from './fault.ts';
 import { type Entity, type Inventory, LookupError } from './inventory.ts';
 import type { Properties } from './properties.ts';
@@ -149,7 +149,7 @@ export class Datastores {
 
   /** The reverse of `realDirectory`. Only a UUID costs a search, and only once. */
   async directoryName({ datastore, directory }: DatastorePath, signal: AbortSignal): Promise<string> {
-    if (!/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(directory)) return directory;
+    if (!isUuid(directory)) return directory;
     if (!this.#aliases.has(directory) && (await this.#isObjectStore(datastore, signal))) {
       for (const each of await this.#search({ datastore, directory: '', file: '*' }, undefined, signal)) {
         const path = textAt(each, 'path') ?? '';

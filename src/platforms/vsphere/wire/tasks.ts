@@ -1,3 +1,4 @@
+import { messageOf } from '../../../schema/problem.ts';
 import { poll, retry, withGrace } from '../../shared/waiting.ts';
 import { type Data, dataAt, listAt, Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, isFault } from './fault.ts';
@@ -72,8 +73,9 @@ export class Tasks {
       // Many tasks cannot be cancelled; the outcome tells.
       await this.session.call('CancelTask', task, {}, { signal }).catch(() => undefined);
       info = await this.#outcome(method, task, { signal }).catch(() => {
-        const reason = error instanceof Error ? error.message : String(error);
-        throw new Error(`${method} may still be running in vSphere, as ${task.id}. ${reason}`, { cause: error });
+        throw new Error(`${method} may still be running in vSphere, as ${task.id}. ${messageOf(error)}`, {
+          cause: error,
+        });
       });
       if (info.state !== 'success') throw error;
     }

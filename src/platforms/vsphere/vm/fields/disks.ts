@@ -3,7 +3,8 @@ import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts'
 import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
-import { type Data, dataAt, numberAt, textAt } from '../../wire/data.ts';
+import { DISK_DIRECTORY, IMAGE_DIRECTORY } from '../../volumes/files.ts';
+import { type Data, dataAt, isUuid, numberAt, textAt } from '../../wire/data.ts';
 import { formatPath, parsePath } from '../../wire/datastores.ts';
 import { sameEntity } from '../../wire/inventory.ts';
 import { BUSES, isRawDevice, positionOf, volumeOf } from '../devices.ts';
@@ -48,7 +49,9 @@ export function setIso(drive: Draft, path: string, isRunning: boolean): void {
 export function namesFile(reference: string, path: string): boolean {
   const [wanted, found] = [parsePath(reference), parsePath(path)];
   if (wanted) return found !== undefined && formatPath(wanted) === formatPath(found);
-  return reference !== '' && [reference, `${reference}.vmdk`, `${reference}.iso`].includes(found?.file ?? '');
+  if (!found || ![reference, `${reference}.vmdk`, `${reference}.iso`].includes(found.file)) return false;
+  // A VM's own disk is called after the VM, which may be called as an image is.
+  return [IMAGE_DIRECTORY, DISK_DIRECTORY].includes(found.directory) || isUuid(found.directory);
 }
 
 /** The server names a LUN in its own way, so the notes keep the user's. */

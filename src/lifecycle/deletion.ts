@@ -30,9 +30,9 @@ export async function review(
   const candidates = [...data, ...scrap.map((volume) => ownVolume(volume))];
   if (candidates.length === 0) return { cleared: [], objections: [] };
   const ids = new Set(candidates.filter(({ mark }) => mark).map(({ id }) => id));
-  const identify = async (volume: Candidate): Promise<[string, Mark][]> => {
+  const identify = async (volume: Candidate): Promise<[Candidate, Mark][]> => {
     const mark = volume.mark && data.includes(volume) ? await session.driver.volumes.identify(volume, task) : {};
-    return mark ? [[volume.id, mark]] : [];
+    return mark ? [[volume, mark]] : [];
   };
   // An overlay that goes too is no reason to keep its base.
   const matters = (use: Use): boolean => ids.has(use.volume.id) && !ids.has(use.user.id) && !ends(use);
@@ -87,11 +87,8 @@ export function blindSpotIn({ blindSpot }: Review): Problem[] {
 
 /** Clears volumes that this very operation made, which nobody else can have come to use. `uses` are its guest's. */
 export function clearMade(made: readonly VolumeRef[], uses: readonly Use[]): readonly Cleared[] {
-  const marks = new Map(made.map(({ id }) => [id, {}]));
-  return clear(
-    made.map((volume) => ownVolume(volume)),
-    { marks, uses, unread: [] },
-  ).cleared;
+  const candidates = made.map((volume) => ownVolume(volume));
+  return clear(candidates, { marks: new Map(candidates.map((each) => [each, {}])), uses, unread: [] }).cleared;
 }
 
 /** Deletes what a failed operation made for no guest. A failure only warns, so that it hides no earlier error. */

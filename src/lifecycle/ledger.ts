@@ -55,6 +55,8 @@ export class Ledger {
   readonly #vanished = new Set<string>();
   /** By UUID, the names that guests will have, or null for one that is not known yet. */
   readonly renames = new Map<string, string | null>();
+  /** By former id, the ids of standalone volumes that the refresh found moved. */
+  readonly moves = new Map<string, string>();
   /** The UUIDs of the guests that are replaced. */
   readonly replaced = new Set<string>();
   /** For each image or disk that is to be made: why it cannot be. Costly, so asked only before a guest is replaced. */

@@ -1,6 +1,7 @@
 // Keeps the record of a guest's volumes in step with the storage, where that takes requests of its own.
 
 import type { Holding, VolumeRef } from '../guests/volumes.ts';
+import { isSameVolume } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
@@ -56,10 +57,7 @@ function isSettled({ outcome, uses }: Objection): boolean {
   return outcome === 'kept' || uses !== undefined;
 }
 
-/** Those of `volumes` that have no slot among a guest's holdings, each where it is now. */
+/** Those of `volumes` that have no slot among a guest's holdings. */
 export function stillDetached<T extends VolumeRef>(volumes: readonly T[], holdings: readonly Holding[]): T[] {
-  return volumes.flatMap((volume) => {
-    const held = holdings.filter(({ id }) => id === volume.id);
-    return held.some(({ slot }) => slot !== '') ? [] : { ...volume, host: held[0]?.host ?? volume.host };
-  });
+  return volumes.filter((volume) => !holdings.some((held) => held.slot !== '' && isSameVolume(held, volume)));
 }

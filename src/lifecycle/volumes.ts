@@ -32,8 +32,8 @@ export interface Candidate extends VolumeRef {
 
 /** What the platform says. `uses` leaves out those that end with the deletion, such as the owner's. */
 export interface Evidence extends Pick<Survey, 'uses' | 'unread'> {
-  /** By id, the traits of what is there now. One that is gone has no entry. */
-  readonly marks: ReadonlyMap<string, Mark>;
+  /** For each candidate, the traits of what is there now. One that is gone has no entry. */
+  readonly marks: ReadonlyMap<Candidate, Mark>;
 }
 
 /** `kept` is for what is not Steady's to delete, and stops nothing else. `refused` stops the work. */
@@ -52,7 +52,7 @@ export interface Verdict {
 }
 
 export function clear(candidates: readonly Candidate[], evidence: Evidence): Verdict {
-  const present = candidates.filter(({ id }) => evidence.marks.has(id));
+  const present = candidates.filter((volume) => evidence.marks.has(volume));
   const direct = present.flatMap((volume) => objectionTo(volume, evidence) ?? []);
   // A disk goes whole or not at all.
   const objections = present.flatMap((volume): Objection | [] => {
@@ -70,7 +70,7 @@ function objectionTo(volume: Candidate, { marks, uses, unread }: Evidence): Obje
   const keep = (reason: string): Objection => ({ volume, outcome: 'kept', reason });
   const refuse = (reason: string): Objection => ({ volume, outcome: 'refused', reason });
   if (!volume.mark) return keep("is not Steady's to delete");
-  if (marksConflict(volume.mark, marks.get(volume.id)))
+  if (marksConflict(volume.mark, marks.get(volume)))
     return keep('is another volume than the one on record under that name');
   if (volume.isNamed) return keep('is named in the configuration');
   if (!volume.isAnnounced) return keep('was not in the plan');

@@ -79,3 +79,19 @@ function mergeInputs(guest: KnownGuest, next: Inputs, plan: ChangePlan): Inputs 
     merge(guest.applied, next),
   );
 }
+
+/** An attached volume that was moved under the guest has a new id, which is what a reference to it now gives. */
+export function withMovedAttachments(guest: KnownGuest, moves: ReadonlyMap<string, string>): KnownGuest {
+  if (moves.size === 0) return guest;
+  const layout = layoutOf(guest);
+  const applied = Object.entries(layout.drivesIn(appliedTo(guest).declared)).reduce(
+    (inputs, [slot, { attach = '' }]) => {
+      const id = moves.get(attach);
+      return id && id === layout.drivesIn(guest.stored)[slot]?.volume
+        ? withInput(inputs, [layout.drives, slot, 'attach'], id)
+        : inputs;
+    },
+    guest.applied,
+  );
+  return { ...guest, applied };
+}

@@ -16,6 +16,7 @@ import { interfacesOf } from '../../reconcile/interfaces.ts';
 import type { KnownGuest } from '../../reconcile/known-guest.ts';
 import { isProtected } from '../../reconcile/known-guest.ts';
 import { mergeObservation } from '../../reconcile/merge-observation.ts';
+import { withMovedAttachments } from '../../reconcile/record.ts';
 import { announceLostVolumes } from './announce.ts';
 import { findHandedOver } from './other-providers.ts';
 import { checkPrivateState } from './private-state.ts';
@@ -54,7 +55,7 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
       const read = known
         ? mergeObservation(known, observed)
         : firstReading(resource, handover ? undefined : instance, observed);
-      const merged = saved && 'wasClone' in saved ? asDeclared(read) : read;
+      const merged = withMovedAttachments(saved && 'wasClone' in saved ? asDeclared(read) : read, session.ledger.moves);
       const guest = await withPendingReviewed(
         context,
         await withMarks(context, merged, observed, task),

@@ -49,6 +49,7 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
         return null;
       }
       const { observed, outputs } = type.describe(found);
+      if (outputs.id !== state.id) this.session.ledger.moves.set(String(state.id), String(outputs.id));
       const drift = type.drift?.(observed, operations.read(state).settings) ?? observed;
       const inputs = absorbTree(type.fields, state, drift, memory.seen);
       const refreshed = {

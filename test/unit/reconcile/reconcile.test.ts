@@ -224,7 +224,7 @@ describe('addresses', () => {
     const prior = outputsOf(world.vm, { id: '1', uuid: 'u', host: 'h', power: 'on' } as never, interfaces, null);
     const planned = (edit: Record<string, unknown>) => {
       const plan = world.plan({ ...inputs, ...edit });
-      return plannedOutputs({ vm: plan.vm, configuration: plan.configuration, plan, prior });
+      return plannedOutputs({ guest: plan.vm, configuration: plan.configuration, plan, prior });
     };
     return { world, interfaces, planned };
   }

@@ -5,13 +5,12 @@ import { UNKNOWN } from '../../../src/plugin/api.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
 import { absorbTree } from '../../../src/schema/tree.ts';
 
-const { resources } = createProvider({});
 const [A, B] = ['a'.repeat(64), 'b'.repeat(64)];
 
 async function plan(type, prior, config, privateState = {}) {
   const errors = [];
   const call = { report: ({ severity, detail }) => severity === 'error' && errors.push(detail) };
-  const { requiresReplace = [] } = await resources[type].plan({ prior, config, privateState }, call);
+  const { requiresReplace = [] } = await createProvider({}).resources[type].plan({ prior, config, privateState }, call);
   return { replace: requiresReplace.flat(), errors: errors.join('\n') };
 }
 
@@ -37,11 +36,11 @@ test.each([
   [{ size: '1024M' }, /^$/],
   [{ size: UNKNOWN, storage: UNKNOWN }, /^$/],
   [{ name: null }, /^$/],
-  [{ size: '1023M' }, /never shrinks/],
+  [{ size: '1023M' }, /never shrink/],
   [{ name: 'other' }, /keeps its name/],
   [{ format: 'raw' }, /keeps its format/],
 ])('%o never replaces a disk', async (edit, errors) => {
-  const prior = { id: 'x', name: 'data', size: '1GiB' };
+  const prior = { id: 'x', name: 'data', size: '1GiB', capacity: 2 ** 30 };
   const result = await plan('steady_disk', prior, { ...prior, ...edit }, { seen: { format: 'qcow2' } });
   expect(result).toEqual({ replace: [], errors: expect.stringMatching(errors) });
 });

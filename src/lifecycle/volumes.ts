@@ -93,12 +93,12 @@ export function describeUses(uses: readonly Use[]): string {
   const names = (...kinds: Use['as'][]): string =>
     someOf(
       uses.flatMap(({ as, at, user }) =>
-        kinds.includes(as) ? `${as === 'snapshot' ? `"${at}" of ` : ''}"${user.name}"` : [],
+        kinds.includes(as) ? `${as === 'snapshot' ? `"${at}" of ` : ''}${user.name}` : [],
       ),
     );
   const [holders, clones, snapshots] = [names('disk', 'medium', 'unused'), names('base'), names('snapshot')];
-  if (holders) return `is attached to ${holders}. Detach it there first`;
-  if (clones) return `is the base of the linked clones ${clones}. Destroy those first`;
+  if (holders) return `is still attached to ${holders}. Detach it there first`;
+  if (clones) return `is the base of linked clones (${clones}). Destroy those first`;
   return `is part of the snapshot ${snapshots}. Delete that first`;
 }
 

@@ -22,6 +22,8 @@ export interface KnownGuest extends Ownership {
 
   /** The inputs that were last applied, in the user's spelling. */
   readonly applied: Inputs;
+  /** The last apply failed halfway, so `applied` has both its inputs and the ones before. */
+  readonly isHalfApplied?: true | undefined;
   /** What the guest has where the configuration is silent. */
   readonly baseline: Spec;
   /** Devices that came with the guest, by their labels. Leaving one out of the configuration keeps it. */

@@ -1,5 +1,6 @@
 // What state says of a guest's inputs: what was applied, and where the guest has since come to differ.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { Configuration } from '../guests/configuration.ts';
 import type { Inputs } from '../schema/inputs.ts';
 import { isObject, withInput } from '../schema/inputs.ts';
@@ -37,6 +38,7 @@ export function whileApplying(guest: KnownGuest, configuration: Configuration, p
   return {
     ...guest,
     applied: mergeInputs(guest, configuration.inputs, plan),
+    isHalfApplied: true,
     baseline: plan.baseline,
     inherited: guest.inherited.filter((label) => !replaced.includes(label)),
     volumes: Object.fromEntries(Object.entries(guest.volumes).filter(([slot]) => !givenUp.includes(slot))),
@@ -52,7 +54,7 @@ export function onceApplied(guest: KnownGuest, { inputs, declared }: Configurati
   const layout = layoutOf(guest);
   const drives = layout.drivesIn(declared);
   const released = guest.released.filter((slot) => drives[slot] && drives[slot].attach === undefined);
-  return { ...guest, applied: inputs, refused: [], released, lost: {} };
+  return { ...guest, applied: inputs, isHalfApplied: undefined, refused: [], released, lost: {} };
 }
 
 function mergeInputs(guest: KnownGuest, next: Inputs, plan: ChangePlan): Inputs {
@@ -94,4 +96,9 @@ export function withMovedAttachments(guest: KnownGuest, moves: ReadonlyMap<strin
     guest.applied,
   );
   return { ...guest, applied };
+}
+
+/** Whether the guest has met this very configuration before, so that whatever stands in its way now is drift. */
+export function wasApplied(guest: KnownGuest, { inputs, unknown }: Configuration): boolean {
+  return !guest.imported && !guest.isHalfApplied && unknown.length === 0 && isDeepStrictEqual(inputs, guest.applied);
 }

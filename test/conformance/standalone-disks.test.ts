@@ -27,7 +27,7 @@ scenario(
     expect(await view(a)).toMatchObject({ boot: before.boot, disks: { scsi1: { volume: id, sizeMiB: 2048 } } });
 
     await s.write(vm(a, `"${id}"`));
-    expect(await s.tf.applyError()).toContain(`still attached to ${a}`);
+    expect(await s.tf.planError()).toContain(`VM "${a}" needs it for disks.scsi1.attach`);
     await s.write(disk('2g') + vm(a, reference) + vm(b, reference));
     expect(await s.tf.applyError()).toContain(a);
 
@@ -58,7 +58,7 @@ scenario(
 
     await s.write(disk('512MiB', `storage = "${platform.storages[1]}"`));
     const refusal = await s.tf.planError();
-    expect(refusal).toMatch(/never shrinks/);
+    expect(refusal).toMatch(/never shrink/);
     expect(refusal).toMatch(/keeps its storage/);
 
     await s.write(disk('1GiB', `protect = true\nstorage = "${platform.storages[0]}"`));

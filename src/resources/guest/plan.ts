@@ -19,6 +19,7 @@ import { isProtected, layoutOf } from '../../reconcile/known-guest.ts';
 import type { ChangePlan } from '../../reconcile/plan.ts';
 import { planGuest } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
+import { wasApplied } from '../../reconcile/record.ts';
 import type { Inputs } from '../../schema/inputs.ts';
 import { hasUnknown, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
 import type { Path, Problem } from '../../schema/problem.ts';
@@ -89,13 +90,8 @@ async function planUpdate(
   const guest = adopt(known, configuration);
   const plan = planGuest(guest, configuration);
   // A protected guest cannot be destroyed anyway.
-  const isDrift = (): boolean =>
-    !known.imported &&
-    !isProtected(guest) &&
-    configuration.unknown.length === 0 &&
-    isDeepStrictEqual(configuration.inputs, known.applied);
   const judged = (problems: readonly Problem[]): readonly Problem[] =>
-    problems.length > 0 && isDrift() ? asDrift(problems) : problems;
+    problems.length > 0 && wasApplied(known, configuration) && !isProtected(guest) ? asDrift(problems) : problems;
   const conflicts = enterInLedger(session.ledger, { key: prior.uuid, subject }, prior, guest, configuration, plan);
   reportProblems(call, [...judged(plan.problems), ...conflicts], subject);
   const isRefused = [...plan.problems, ...conflicts].some(({ warning }) => !warning);

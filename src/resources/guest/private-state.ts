@@ -33,6 +33,7 @@ interface HandedOver extends Unseen {
 
 interface Saved extends Header {
   readonly applied: Inputs;
+  readonly isHalfApplied?: true;
   readonly baseline: PartialSpec;
   /** How many of the rules' `laterFields` the baseline covers. */
   readonly laterFields?: number;
@@ -85,6 +86,7 @@ export function toPrivateState(guest: KnownGuest): PrivateState {
     format: FORMAT,
     platform: guest.rules.platform,
     applied: guest.applied,
+    isHalfApplied: guest.isHalfApplied,
     baseline: pack(layout, guest.baseline),
     laterFields: (guest.rules.laterFields?.length ?? 0) - (guest.unread?.length ?? 0) || undefined,
     stored,
@@ -152,6 +154,7 @@ export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, 
     rules,
     inherits,
     applied: saved.applied,
+    isHalfApplied: saved.isHalfApplied,
     baseline: unpack(layout, saved.baseline),
     unread: rules.laterFields?.slice(saved.laterFields ?? 0),
     inherited: saved.inherited ?? [],

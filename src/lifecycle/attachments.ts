@@ -1,14 +1,12 @@
 // A volume can be in one guest only, which no platform checks.
 
 import type { GuestRef } from '../guests/observation.ts';
-import type { Holding, Use, VolumeRef } from '../guests/volumes.ts';
-import { isSameVolume } from '../guests/volumes.ts';
+import { type Holding, isSameVolume, type Use, type VolumeRef } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import { poll } from '../platforms/shared/waiting.ts';
 import type { Task } from '../platforms/task.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import { refusing } from '../schema/problem.ts';
+import { type Path, type Problem, refusing } from '../schema/problem.ts';
 import type { GuestContext } from './session.ts';
 import { describeDoubt, describeUses } from './volumes.ts';
 

@@ -2,11 +2,9 @@
 
 import type { Mark, Survey, Use, VolumeRef } from '../guests/volumes.ts';
 import type { Task } from '../platforms/task.ts';
-import type { Problem } from '../schema/problem.ts';
-import { listInWords, messageOf } from '../schema/problem.ts';
+import { listInWords, messageOf, type Problem } from '../schema/problem.ts';
 import type { Session } from './session.ts';
-import type { Candidate, Cleared, Objection, Verdict } from './volumes.ts';
-import { clear } from './volumes.ts';
+import { type Candidate, type Cleared, clear, type Objection, type Verdict } from './volumes.ts';
 
 /** Whether a use ends with the deletion, as the owner's own does. */
 export type Ending = (use: Use) => boolean;

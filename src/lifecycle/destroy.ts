@@ -8,14 +8,10 @@ import type { Holding, Mark, VolumeRef } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import { namesVolume } from '../reconcile/equivalence.ts';
-import type { LastOwnership } from '../reconcile/ownership.ts';
-import { trackOwnership } from '../reconcile/ownership.ts';
-import type { Problem } from '../schema/problem.ts';
-import { Refusal } from '../schema/problem.ts';
-import type { Review } from './deletion.ts';
-import { describeObjection, insist, ownVolume, review } from './deletion.ts';
-import type { Caller } from './diagnostics.ts';
-import { reportFailure } from './diagnostics.ts';
+import { type LastOwnership, trackOwnership } from '../reconcile/ownership.ts';
+import { listInWords, type Problem, Refusal } from '../schema/problem.ts';
+import { describeObjection, insist, ownVolume, type Review, review } from './deletion.ts';
+import { type Caller, reportFailure } from './diagnostics.ts';
 import { shutDown } from './power.ts';
 import type { GuestContext } from './session.ts';
 import type { Candidate, Objection } from './volumes.ts';
@@ -101,7 +97,12 @@ export async function destroyGuest(
         // A shutdown takes time, in which a disk may have been attached or the guest moved.
         observed = await driver.observe(guest, task);
       }
-      if (!observed) return;
+      if (!observed) {
+        const left = listInWords([...Object.values(guest.volumes), ...guest.pending.map(({ id }) => id)]);
+        return left
+          ? task.warn(`It was gone already. Steady has not deleted ${left}, if that is still there.`)
+          : undefined;
+      }
       const destruction = await check(observed);
       await driver.destroy(observed, destruction.cleared, task);
       session.usage.noteDestroyed(observed.id);

@@ -1,17 +1,13 @@
 // The volumes that an update takes from a guest: checked before anything is done, and deleted last.
 
 import type { GuestRef } from '../guests/observation.ts';
-import type { Holding, PendingDeletion, Use, VolumeRef } from '../guests/volumes.ts';
-import { isSameVolume } from '../guests/volumes.ts';
+import { type Holding, isSameVolume, type PendingDeletion, type Use, type VolumeRef } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
-import type { KnownGuest } from '../reconcile/known-guest.ts';
-import { isProtected } from '../reconcile/known-guest.ts';
+import { isProtected, type KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import { pathText } from '../schema/problem.ts';
-import type { Ending } from './deletion.ts';
-import { blindSpotIn, clearMade, describeObjection, insist, ownVolume, review } from './deletion.ts';
+import { type Path, type Problem, pathText } from '../schema/problem.ts';
+import { blindSpotIn, clearMade, describeObjection, type Ending, insist, ownVolume, review } from './deletion.ts';
 import type { GuestContext } from './session.ts';
 import { describeUses } from './volumes.ts';
 

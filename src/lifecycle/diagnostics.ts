@@ -1,6 +1,6 @@
 // The one place where problems and errors become diagnostics.
 
-import { messageOf } from '../schema/problem.ts';
+import { messageOf, type Path, type Problem, pathText, Refusal } from '../schema/problem.ts';
 
 /** One request from the CLI. */
 export interface Caller {
@@ -8,8 +8,6 @@ export interface Caller {
   readonly signal: AbortSignal;
   report(diagnostic: { severity: 'error' | 'warning'; summary: string; detail: string; path?: Path }): void;
 }
-
-import { type Path, type Problem, pathText, Refusal } from '../schema/problem.ts';
 
 export function warn(call: Caller, summary: string, detail: string, path?: Path): void {
   call.report({ severity: 'warning', summary, detail, path });

@@ -7,10 +7,9 @@ import type { Holding, Use } from '../guests/volumes.ts';
 import type { Task } from '../platforms/task.ts';
 import { importedGuest } from '../reconcile/baseline.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
-import type { Problem } from '../schema/problem.ts';
+import { type Problem, pathText } from '../schema/problem.ts';
 import { foresee, refusalsIn } from './deletion.ts';
-import type { Condemned } from './destroy.ts';
-import { leftBehind, reviewDestruction } from './destroy.ts';
+import { type Condemned, leftBehind, reviewDestruction } from './destroy.ts';
 import type { Need } from './ledger.ts';
 import type { GuestContext } from './session.ts';
 
@@ -86,4 +85,13 @@ export async function checkSuccession(
     needs.some(({ kind, name }) => kind !== 'slot' && kind !== 'protection' && ledger.expects(kind, name));
   const unmakeable = needsUpcoming ? await Promise.all(ledger.prerequisites.map((check) => check(task))) : [];
   return [...fromItself, ...(mayNameOwn ? [{ path: [layout.drives], message }] : []), ...unmakeable.flat()];
+}
+
+/** Why `subject` cannot be made, as the error of a guest that would be replaced for its sake. */
+export function asPrerequisite(subject: string, { path, message, takenBy }: Problem): Problem {
+  return {
+    path: [],
+    message: `It would be deleted, and then ${subject} could not be made (${pathText(path)}). ${message}`,
+    takenBy,
+  };
 }

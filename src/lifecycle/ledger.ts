@@ -2,8 +2,7 @@
 // and deletes. A conflict is an error from whichever resource comes second. Pure.
 
 import type { Task } from '../platforms/task.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import { pathText } from '../schema/problem.ts';
+import { type Path, type Problem, pathText } from '../schema/problem.ts';
 
 type Thing = NonNullable<Problem['missing']>['kind'];
 /** A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. */
@@ -59,7 +58,7 @@ export class Ledger {
   readonly moves = new Map<string, string>();
   /** The UUIDs of the guests that are replaced. */
   readonly replaced = new Set<string>();
-  /** For each image or disk that is to be made: why it cannot be. Costly, so asked only before a guest is replaced. */
+  /** For what is to be made: why it cannot be. That can be costly, so asked only before a guest is replaced. */
   readonly prerequisites: ((task: Task) => Promise<Problem[]>)[] = [];
   /** Whether the run makes a standalone disk. */
   makesDisks = false;

@@ -1,7 +1,6 @@
 // Keeps the record of a guest's volumes in step with the storage, where that takes requests of its own.
 
-import type { Holding, VolumeRef } from '../guests/volumes.ts';
-import { isSameVolume } from '../guests/volumes.ts';
+import { type Holding, isSameVolume, type VolumeRef } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';

@@ -1,7 +1,6 @@
 // Checks that need the platform, at plan and again before an apply does anything. They add problems, never values.
 
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { Reference } from '../guests/kind.ts';
 import type { GuestRef } from '../guests/observation.ts';
 import type { GuestDriver, Observed } from '../platforms/driver.ts';
@@ -9,8 +8,7 @@ import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import { certainProblems } from '../reconcile/unknown-inputs.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import { listInWords, neverShrinks, refuseIfAny } from '../schema/problem.ts';
+import { listInWords, neverShrinks, type Path, type Problem, refuseIfAny } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
 import { checkAttachments } from './attachments.ts';
 import { checkDetachments, takesVolumes } from './detachments.ts';

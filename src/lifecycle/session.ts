@@ -6,12 +6,10 @@ import type { Driver, GuestDriver } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
 import { Activity } from './activity.ts';
-import type { Caller } from './diagnostics.ts';
-import { warn } from './diagnostics.ts';
+import { type Caller, warn } from './diagnostics.ts';
 import { Ledger } from './ledger.ts';
 import { RestartGroups } from './restart-groups.ts';
-import type { Limit } from './task.ts';
-import { CLEANUP_LIMIT, withLimit } from './task.ts';
+import { CLEANUP_LIMIT, type Limit, withLimit } from './task.ts';
 import { Usage } from './usage.ts';
 
 export class Session {

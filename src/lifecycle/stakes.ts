@@ -1,7 +1,6 @@
 // What a guest's plan enters in the ledger. Pure.
 
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { GuestRef } from '../guests/observation.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';

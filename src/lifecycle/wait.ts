@@ -1,6 +1,5 @@
 import type { GuestAddresses } from '../guests/observation.ts';
-import type { Policy } from '../guests/policy-fields.ts';
-import { waitsForAddress } from '../guests/policy-fields.ts';
+import { type Policy, waitsForAddress } from '../guests/policy-fields.ts';
 import type { GuestDriver, Observed } from '../platforms/driver.ts';
 import { poll } from '../platforms/shared/waiting.ts';
 import type { Task } from '../platforms/task.ts';

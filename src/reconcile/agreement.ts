@@ -3,8 +3,7 @@
 import type { Configuration } from '../guests/configuration.ts';
 import { listInWords, refuseIfAny } from '../schema/problem.ts';
 import type { KnownGuest } from './known-guest.ts';
-import type { ChangePlan } from './plan.ts';
-import { labelsOf, planGuest } from './plan.ts';
+import { type ChangePlan, labelsOf, planGuest } from './plan.ts';
 import { describeDeletions } from './volume-plan.ts';
 
 export interface Agreement {

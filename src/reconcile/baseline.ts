@@ -4,14 +4,11 @@ import type { Configuration } from '../guests/configuration.ts';
 import type { Observation } from '../guests/observation.ts';
 import type { Rules } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import type { Spec } from '../guests/spec.ts';
-import { SELF, valuesAt, withSettings } from '../guests/spec.ts';
-import type { Values } from '../schema/field.ts';
-import { mapFields } from '../schema/field.ts';
+import { SELF, type Spec, valuesAt, withSettings } from '../guests/spec.ts';
+import { mapFields, type Values } from '../schema/field.ts';
 import { describeGuest } from './describe.ts';
 import { heldKeys, initialValues } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 import { mergeObservation } from './merge-observation.ts';
 
 /** A guest that has only the creation defaults, to plan a create against. */

@@ -5,8 +5,7 @@ import { inheritanceFields } from '../guests/policy-fields.ts';
 import { SELF, valuesAt } from '../guests/spec.ts';
 import { mapFields } from '../schema/field.ts';
 import { withImplied } from './compare.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 /** Undeclared settings and devices join the baseline as they are now. Declared ones keep theirs, as does ownership. */
 export function asDeclared(guest: KnownGuest): KnownGuest {

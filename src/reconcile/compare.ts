@@ -3,15 +3,11 @@
 import type { Difference } from '../guests/change.ts';
 import type { Configuration } from '../guests/configuration.ts';
 import { deviceRulesOf, settingRuleAt, settingRulesAt } from '../guests/rules.ts';
-import type { PartialSpec, Place, Spec } from '../guests/spec.ts';
-import { SELF, valuesAt } from '../guests/spec.ts';
-import type { Values } from '../schema/field.ts';
-import { mapFields } from '../schema/field.ts';
-import type { DeviceAction } from './device-actions.ts';
-import { actionFor } from './device-actions.ts';
+import { type PartialSpec, type Place, SELF, type Spec, valuesAt } from '../guests/spec.ts';
+import { mapFields, type Values } from '../schema/field.ts';
+import { actionFor, type DeviceAction } from './device-actions.ts';
 import { initialValues, isAttachedIn, unsatisfiedKeys } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { appliedTo, layoutOf } from './known-guest.ts';
+import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
 
 export interface Comparison {
   /** What the configuration says or implies. */

@@ -1,13 +1,10 @@
 // Inputs that count only when a guest or disk is made. Editing one changes nothing, unless `replace_on` lists it.
 
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import { SELF, valuesAt } from '../guests/spec.ts';
-import type { Children, Values } from '../schema/field.ts';
-import { equal, fieldsOf } from '../schema/field.ts';
+import { type Children, equal, fieldsOf, type Values } from '../schema/field.ts';
 import type { Path } from '../schema/problem.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { appliedTo } from './known-guest.ts';
+import { appliedTo, type KnownGuest } from './known-guest.ts';
 
 export interface CreationEdit {
   readonly path: Path;

@@ -1,13 +1,10 @@
 // From meanings back to inputs.
 
 import { isStandIn } from '../guests/secrets.ts';
-import type { Place } from '../guests/spec.ts';
-import { SELF, valuesAt } from '../guests/spec.ts';
-import type { Inputs } from '../schema/inputs.ts';
-import { attempt, withInput } from '../schema/inputs.ts';
+import { type Place, SELF, valuesAt } from '../guests/spec.ts';
+import { attempt, type Inputs, withInput } from '../schema/inputs.ts';
 import { heldKeys, initialValues, satisfies } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 /** `inputs` with one setting as the guest has it. */
 export function withStoredSetting(inputs: Inputs, guest: KnownGuest, place: Place, key: string): Inputs {

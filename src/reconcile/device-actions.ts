@@ -1,11 +1,9 @@
 // What becomes of each device.
 
 import type { Intent } from '../guests/kind.ts';
-import type { Drive, Place } from '../guests/spec.ts';
-import { valuesAt } from '../guests/spec.ts';
+import { type Drive, type Place, valuesAt } from '../guests/spec.ts';
 import { isAttachedIn, namesVolume } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 /**
  * `foreign` is a disk that somebody else attached, which is never touched. `occupied` and `other kind` are

@@ -1,14 +1,10 @@
 // When two values mean the same on a platform.
 
-import type { Facts, Rules } from '../guests/rules.ts';
-import { settingRuleAt, settingRulesAt } from '../guests/rules.ts';
+import { type Facts, type Rules, settingRuleAt, settingRulesAt } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import type { PartialSpec, Place, Spec } from '../guests/spec.ts';
-import { valuesAt } from '../guests/spec.ts';
-import type { Meaning, Values } from '../schema/field.ts';
-import { equal, mapFields } from '../schema/field.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type PartialSpec, type Place, type Spec, valuesAt } from '../guests/spec.ts';
+import { equal, type Meaning, mapFields, type Values } from '../schema/field.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 function applies(rules: Rules, { kind }: Values, key: string): boolean {
   return kind === undefined || rules.kind.driveHas(kind, key);

@@ -1,14 +1,11 @@
 // What each difference asks of the guest, judged against what it runs with.
 
 import type { Change, Difference, Impact } from '../guests/change.ts';
-import type { ImpactRule } from '../guests/rules.ts';
-import { deviceRulesOf, settingRuleAt } from '../guests/rules.ts';
-import type { Spec } from '../guests/spec.ts';
-import { SELF, valuesAt } from '../guests/spec.ts';
+import { deviceRulesOf, type ImpactRule, settingRuleAt } from '../guests/rules.ts';
+import { SELF, type Spec, valuesAt } from '../guests/spec.ts';
 import { pathText } from '../schema/problem.ts';
 import { satisfies, unsatisfiedKeys } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 export function isPower({ part, path }: Difference): boolean {
   return part === SELF.part && path[0] === 'power';

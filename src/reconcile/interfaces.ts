@@ -3,12 +3,17 @@
 import type { GuestAddresses } from '../guests/observation.ts';
 import type { Interface, Planned } from '../guests/outputs.ts';
 import type { Policy } from '../guests/policy-fields.ts';
-import type { BySlot, Link } from '../guests/spec.ts';
-import { nicsIn } from '../guests/spec.ts';
-import type { IpFamily } from '../schema/addresses.ts';
-import { canonicalIp, familyOf, IP_FAMILIES, inCidr, isUsable, staticAddress } from '../schema/addresses.ts';
-import type { Maybe } from '../schema/inputs.ts';
-import { isUnknown, UNKNOWN } from '../schema/inputs.ts';
+import { type BySlot, type Link, nicsIn } from '../guests/spec.ts';
+import {
+  canonicalIp,
+  familyOf,
+  IP_FAMILIES,
+  type IpFamily,
+  inCidr,
+  isUsable,
+  staticAddress,
+} from '../schema/addresses.ts';
+import { isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
 import { compareSlots } from '../schema/slots.ts';
 import type { KnownGuest } from './known-guest.ts';
 

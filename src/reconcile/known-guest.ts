@@ -1,5 +1,4 @@
-import type { Configuration } from '../guests/configuration.ts';
-import { readApplied } from '../guests/configuration.ts';
+import { type Configuration, readApplied } from '../guests/configuration.ts';
 import type { Layout } from '../guests/layout.ts';
 import type { Facts, Rules } from '../guests/rules.ts';
 import type { BySlot, Spec } from '../guests/spec.ts';

@@ -1,11 +1,9 @@
 // A guest's baseline cannot hold what Steady did not read when the guest was made. So a field or a family of devices that a
 // later release comes to manage joins the baseline as it is first found, and is no drift.
 
-import type { Spec } from '../guests/spec.ts';
-import { valuesAt } from '../guests/spec.ts';
+import { type Spec, valuesAt } from '../guests/spec.ts';
 import type { Values } from '../schema/field.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 
 export function withLaterFields(guest: KnownGuest, stored: Spec): KnownGuest {
   const layout = layoutOf(guest);

@@ -1,22 +1,16 @@
 // The course of an update: which changes, and whether the guest stops, starts or restarts for them.
 
 import type { Change } from '../guests/change.ts';
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { LastChange, PlannedFields } from '../guests/outputs.ts';
-import type { Maybe } from '../schema/inputs.ts';
-import { UNKNOWN } from '../schema/inputs.ts';
-import type { Problem } from '../schema/problem.ts';
-import { listInWords, pathText } from '../schema/problem.ts';
-import type { Comparison } from './compare.ts';
-import { compare } from './compare.ts';
+import { type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import { listInWords, type Problem, pathText } from '../schema/problem.ts';
+import { type Comparison, compare } from './compare.ts';
 import { isDisruptive, withImpacts } from './impact.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 import { conflicts, unsupportedInputs } from './refusals.ts';
 import { certainProblems, isCertain, mayDeleteData, mayDisrupt } from './unknown-inputs.ts';
-import type { VolumePlan } from './volume-plan.ts';
-import { planVolumes, protectionProblems, slotsDeletedBy } from './volume-plan.ts';
+import { planVolumes, protectionProblems, slotsDeletedBy, type VolumePlan } from './volume-plan.ts';
 
 export interface ChangePlan extends Comparison {
   /** Those that unknown inputs cannot undo. */

@@ -1,20 +1,15 @@
 // An output is unknown in a plan only if the change can alter it.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { Interface, Outputs, Planned, PlannedFields } from '../guests/outputs.ts';
-import type { BySlot, Link } from '../guests/spec.ts';
-import { nicsIn } from '../guests/spec.ts';
+import { type BySlot, type Link, nicsIn } from '../guests/spec.ts';
 import type { IpFamily } from '../schema/addresses.ts';
-import type { Maybe } from '../schema/inputs.ts';
-import { inputAt, isUnknown, UNKNOWN } from '../schema/inputs.ts';
-import type { Path } from '../schema/problem.ts';
-import { overlaps } from '../schema/problem.ts';
+import { inputAt, isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
+import { overlaps, type Path } from '../schema/problem.ts';
 import { firstAddress, fixedAddresses } from './interfaces.ts';
 import type { KnownGuest } from './known-guest.ts';
-import type { ChangePlan } from './plan.ts';
-import { labelsOf } from './plan.ts';
+import { type ChangePlan, labelsOf } from './plan.ts';
 import { dropsUnknownDevices, mayRenameVolumes } from './unknown-inputs.ts';
 
 /** Settings of a NIC after whose change the guest may lease another address. */

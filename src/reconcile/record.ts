@@ -2,15 +2,12 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import type { Configuration } from '../guests/configuration.ts';
-import type { Inputs } from '../schema/inputs.ts';
-import { isObject, withInput } from '../schema/inputs.ts';
+import { type Inputs, isObject, withInput } from '../schema/inputs.ts';
 import { compare } from './compare.ts';
 import { withStored, withStoredSetting } from './describe.ts';
 import { namesVolume } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { appliedTo, layoutOf } from './known-guest.ts';
-import type { ChangePlan } from './plan.ts';
-import { labelsOf } from './plan.ts';
+import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
+import { type ChangePlan, labelsOf } from './plan.ts';
 
 /** The user's own spelling wherever it still holds. */
 export function inputsInState(guest: KnownGuest): Inputs {
@@ -99,6 +96,6 @@ export function withMovedAttachments(guest: KnownGuest, moves: ReadonlyMap<strin
 }
 
 /** Whether the guest has met this very configuration before, so that whatever stands in its way now is drift. */
-export function wasApplied(guest: KnownGuest, { inputs, unknown }: Configuration): boolean {
-  return !guest.imported && !guest.isHalfApplied && unknown.length === 0 && isDeepStrictEqual(inputs, guest.applied);
+export function wasApplied(guest: KnownGuest, { inputs }: Configuration): boolean {
+  return !guest.imported && !guest.isHalfApplied && isDeepStrictEqual(inputs, guest.applied);
 }

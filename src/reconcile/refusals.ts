@@ -1,23 +1,17 @@
 // Why a configuration cannot be applied to a guest.
 
 import type { Difference } from '../guests/change.ts';
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
-import type { SettingRule } from '../guests/rules.ts';
-import { deviceRulesOf, ruleAt, settingRuleAt } from '../guests/rules.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import { deviceRulesOf, ruleAt, type SettingRule, settingRuleAt } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import type { Drive, Place, Spec } from '../guests/spec.ts';
-import { nicsIn, SELF, valuesAt } from '../guests/spec.ts';
-import type { Meaning } from '../schema/field.ts';
-import { equal } from '../schema/field.ts';
-import type { Problem } from '../schema/problem.ts';
-import { neverShrinks, noSuchSlots } from '../schema/problem.ts';
+import { type Drive, nicsIn, type Place, SELF, type Spec, valuesAt } from '../guests/spec.ts';
+import { equal, type Meaning } from '../schema/field.ts';
+import { neverShrinks, noSuchSlots, type Problem } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
 import type { Comparison } from './compare.ts';
 import type { DeviceAction } from './device-actions.ts';
 import { namesVolume } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 import { hasUnknownNeighbours } from './unknown-inputs.ts';
 import { isMove } from './volume-plan.ts';
 

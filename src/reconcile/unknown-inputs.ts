@@ -2,17 +2,13 @@
 // anything that the first plan stated turns out otherwise.
 
 import type { Difference } from '../guests/change.ts';
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { GuestKind } from '../guests/kind.ts';
 import type { Layout } from '../guests/layout.ts';
 import { deviceRulesOf, settingRuleAt, settingRulesAt } from '../guests/rules.ts';
-import type { Place } from '../guests/spec.ts';
-import { SELF, valuesAt } from '../guests/spec.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import { overlaps } from '../schema/problem.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { layoutOf } from './known-guest.ts';
+import { type Place, SELF, valuesAt } from '../guests/spec.ts';
+import { overlaps, type Path, type Problem } from '../schema/problem.ts';
+import { type KnownGuest, layoutOf } from './known-guest.ts';
 import type { VolumePlan } from './volume-plan.ts';
 
 /** Whether a device can be added live does not depend on these; see `DeviceRules`. */

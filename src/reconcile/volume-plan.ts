@@ -1,16 +1,13 @@
 // What an update does to a guest's volumes.
 
 import type { Change, Difference } from '../guests/change.ts';
-import type { Configuration } from '../guests/configuration.ts';
-import { isUncertain } from '../guests/configuration.ts';
+import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { Drive } from '../guests/spec.ts';
 import type { PendingDeletion } from '../guests/volumes.ts';
-import type { Problem } from '../schema/problem.ts';
-import { pathText } from '../schema/problem.ts';
+import { type Problem, pathText } from '../schema/problem.ts';
 import type { Comparison } from './compare.ts';
 import { isAttachedIn } from './equivalence.ts';
-import type { KnownGuest } from './known-guest.ts';
-import { isProtected, layoutOf } from './known-guest.ts';
+import { isProtected, type KnownGuest, layoutOf } from './known-guest.ts';
 
 /** Each is a list of slots. */
 export interface VolumePlan {

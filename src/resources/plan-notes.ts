@@ -4,10 +4,9 @@
 import type { Session } from '../lifecycle/session.ts';
 import { poll } from '../platforms/shared/waiting.ts';
 import type { Instance, ObjectValue } from '../plugin/api.ts';
-import type { Inputs } from '../schema/inputs.ts';
-import { isObject } from '../schema/inputs.ts';
+import { type Inputs, isObject } from '../schema/inputs.ts';
 
-const TAINT_PATIENCE_MS = 500;
+const TAINT_PATIENCE_MS = 1000;
 
 export interface PlanNotes {
   /** The prior state, which the second question lacks. */

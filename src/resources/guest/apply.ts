@@ -15,8 +15,16 @@ import { fillUnknown, hasUnknown, inputAt, isUnknown } from '../../schema/inputs
 import { mapValues } from '../../schema/tree.ts';
 import { withPlanNotes } from '../plan-notes.ts';
 import { checkPrivateState, toPrivateState, unseenPrivateState } from './private-state.ts';
-import type { GuestResource } from './state.ts';
-import { condemnedIn, contextOf, instanceOf, outputsIn, outputsOf, recall, subjectOf } from './state.ts';
+import {
+  condemnedIn,
+  contextOf,
+  type GuestResource,
+  instanceOf,
+  outputsIn,
+  outputsOf,
+  recall,
+  subjectOf,
+} from './state.ts';
 
 export async function applyGuest(resource: GuestResource, request: ApplyRequest, call: Call): Promise<Instance | null> {
   const { prior, planned, config, privateState } = request;

@@ -1,11 +1,10 @@
 // The plan for a new guest, which may be a replacement.
 
-import type { Configuration } from '../../guests/configuration.ts';
-import { isUncertain, readConfiguration } from '../../guests/configuration.ts';
+import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
 import { outputFields } from '../../guests/outputs.ts';
 import { forecast } from '../../lifecycle/create.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
-import { checkSuccession } from '../../lifecycle/forecast.ts';
+import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
 import { needsOf } from '../../lifecycle/stakes.ts';
@@ -15,15 +14,13 @@ import { blankGuest } from '../../reconcile/baseline.ts';
 import { planGuest } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
 import { unsupportedInputs } from '../../reconcile/refusals.ts';
-import type { Inputs } from '../../schema/inputs.ts';
-import { inputAt, UNKNOWN } from '../../schema/inputs.ts';
+import { type Inputs, inputAt, UNKNOWN } from '../../schema/inputs.ts';
 import type { Problem } from '../../schema/problem.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
 import { predecessorOf, withPlanNotes } from '../plan-notes.ts';
 import { planDestruction } from './plan-destroy.ts';
-import type { GuestResource } from './state.ts';
-import { condemnedIn, contextOf, subjectOf } from './state.ts';
+import { condemnedIn, contextOf, type GuestResource, subjectOf } from './state.ts';
 
 export const ALL_UNKNOWN = mapValues(outputFields, () => UNKNOWN);
 
@@ -72,6 +69,10 @@ export async function planCreate(
       return succession;
     const found = await lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
     const standing = await standingProblems(session, found, predecessor?.id, task);
+    // For this guest a taken name is only a warning, but another must not be deleted to become its clone.
+    const doubts = standing.filter(({ takenBy }) => takenBy).map((problem) => asPrerequisite(subject, problem));
+    if (!predecessor && doubts.length > 0)
+      ledger.prerequisites.push(async () => doubts.filter(({ takenBy = '' }) => !ledger.isVacating(takenBy)));
     return [...succession, ...(!predecessor && ledger.hasVanished(subject) ? asDrift(standing) : standing)];
   };
   // Checking a successor's image can take a download.

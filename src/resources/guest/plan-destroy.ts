@@ -1,15 +1,13 @@
 // The plan for a guest that goes, be it for good or to be replaced.
 
-import type { Condemned } from '../../lifecycle/destroy.ts';
-import { protectedProblem } from '../../lifecycle/destroy.ts';
+import { type Condemned, protectedProblem } from '../../lifecycle/destroy.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { forecastDestruction } from '../../lifecycle/forecast.ts';
 import { lossesOfDestruction, lossOfVolume } from '../../lifecycle/stakes.ts';
 import type { Call } from '../../plugin/api.ts';
 import { reportLookUps } from '../look-ups.ts';
 import { announceDestruction } from './announce.ts';
-import type { GuestResource } from './state.ts';
-import { contextOf, subjectOf } from './state.ts';
+import { contextOf, type GuestResource, subjectOf } from './state.ts';
 
 export async function planDestruction(
   resource: GuestResource,

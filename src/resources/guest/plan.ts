@@ -1,8 +1,7 @@
 // Answers the CLI's request for a plan.
 
 import { isDeepStrictEqual } from 'node:util';
-import type { Configuration } from '../../guests/configuration.ts';
-import { isUncertain, readConfiguration } from '../../guests/configuration.ts';
+import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
 import type { GuestRef } from '../../guests/observation.ts';
 import type { Outputs, PlannedFields } from '../../guests/outputs.ts';
 import { withWriteOnly } from '../../guests/secrets.ts';
@@ -14,23 +13,18 @@ import { lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts
 import type { Call, Instance, ObjectValue, Plan, PlanRequest } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
-import type { KnownGuest } from '../../reconcile/known-guest.ts';
-import { isProtected, layoutOf } from '../../reconcile/known-guest.ts';
-import type { ChangePlan } from '../../reconcile/plan.ts';
-import { planGuest } from '../../reconcile/plan.ts';
+import { isProtected, type KnownGuest, layoutOf } from '../../reconcile/known-guest.ts';
+import { type ChangePlan, planGuest } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
 import { wasApplied } from '../../reconcile/record.ts';
-import type { Inputs } from '../../schema/inputs.ts';
-import { hasUnknown, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
-import type { Path, Problem } from '../../schema/problem.ts';
-import { pathText } from '../../schema/problem.ts';
+import { hasUnknown, type Inputs, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
+import { type Path, type Problem, pathText } from '../../schema/problem.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
 import { withPlanNotes } from '../plan-notes.ts';
 import { announceAdoption, announceIgnoredEdits, announcePlan } from './announce.ts';
 import { ALL_UNKNOWN, planCreate } from './plan-create.ts';
 import { planDestruction } from './plan-destroy.ts';
-import type { GuestResource } from './state.ts';
-import { condemnedIn, contextOf, outputsIn, recall, subjectOf } from './state.ts';
+import { condemnedIn, contextOf, type GuestResource, outputsIn, recall, subjectOf } from './state.ts';
 
 /** What a replacement's second question needs of the prior state. */
 const FOR_SUCCESSOR = [

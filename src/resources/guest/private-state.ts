@@ -2,16 +2,11 @@
 
 import type { Layout } from '../../guests/layout.ts';
 import type { Facts, Rules } from '../../guests/rules.ts';
-import type { BySlot, PartialSpec, Spec } from '../../guests/spec.ts';
-import { valuesAt } from '../../guests/spec.ts';
-import type { KnownGuest, Ownership } from '../../reconcile/known-guest.ts';
-import { layoutOf } from '../../reconcile/known-guest.ts';
-import type { Meaning } from '../../schema/field.ts';
-import { blankOf, equal } from '../../schema/field.ts';
-import type { Inputs } from '../../schema/inputs.ts';
-import { inputAt, isObject } from '../../schema/inputs.ts';
-import type { PlatformName } from '../../schema/provider-fields.ts';
-import { PLATFORM_NAMES } from '../../schema/provider-fields.ts';
+import { type BySlot, type PartialSpec, type Spec, valuesAt } from '../../guests/spec.ts';
+import { type KnownGuest, layoutOf, type Ownership } from '../../reconcile/known-guest.ts';
+import { blankOf, equal, type Meaning } from '../../schema/field.ts';
+import { type Inputs, inputAt, isObject } from '../../schema/inputs.ts';
+import { PLATFORM_NAMES, type PlatformName } from '../../schema/provider-fields.ts';
 import type { Handover } from './other-providers.ts';
 
 const FORMAT = 1;

@@ -13,15 +13,23 @@ import type { Call, Instance } from '../../plugin/api.ts';
 import { importedGuest, newGuest } from '../../reconcile/baseline.ts';
 import { asDeclared } from '../../reconcile/change-of-kind.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
-import type { KnownGuest } from '../../reconcile/known-guest.ts';
-import { isProtected } from '../../reconcile/known-guest.ts';
+import { isProtected, type KnownGuest } from '../../reconcile/known-guest.ts';
 import { mergeObservation } from '../../reconcile/merge-observation.ts';
 import { withMovedAttachments } from '../../reconcile/record.ts';
 import { announceLostVolumes } from './announce.ts';
 import { findHandedOver } from './other-providers.ts';
 import { checkPrivateState } from './private-state.ts';
-import type { GuestResource } from './state.ts';
-import { condemnedIn, contextOf, instanceOf, outputsIn, outputsOf, recall, rulesOf, subjectOf } from './state.ts';
+import {
+  condemnedIn,
+  contextOf,
+  type GuestResource,
+  instanceOf,
+  outputsIn,
+  outputsOf,
+  recall,
+  rulesOf,
+  subjectOf,
+} from './state.ts';
 
 export async function refreshGuest(resource: GuestResource, instance: Instance, call: Call): Promise<Instance | null> {
   const { session } = resource;

@@ -9,8 +9,7 @@ import { moveVm } from './move.ts';
 import { planGuestResource } from './plan.ts';
 import { vmIdentity, vmListing } from './query.ts';
 import { importGuest, refreshGuest } from './refresh.ts';
-import type { GuestResource } from './state.ts';
-import { STATE_VERSION } from './state.ts';
+import { type GuestResource, STATE_VERSION } from './state.ts';
 
 /** `policyFields` are the options that this resource takes. */
 export function guestResource(resource: GuestResource, description: string, policyFields: Children): Resource {

@@ -1,12 +1,9 @@
-import type { Use, VolumeRef } from '../../guests/volumes.ts';
-import { isSameVolume } from '../../guests/volumes.ts';
-import type { Ending } from '../../lifecycle/deletion.ts';
-import { foresee } from '../../lifecycle/deletion.ts';
+import { isSameVolume, type Use, type VolumeRef } from '../../guests/volumes.ts';
+import { type Ending, foresee } from '../../lifecycle/deletion.ts';
 import { diskFields, volumeOutputs } from '../../objects/storage-fields.ts';
 import type { DiskRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
-import type { Problem } from '../../schema/problem.ts';
-import { listInWords, neverShrinks } from '../../schema/problem.ts';
+import { listInWords, neverShrinks, type Problem } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
 import { formatSize } from '../../schema/units.ts';
 import type { Context, ObjectType } from './object-type.ts';

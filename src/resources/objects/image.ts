@@ -1,15 +1,11 @@
-import type { Use, VolumeRef } from '../../guests/volumes.ts';
-import { isSameVolume } from '../../guests/volumes.ts';
-import type { Ending } from '../../lifecycle/deletion.ts';
-import { foresee } from '../../lifecycle/deletion.ts';
+import { isSameVolume, type Use, type VolumeRef } from '../../guests/volumes.ts';
+import { type Ending, foresee } from '../../lifecycle/deletion.ts';
 import type { Ejection } from '../../lifecycle/session.ts';
 import { parseChecksum } from '../../media/checksum.ts';
 import { imageFields, imageOutputs } from '../../objects/storage-fields.ts';
 import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
-import type { Findings } from '../../schema/inputs.ts';
-import { attempt } from '../../schema/inputs.ts';
-import type { Problem } from '../../schema/problem.ts';
-import { messageOf } from '../../schema/problem.ts';
+import { attempt, type Findings } from '../../schema/inputs.ts';
+import { messageOf, type Problem } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
 import type { Context, ObjectType } from './object-type.ts';
 import {

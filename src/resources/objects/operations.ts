@@ -4,12 +4,9 @@ import { marksConflict } from '../../guests/volumes.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import type { Limit } from '../../lifecycle/task.ts';
 import type { Call, ObjectValue } from '../../plugin/api.ts';
-import type { Findings, Inputs } from '../../schema/inputs.ts';
-import { isObject } from '../../schema/inputs.ts';
-import type { Problem } from '../../schema/problem.ts';
-import { refuseIfAny } from '../../schema/problem.ts';
-import type { Tree } from '../../schema/tree.ts';
-import { mapValues, readTree } from '../../schema/tree.ts';
+import { type Findings, type Inputs, isObject } from '../../schema/inputs.ts';
+import { type Problem, refuseIfAny } from '../../schema/problem.ts';
+import { mapValues, readTree, type Tree } from '../../schema/tree.ts';
 import type { Context, Fields, Memory, ObjectType } from './object-type.ts';
 
 export class ObjectOperations<C extends Fields, Found> {

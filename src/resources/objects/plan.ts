@@ -3,23 +3,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { protectedProblem } from '../../lifecycle/destroy.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import { asPrerequisite } from '../../lifecycle/forecast.ts';
 import { standingProblems } from '../../lifecycle/preflight.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import type { Task } from '../../platforms/task.ts';
-import type { Call, Instance, ObjectValue, Plan, PlanRequest } from '../../plugin/api.ts';
-import { UNKNOWN } from '../../plugin/api.ts';
-import type { Findings } from '../../schema/inputs.ts';
-import { inputAt } from '../../schema/inputs.ts';
-import type { Problem } from '../../schema/problem.ts';
-import { overlaps, pathText } from '../../schema/problem.ts';
-import type { Tree } from '../../schema/tree.ts';
-import { mapValues } from '../../schema/tree.ts';
+import { type Call, type Instance, type ObjectValue, type Plan, type PlanRequest, UNKNOWN } from '../../plugin/api.ts';
+import { type Findings, inputAt } from '../../schema/inputs.ts';
+import { overlaps, type Problem } from '../../schema/problem.ts';
+import { mapValues, type Tree } from '../../schema/tree.ts';
 import { reportLookUps } from '../look-ups.ts';
-import type { PlanNotes } from '../plan-notes.ts';
-import { predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import { type PlanNotes, predecessorOf, withPlanNotes } from '../plan-notes.ts';
 import type { Edit, Farewell, Fields } from './object-type.ts';
-import type { ObjectOperations } from './operations.ts';
-import { memoryIn } from './operations.ts';
+import { memoryIn, type ObjectOperations } from './operations.ts';
 
 export async function planObject<C extends Fields, Found>(
   operations: ObjectOperations<C, Found>,
@@ -111,15 +106,9 @@ async function planNew<C extends Fields, Found>(
   };
   // A plain create is not checked by itself: the same apply may be about to make its file.
   let whole: Promise<Problem[]> | undefined;
-  const explain = ({ message, path }: Problem): Problem => ({
-    path: [],
-    message: `It would be deleted before ${party.subject} fails to be made (${pathText(path)}). ${message}`,
-  });
-  if (type.satisfies === 'volume')
-    ledger.prerequisites.push(
-      (task) =>
-        (whole ??= check('whole', task).then((problems) => problems.filter(({ warning }) => !warning).map(explain))),
-    );
+  const obstacles = async (task: Task): Promise<Problem[]> =>
+    (await check('whole', task)).flatMap((problem) => (problem.warning ? [] : asPrerequisite(party.subject, problem)));
+  if (type.satisfies === 'volume') ledger.prerequisites.push((task) => (whole ??= obstacles(task)));
   if (!former) return undefined;
 
   const notes = await planDeletion(operations, former, settings, call);

@@ -4,8 +4,7 @@ import type { Snapshot } from '../../platforms/objects.ts';
 import { poll } from '../../platforms/shared/waiting.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
 import { plainProse } from '../../schema/codecs.ts';
-import type { Problem } from '../../schema/problem.ts';
-import { Refusal, refuseIfAny } from '../../schema/problem.ts';
+import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
 import type { Context, Edit, ObjectType } from './object-type.ts';
 
 const PATIENCE_AFTER_FAILURE_MS = 5000;

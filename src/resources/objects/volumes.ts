@@ -2,8 +2,15 @@
 
 import { randomBytes } from 'node:crypto';
 import type { Mark, Use, VolumeRef } from '../../guests/volumes.ts';
-import type { Ending, Review } from '../../lifecycle/deletion.ts';
-import { describeObjection, discardMade, insist, ownVolume, review } from '../../lifecycle/deletion.ts';
+import {
+  describeObjection,
+  discardMade,
+  type Ending,
+  insist,
+  ownVolume,
+  type Review,
+  review,
+} from '../../lifecycle/deletion.ts';
 import type { Loss, Need } from '../../lifecycle/ledger.ts';
 import type { Placement, StandaloneVolume, VolumeReference } from '../../platforms/objects.ts';
 import { withGrace } from '../../platforms/shared/waiting.ts';

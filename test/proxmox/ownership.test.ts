@@ -94,6 +94,7 @@ lab('a volume that is given up is attached to a successor of the same id, and ou
   const { vm, inputs, id, data } = await vmOn(l, 'local-lvm', { proxmox: { vm_id: 300 } });
   const attaching = { ...inputs, disks: { scsi0: { attach: id } } };
   await vm.settle(attaching);
+  expect(await vm.planError({ ...attaching, host: 'pve2' })).toContain(`cannot migrate ${id}`);
   for (let life = 0; life < 2; life++) {
     expect(await vm.destroy()).toEqual([]);
     await vm.settle(attaching);
@@ -168,11 +169,11 @@ lab('a VM with an attached disk cannot become a template', async (l) => {
 
 lab("a template's disk is neither moved nor deleted under a linked clone", async (l) => {
   const { vm, inputs, data } = await vmOn(l, 'shared', { template: true });
-  await l.call('POST', '/clone', { newid: 400, name: 'linked' });
+  await l.call('POST', '/clone', { newid: 400, name: 'twin' });
   const moved = { ...inputs, disks: { scsi0: { ...SMALL, storage: 'local-lvm' } } };
-  expect(await vm.planError(moved)).toMatch(/cannot be moved.*"linked"/);
-  expect((await vm.destroy()).join()).toContain('"linked"');
-  await l.call('DELETE', '', {}, 'linked');
+  expect(await vm.planError(moved)).toMatch(/cannot be moved.*linked clones \(twin\)/);
+  expect((await vm.destroy()).join()).toContain('(twin)');
+  await l.call('DELETE', '', {}, 'twin');
   await vm.settle(moved);
   expect(l.newVolumes().map((id) => [id.split(':')[0], l.volume(id).dataId])).toEqual([['local-lvm', data]]);
 });
@@ -232,4 +233,17 @@ lab('destroying many VMs reads the cluster and the other guests as often as dest
   expect(many.bystander).toBeLessThanOrEqual(few.bystander);
   expect(many.isos).toBeLessThanOrEqual(few.isos);
   expect(many.each).toBeLessThanOrEqual(few.each);
+});
+
+lab("a running VM's disk is replaced by a copy of itself, and a copy that fails leaves it whole", async (l) => {
+  const vm = l.resource();
+  await vm.settle({ ...GUEST, disks: { scsi1: SMALL } });
+  const { scsi1 } = l.vm().config;
+  const data = l.sandbox.writeData(volumeIn(scsi1));
+  const copying = { ...GUEST, disks: { scsi2: { copy_of: { vm: 'vm', slot: 'scsi1' } } } };
+  l.sandbox.failTask({ type: 'qmconfig', message: 'no space left on device' });
+  expect(await vm.applyError(copying)).toContain('no space left');
+  expect(l.vm()).toMatchObject({ running: true, config: { scsi1 } });
+  await vm.settle(copying);
+  expect([l.volume(l.vm().config.scsi2).dataId, l.volume(scsi1)]).toEqual([data, undefined]);
 });

@@ -94,7 +94,7 @@ lab('a standalone disk grows, attached or not, keeps its data, and has one holde
   await first.settle(holder('vm'));
   await disk.settle({ size: '3GiB', host: 'pve2' });
   expect(l.vm()).toMatchObject({ node: 'pve2', config: { scsi1: `${id},size=3G` } });
-  expect(await second.applyError(holder('second'))).toContain('is attached to "vm"');
+  expect(await second.applyError(holder('second'))).toContain('attached to vm');
   expect(second.instance).toBeNull();
   expect(await first.destroy()).toEqual([]);
   await second.settle(holder('second'));

@@ -151,7 +151,7 @@ function uploadFromHere(
       async function* open(): AsyncGenerator<Uint8Array> {
         // After a lost reply, the file that is there is our own.
         const isFirst = ++attempts === 1;
-        yield* image.open();
+        if (!refusal) yield* image.open();
         // Sending takes long, and Proxmox overwrites. It stores nothing before the form's last bytes.
         if (isFirst) refusal = await refuseIfTaken(cluster, destination, signal).catch((error) => error);
         if (refusal) throw refusal;

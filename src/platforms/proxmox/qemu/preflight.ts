@@ -12,7 +12,8 @@ import type { Cluster, Storage } from '../cluster/cluster.ts';
 import { isGranted } from '../cluster/permissions.ts';
 import { chooseStorage, holdsFiles, NoStorage, storageNamed, volumeSize } from '../cluster/storage.ts';
 import { configById, findVm, snapshotNames, type VmConfig } from '../cluster/vms.ts';
-import { ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
+import { isBorrowed } from '../volumes/marks.ts';
+import { baseOf, storageOf, volumeAt } from '../volumes/names.ts';
 import { rowsOf, textOf } from '../wire/values.ts';
 import { idInUse, isAllShared } from './create.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
@@ -255,8 +256,11 @@ async function checkMigration(context: Context): Promise<void> {
     const storage =
       storageOf(volume) && !changes ? await storageNamed(cluster, nodes[0], storageOf(volume), signal) : undefined;
     if (!storage || storage.shared) continue;
-    const isLinked = /base-\d+-[^/]+\//.test(volume);
-    if (disk.kind === 'cdrom' || isLinked || (disk.kind === 'volume' && ownerOf(volume) !== origin?.id)) {
+    const isLinked = baseOf(volume) !== undefined;
+    // One that bears the VM's id would go along, but under a name that its owner does not know.
+    const isOthers =
+      disk.kind === 'volume' && origin && (disk.attach || isBorrowed(origin.stored.inner(slot, 'file'), origin.id));
+    if (disk.kind === 'cdrom' || isLinked || isOthers) {
       const fix =
         disk.kind === 'cdrom'
           ? 'Eject it, or use one on shared storage'

@@ -7,7 +7,7 @@ import { findVolume, type Listed, locate } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import { byBeginning, listTasks, type PastTask, readLog, taskNode, taskSubject } from '../wire/tasks.ts';
 import { isDisowned, isStamped } from './marks.ts';
-import { ownerOf, volumeAt, volumesIn } from './names.ts';
+import { DISK_KEY, ownerOf, volumeAt, volumesIn } from './names.ts';
 
 /** The last that is known of the disk. A reassignment does not log the new name. */
 interface Trail {
@@ -42,8 +42,9 @@ export async function follow(
   if (!vm) return trail.vm && trail.volume ? locate(cluster, { id: trail.volume }, [], signal) : undefined;
   const volume = trail.volume ?? volumeAt(vm.stored, trail.slot ?? '');
   const drive = vm.stored.inner(volumesIn(vm.stored).find(([, id]) => id === volume)?.[0] ?? '', 'file');
-  // Without a move, only one that bears a VM's id migrates with it. After one, its name may have been given out again.
-  const isIt = isDisowned(drive) || (trail.vm !== undefined && !isStamped(drive));
+  // A move's name may have been given out again. Without a move it migrated, which can shuffle the names of several.
+  const disowned = vm.stored.keys(DISK_KEY).filter((key) => isDisowned(vm.stored.inner(key, 'file')));
+  const isIt = trail.vm ? isDisowned(drive) || !isStamped(drive) : isDisowned(drive) && disowned.length === 1;
   return isIt && ownerOf(volume) === vm.id ? findVolume(cluster, vm.node, volume, [], signal) : undefined;
 }
 

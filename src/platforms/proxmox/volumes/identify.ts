@@ -4,7 +4,7 @@ import { type Listed, locate, storageNamed } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
 import { byBeginning, listTasks, type PastTask, taskType } from '../wire/tasks.ts';
-import { type Evidence, isStamped, markOf } from './marks.ts';
+import { type Evidence, isDisowned, isStamped, markOf } from './marks.ts';
 import { DISK_KEY, isFile, sizeOf, storageOf } from './names.ts';
 
 // In seconds, between the clocks of two nodes.
@@ -18,7 +18,7 @@ export async function evidenceOf(cluster: Cluster, listed: Listed, signal: Abort
   return { isStamped: undefined, node: storage?.shared ? 'shared' : node, ctime, keepsCtime };
 }
 
-/** The drive that has the volume in the VM whose id it bears, or that had it until this process detached it. */
+/** The drive in which the VM whose id it bears has the volume as its own, or had it until this process detached it. */
 async function driveOf(
   cluster: Cluster,
   { node, volume, owner }: Listed,
@@ -30,7 +30,8 @@ async function driveOf(
     config.keys(DISK_KEY).map((key) => config.inner(key, 'file')),
   );
   const former = [node, vm.node].map((each) => cluster.formerDrives.get(`${each}/${volume}`)).find(Boolean);
-  return drives.find((drive) => drive.get('file') === volume) ?? former;
+  const drive = drives.find((each) => each.get('file') === volume) ?? former;
+  return drive && isDisowned(drive) ? undefined : drive;
 }
 
 export async function identify(

@@ -5,7 +5,7 @@ import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
 import type { Task } from '../../../task.ts';
 import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { DISK_KEY, isSeedIso, ownerOf, volumeAt } from '../../volumes/names.ts';
+import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
 import { copiesOwnDisk } from '../fields/disks.ts';
 import { keyOfSlot } from '../fields/slots.ts';
@@ -127,14 +127,14 @@ async function addDisks(work: Work, additions: readonly Change[]): Promise<void>
   }
 }
 
-/** A disk whose source only this node has is added here, and travels with the VM. Returns those additions. */
+/** A copy whose source only this node can read is made here, and travels with the VM. Returns those additions. */
 async function migrateWithDisks(work: Work, additions: readonly Change[]): Promise<Change[]> {
   const { editor, desired } = work;
   const early: Change[] = [];
   for (const change of additions) {
     const disk = desired.disks[change.slot];
-    const travels = disk && (disk.image || disk['copy_of.vm'] || ownerOf(disk.attach) === editor.vm.id);
-    if (travels && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)
+    const isCopy = disk && (disk.image || disk['copy_of.vm']);
+    if (isCopy && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)
       early.push(change);
   }
   await addDisks(work, early);

@@ -40,14 +40,7 @@ export interface TemplateRequest {
 
 /** What some platform, or its stand-in, cannot do. */
 export type Feature =
-  | 'linked clones'
-  | 'serial ports'
-  | 'deferred changes'
-  | 'tpm'
-  | 'marks'
-  | 'external snapshots'
-  | 'protection'
-  | 'managed storage';
+  'linked clones' | 'serial ports' | 'deferred changes' | 'tpm' | 'marks' | 'external snapshots' | 'managed storage';
 
 /** A storage for disks and images that no other test uses. */
 export interface SpareStorage {
@@ -104,7 +97,7 @@ export interface OutsideData {
   mountIso(name: string, volume: string): Promise<void>;
   /** What the VM's drives hold, by its stored definition. */
   media(name: string): Promise<string[]>;
-  /** Proxmox's `protection`, or the note that stands for it on libvirt. Needs `protection`. */
+  /** Proxmox's `protection`, or the note that stands for it on the other platforms. */
   setProtection(name: string, isProtected: boolean): Promise<void>;
 }
 

@@ -10,7 +10,7 @@ import { type Admin, list } from './admin.ts';
 const { signal } = new AbortController();
 const MARK = /^mark-[0-9a-f-]{36}/;
 const EXTENT = '-flat.vmdk';
-const lacking = (what: string) => () => Promise.reject(new Error(`vSphere has no ${what}.`));
+const lacking = () => Promise.reject(new Error('vSphere has no external snapshots.'));
 const chainOf = (backing: Json): string[] => (backing ? [backing.fileName, ...chainOf(backing.parent)] : []);
 
 /** Other tests make and delete files meanwhile, so one that cannot be opened has no mark. */
@@ -147,8 +147,8 @@ export function outsideData(admin: Admin): OutsideData {
     snapshots: async (name) => (await snapshotsOf(name)).map((each) => each.name).sort(),
     revert: (name, snapshot) => onSnapshot('RevertToSnapshot_Task', name, snapshot),
     deleteSnapshot: (name, snapshot) => onSnapshot('RemoveSnapshot_Task', name, snapshot, { removeChildren: false }),
-    externalSnapshot: lacking('external snapshots'),
-    commitSnapshot: lacking('external snapshots'),
+    externalSnapshot: lacking,
+    commitSnapshot: lacking,
 
     async restoreWithNewUuid(name) {
       await admin.reconfigure(name, { uuid: randomUUID(), instanceUuid: randomUUID() });
@@ -173,6 +173,16 @@ export function outsideData(admin: Admin): OutsideData {
         unitNumber: 0,
       }),
     media: async (name) => (await admin.devices(name, /Cdrom$/)).flatMap(({ backing }) => backing.fileName || []),
-    setProtection: lacking('protection'),
+    async setProtection(name, isProtected) {
+      const { uuid, description } = await admin.view(name);
+      const mark = new RegExp(`\\s*\\[steady ${uuid}: protected\\]`);
+      const notes = description.replace(mark, '');
+      await admin.reconfigure(name, { annotation: isProtected ? `${notes}\n\n[steady ${uuid}: protected]` : notes });
+      const entity = await admin.ref(name);
+      for (const { key, value } of list((await admin.read(entity, 'customValue')).customValue)) {
+        if (!mark.test(value)) continue;
+        await session.call('SetField', await session.manager('customFieldsManager'), { entity, key, value: '' });
+      }
+    },
   };
 }

@@ -21,7 +21,6 @@ export async function openPlatform(): Promise<TestPlatform> {
     lacks: {
       'deferred changes': 'vSphere refuses a hardware change that the running guest cannot take; it stores none.',
       'external snapshots': "vSphere's deltas belong to its ordinary snapshots.",
-      protection: 'vSphere has no mark that protects a VM.',
       'managed storage': 'steady_storage is for libvirt.',
       ...(realServer && { marks: "The API cannot write to a real server's disks." }),
     },

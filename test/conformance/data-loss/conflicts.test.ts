@@ -26,13 +26,14 @@ for (const first of ['source', 'user']) {
     const { url } = await rawImage();
     const after = first === 'user' ? 'depends_on = [steady_vm.user]' : '';
     const order = first === 'source' ? 'depends_on = [steady_disk.data, steady_image.os]' : '';
-    await s.given(s.disk('data') + s.image('os', url));
+    // A disk that is made again under its name serves a VM that waits for it, and no other.
+    const declared = first === 'user' ? s.disk('data', after) : 'resource "steady_disk" "data" { size = "8MiB" }\n';
+    await s.given(declared.replace(after, '') + s.image('os', url));
     const [disk, image] = [await s.markObject('steady_disk.data'), await s.markObject('steady_image.os')];
-    const config = (entry: string) =>
-      s.disk('data', after) + s.image('os', url, after) + s.vm('user', `scsi1 = ${entry}`, order);
+    const config = (entry: string) => declared + s.image('os', url, after) + s.vm('user', `scsi1 = ${entry}`, order);
 
-    await s.refuses(config(`{ attach = "${disk.volume}" }`), [s.name('data')], '-replace=steady_disk.data');
-    await s.refuses(config(`{ image = "${image.volume}" }`), [image.volume], '-replace=steady_image.os');
+    await s.refuses(config(`{ attach = "${disk.volume}" }`), [s.name('user')], '-replace=steady_disk.data');
+    await s.refuses(config(`{ image = "${image.volume}" }`), [s.name('user')], '-replace=steady_image.os');
     await s.expectKept(disk, image);
   });
 }

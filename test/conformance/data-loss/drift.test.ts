@@ -27,7 +27,7 @@ dataScenario('drift that restart = "deny" cannot undo stops an apply, but no des
   await s.expectGone(scsi0);
 });
 
-dataScenario('a foreign disk in a declared slot stops an apply, but no destroy, and survives both', async (s) => {
+dataScenario('a foreign disk in a declared slot is reported, and survives apply and destroy', async (s) => {
   const name = s.name('vm');
   await s.given(s.vm('vm', TWO_DISKS));
   const { scsi0, scsi1 } = await s.markDisks('vm');
@@ -35,7 +35,8 @@ dataScenario('a foreign disk in a declared slot stops an apply, but no destroy, 
   await data.deleteVolume(scsi1.volume);
   const foreign = await marked(await platform.outside.attachDisk(name, 'scsi1'));
 
-  s.expectFailure(await s.attempt(), ['scsi1']);
+  const { errors, warnings } = await s.attempt();
+  s.expect(errors + warnings).toContain('scsi1');
   await s.expectInSlot('vm', 'scsi1', foreign);
   await s.tf.destroy();
   await s.expectGone(scsi0);

@@ -14,6 +14,7 @@ dataScenario('a protected VM that is not found is an error, until it is back', a
   await s.refuses(s.vm('vm', ONE_DISK, 'protect = false'), WAY_OUT);
 
   await registerAgain();
+  await s.write(config);
   await s.expectSettled();
   await data.restoreWithNewUuid(s.name('vm'));
   await s.refuses(config, [s.name('vm'), ...WAY_OUT]);

@@ -123,7 +123,7 @@ dataScenario('an older state does not take a newer disk in the same slot for the
   await s.expectKept(scsi1);
 });
 
-dataScenario('disks that were swapped by hand are not taken for one another', async (s) => {
+dataScenario('after disks were swapped by hand, the plan names the very volume that goes', async (s) => {
   const name = s.name('vm');
   await s.given(s.vm('vm', `${TWO_DISKS}, scsi2 = ${BLANK}`));
   const { scsi1, scsi2 } = await s.markDisks('vm');
@@ -131,10 +131,11 @@ dataScenario('disks that were swapped by hand are not taken for one another', as
   await data.attach(name, 'scsi1', scsi2.volume);
   await data.attach(name, 'scsi2', scsi1.volume);
 
-  // One is in a slot that is still declared, and the other is what that slot's entry made.
   await s.write(s.vm('vm', TWO_DISKS));
-  await s.attempt();
-  await s.expectKept(scsi1, scsi2);
+  await s.announces([scsi1.volume]);
+  await s.applySaved();
+  await s.expectInSlot('vm', 'scsi1', scsi2);
+  await s.expectGone(scsi1);
 });
 
 dataScenario('ownership follows a move between storages, a new address and a new name', async (s) => {

@@ -20,6 +20,9 @@ dataScenario('no way of replacing a protected VM gets past the plan, or takes it
   await s.tf.run('taint', 'steady_vm.vm');
   await s.refuses(config(PROTECT), SAYS);
   await s.refuses(config('protect = false'), SAYS);
+  // Under a new name the plan may not recognise it, but nothing may go.
+  await s.write(s.vm('vm', ONE_DISK, '', s.name('renamed')) + s.snapshot('monday', 'steady_vm.vm.id'));
+  s.expectFailure(await s.attempt(), SAYS);
   await s.tf.run('untaint', 'steady_vm.vm');
   await s.expectKept(scsi0);
   s.expect(await data.snapshots(s.name('vm'))).toEqual(['monday']);
@@ -71,7 +74,6 @@ dataScenario(
     await s.write(s.vm('vm', TWO_DISKS, seeded('second')));
     s.expect((await s.announces([])).actions).toEqual({ 'steady_vm.vm': 'replace' });
   },
-  'protection',
 );
 
 dataScenario('no way of replacing a protected steady_disk gets past the plan, or detaches it', async (s) => {

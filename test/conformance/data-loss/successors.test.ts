@@ -93,25 +93,26 @@ dataScenario('a snapshot outlives a name that it cannot take, and a new name of 
   await s.expectSettled();
 });
 
-dataScenario(
-  'a steady_disk stays whole when its VM becomes a template, or is replaced by one made first',
-  async (s) => {
-    const config = (more: string, name?: string) =>
-      s.disk('data') + s.vm('vm', `${ONE_DISK}, scsi1 = { attach = steady_disk.data.id }`, more, name);
-    await s.given(config(''));
-    const { scsi0, scsi1 } = await s.markDisks('vm');
+dataScenario('a steady_disk stays whole when its VM becomes a template, or is made anew first', async (s) => {
+  const holder = (label: string, more = '', name?: string) =>
+    s.disk(`for-${label}`) + s.vm(label, `${ONE_DISK}, scsi1 = { attach = steady_disk.for-${label}.id }`, more, name);
+  await s.given(holder('vm') + holder('golden'));
+  const [{ scsi0, scsi1 }, golden] = [await s.markDisks('vm'), await s.markDisks('golden')];
 
-    // The successor needs the disk while the old VM still holds it.
-    await s.write(config(CREATE_FIRST, s.name('next')));
-    const { ok } = await s.attempt(REPLACE);
-    await s.expectInSlot(ok ? 'next' : 'vm', 'scsi1', scsi1);
-    if (!ok) await s.expectKept(scsi0);
+  await s.write(holder('vm') + holder('golden', 'template = true'));
+  const converted = await s.attempt();
+  s.expect(converted.ok || !converted.began, converted.errors).toBe(true);
+  s.expect((await view(s.name('golden'))).template).toBe(converted.ok);
+  await s.expectKept(golden.scsi1);
 
-    await s.given(config(''));
-    await s.write(config('template = true'));
-    const converted = await s.attempt();
-    s.expect(converted.ok || !converted.began, converted.errors).toBe(true);
-    s.expect((await view(s.name('vm'))).template).toBe(converted.ok);
-    await s.expectKept(scsi1);
-  },
-);
+  // The successor needs the disk while the old VM still holds it. No provider is told of that order at plan.
+  const template = holder('golden', converted.ok ? 'template = true' : '');
+  await s.write(holder('vm', CREATE_FIRST, s.name('next')) + template);
+  const { ok } = await s.attempt(REPLACE);
+  await s.expectInSlot(ok ? 'next' : 'vm', 'scsi1', scsi1);
+  if (ok) return s.expectSettled();
+  await s.expectKept(scsi0);
+  s.expect(await platform.view(s.name('next'))).toBeUndefined();
+  await s.write(holder('vm') + template);
+  await s.expectSettled();
+});

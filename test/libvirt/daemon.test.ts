@@ -6,9 +6,10 @@ import { createInterface } from 'node:readline';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { WITH_LIBVIRTD } from '../../scripts/lib/libvirt-rig.ts';
 import { applyUntil } from '../conformance/faults/cli.ts';
-import { type FaultProxy, providerBlockOf } from '../conformance/faults/proxy.ts';
+import { type FaultProxy, passAll, providerBlockOf } from '../conformance/faults/proxy.ts';
 import { scratchFolder } from '../support/process.ts';
 import { clis, Workspace } from '../support/workspace.ts';
+import { DirectVm, IDLE, OFF } from './direct-vm.ts';
 import { openLibvirtProxy } from './fault-proxy.ts';
 
 /** Runs each line that it reads, and answers with one. */
@@ -99,4 +100,60 @@ test('a disk that does not fit its new pool stays where it was', async () => {
   const moved = (await tf.state('steady_vm.a')).volumes.scsi0;
   expect(await onHost(`ls ${small}/* /var/lib/libvirt/images/full* 2>/dev/null`)).toBe(moved);
   expect(await onHost(`qemu-io -c 'read -P 7 0 4M' ${moved}`)).toMatch(/^read 4194304/);
+});
+
+test('an empty mount point does not pass for a pool whose volumes were deleted', async () => {
+  const [disk, pool] = ['/var/lib/libvirt/the-disk', '/var/lib/libvirt/mounted'];
+  await onHost(`mkdir ${disk} ${pool}; mount -t tmpfs -o size=8m,mode=755 tmpfs ${disk}; mount --bind ${disk} ${pool}`);
+  await onHost(`virsh pool-create-as mounted dir --target ${pool}`);
+  const inputs = { size: '8MiB', storage: 'mounted' };
+  const [data, vm] = ['steady_disk', 'steady_vm'].map((type) => new DirectVm('mounted', type, proxy.settings));
+  await data.apply(inputs);
+  await vm.apply({ ...OFF, disks: { scsi0: inputs } });
+
+  // As after a boot at which the mount failed.
+  await onHost(`umount ${pool}; virsh pool-refresh mounted`);
+  expect((await data.plan(inputs)).errors.join()).toContain('state rm');
+  expect((await vm.resource.destroy()).join()).toContain('state rm');
+  await onHost(`mount --bind ${disk} ${pool}`);
+  await data.destroy();
+  await vm.destroy();
+  expect(await onHost(`ls ${disk}`)).toBe('');
+});
+
+test("a pool that could not be refreshed is left running by other pools' VMs", async () => {
+  const pool = '/var/lib/libvirt/damaged';
+  await onHost(`mkdir ${pool}; virsh pool-create-as damaged dir --target ${pool}; rmdir ${pool}`);
+  const vm = new DirectVm('bystander', 'steady_vm', proxy.settings);
+  await vm.apply({ ...IDLE, disks: { scsi0: { size: '8MiB' } }, cloud_init: {} });
+  await vm.destroy();
+  expect(await onHost('virsh pool-list --name')).toContain('damaged');
+  await onHost('virsh pool-refresh damaged');
+  expect(await onHost('virsh pool-list --name'), 'a refresh would have stopped it').not.toContain('damaged');
+});
+
+test('destroying a fleet reads the other guests and the pools as often as destroying one VM does', async () => {
+  const tf = await Workspace.create(clis[0]);
+  const fleet = (count: number) =>
+    config(
+      'fleet-${count.index}',
+      `count = ${count}\n power = "off"\n disks = { scsi0 = { size = "8MiB" } }\n cloud_init = {}`,
+    );
+  const shrinkTo = async (count: number) => {
+    await tf.write(fleet(count));
+    const calls: Record<string, number> = {};
+    proxy.meddle = async ({ label }) => {
+      calls[label] = (calls[label] ?? 0) + 1;
+    };
+    await tf.applyOnly('-refresh=false').finally(() => (proxy.meddle = passAll));
+    return calls;
+  };
+  await shrinkTo(13);
+  const [one, twelve] = [await shrinkTo(12), await shrinkTo(0)];
+  expect(await onHost('ls /var/lib/libvirt/images | grep -c fleet')).toBe('0');
+  for (const listing of ['connectListAllDomains', 'poolListAllVolumes', 'poolRefresh'])
+    expect(twelve[listing], listing).toBeLessThanOrEqual(one[listing]);
+  // Each further VM costs a few readings of itself. Reading the rest once for each would add 66 definitions and 132 volumes.
+  expect(twelve.domainGetXml - one.domainGetXml).toBeLessThanOrEqual(11 * 4);
+  expect(twelve.volumeGetXml - one.volumeGetXml).toBeLessThanOrEqual(11 * 8);
 });

@@ -1,6 +1,7 @@
 // A VM driven through the provider's handlers in this process, for scenarios in which the CLI adds nothing.
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { createProvider } from '../../src/resources/provider.ts';
 import { platform } from '../conformance/platform.ts';
 import type { Json } from '../support/cli-output.ts';
 import { DirectResource } from '../support/direct.ts';
@@ -14,7 +15,7 @@ export class DirectVm {
 
   constructor(
     readonly name: string,
-    type: string,
+    private readonly type: string,
     settings: Json = platform.providerSettings,
   ) {
     this.resource = new DirectResource(settings, type);
@@ -39,6 +40,17 @@ export class DirectVm {
     expect(await this.plan(inputs)).toMatchObject({ action: 'none', errors: [] });
   }
 
+  async import(id: string) {
+    const provider = createProvider({});
+    const call = { signal: this.resource.signal, report: ({ detail }: Json) => expect.fail(detail) };
+    try {
+      await provider.configure(this.resource.settings, call);
+      this.resource.instance = await provider.resources[this.type].import(id, call);
+    } finally {
+      await provider.close();
+    }
+  }
+
   async destroy() {
     expect(await this.resource.destroy()).toEqual([]);
   }
@@ -49,6 +61,7 @@ interface Tools {
   name(label: string): string;
   vm(label: string): DirectVm;
   clone(label: string): DirectVm;
+  disk(label: string): DirectVm;
 }
 
 export function directly(title: string, body: (tools: Tools) => Promise<void>) {
@@ -64,6 +77,7 @@ export function directly(title: string, body: (tools: Tools) => Promise<void>) {
         name,
         vm: (label) => new DirectVm(name(label), 'steady_vm'),
         clone: (label) => new DirectVm(name(label), 'steady_cloned_vm'),
+        disk: (label) => new DirectVm(name(label), 'steady_disk'),
       });
     } finally {
       for (const each of names) await platform.outside.delete(each);

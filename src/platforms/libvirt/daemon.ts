@@ -76,6 +76,11 @@ export class Daemon {
       if (pool) this.catalogue.concern(pool);
   }
 
+  /** For a pool that this run has undefined. */
+  forgetPool(uuid: string): void {
+    this.pools = this.pools.filter(({ ref }) => ref.uuid !== uuid);
+  }
+
   async poolNamed(name: string): Promise<Pool | undefined> {
     const isNamed = (pool: Pool): boolean => pool.ref.name === name;
     return this.pools.find(isNamed) ?? (await this.listPools()).find(isNamed);

@@ -14,6 +14,6 @@ export function objectsOf(daemon: Daemon): Objects {
     snapshots: snapshotService(daemon),
     inventory: inventoryService(daemon),
     networks: networkService(client),
-    storages: storageService(client),
+    storages: storageService(daemon),
   };
 }

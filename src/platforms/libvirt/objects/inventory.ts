@@ -1,9 +1,11 @@
+import pMap from 'p-map';
 import type { HostSummary, InventoryService, VmSummary } from '../../objects.ts';
 import { child, children, parseXml } from '../../shared/xml.ts';
 import type { Daemon } from '../daemon.ts';
 import { bytesIn } from '../vm/domain/edit.ts';
 import { powerOf, readStored } from '../vm/read.ts';
 import { listActivePools } from '../volumes/pools.ts';
+import { READS_AT_ONCE } from '../wire/client.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { DomainRef, PoolRef } from '../wire/procedures.ts';
 import { isRunning } from './users.ts';
@@ -26,7 +28,7 @@ export function inventoryService(daemon: Daemon): InventoryService {
         const powerState = isRunning(domain) ? await powerOf(daemon, id) : 'off';
         return { id, name, host: hostName, tags: notes.list('tag'), template: notes.has('template'), powerState };
       };
-      return surviving(domains.map(summarize));
+      return surviving(domains, summarize);
     },
     async hosts() {
       const [name, capabilities, pools, networks] = await Promise.all([
@@ -41,7 +43,7 @@ export function inventoryService(daemon: Daemon): InventoryService {
         online: true,
         cpus: cells.reduce((sum, cell) => sum + children(child(cell, 'cpus')).length, 0),
         memory: cells.reduce((sum, cell) => sum + bytesIn(child(cell, 'memory')), 0),
-        storages: await surviving(pools.map(storage)),
+        storages: await surviving(pools, storage),
         networks: networks.map((network) => network.name),
       };
       return [summary];
@@ -50,7 +52,7 @@ export function inventoryService(daemon: Daemon): InventoryService {
 }
 
 /** Leaves out whatever was deleted between the listing and its reading. */
-async function surviving<T>(readings: Promise<T>[]): Promise<T[]> {
-  const results: (T | undefined)[] = await Promise.all(readings.map(ifFound));
+async function surviving<Ref, T>(listed: readonly Ref[], read: (ref: Ref) => Promise<T>): Promise<T[]> {
+  const results: (T | undefined)[] = await pMap(listed, (ref) => ifFound(read(ref)), { concurrency: READS_AT_ONCE });
   return results.filter((result) => result !== undefined);
 }

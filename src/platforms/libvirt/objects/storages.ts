@@ -3,11 +3,12 @@
 import { Refusal } from '../../../schema/problem.ts';
 import type { Storage, StorageService } from '../../objects.ts';
 import { element, serializeXml } from '../../shared/xml.ts';
+import type { Daemon } from '../daemon.ts';
 import { findPool } from '../volumes/pools.ts';
-import type { Client } from '../wire/client.ts';
 import type { PoolRef } from '../wire/procedures.ts';
 
-export function storageService(client: Client): StorageService {
+export function storageService(daemon: Daemon): StorageService {
+  const { client } = daemon;
   const find = async (idOrName: string): Promise<Storage | undefined> => {
     const found = await findPool(client, idOrName);
     if (!found) return undefined;
@@ -43,6 +44,7 @@ export function storageService(client: Client): StorageService {
     if (await client.call('poolIsActive', { pool })) await client.call('poolDestroy', { pool });
     // Stopping a transient pool is the end of it.
     if (await findPool(client, id)) await client.call('poolUndefine', { pool });
+    daemon.forgetPool(pool.uuid);
   };
 
   return {

@@ -5,7 +5,7 @@ import type { Mark } from '../../../guests/volumes.ts';
 import { child, type XmlElement } from '../../shared/xml.ts';
 import { type Daemon, domainRef } from '../daemon.ts';
 import { describedTraits } from '../volumes/marks.ts';
-import { hasImageExtension, isDiskNameOf } from '../volumes/names.ts';
+import { hasImageExtension, isDiskNameOf, isSnapshotNameOver } from '../volumes/names.ts';
 import { diskFormat, findVolume, type PoolVolume, refreshIfMounted, volumeIn } from '../volumes/pools.ts';
 import { ErrorCode, hasCode, LibvirtError, unlessRefused } from '../wire/errors.ts';
 import type { Definition } from './domain/definition.ts';
@@ -95,8 +95,10 @@ async function findBases(
   top: string,
   volume: PoolVolume | undefined,
 ): Promise<string[]> {
+  const isNamedLikeOne = (path: string): boolean =>
+    path === top ? posix.extname(top) !== '' && !hasImageExtension(top) : isSnapshotNameOver(path, top);
   const mayBeSnapshot = (path: string): boolean =>
-    !isOrigin(stored, slot, path) && (slotInAlias('disks', disk) !== undefined || !hasImageExtension(path));
+    !isOrigin(stored, slot, path) && (slotInAlias('disks', disk) !== undefined || isNamedLikeOne(path));
   const baseOf = async (path: string): Promise<string | undefined> => {
     if (path === top && volume) return volume.backingPath;
     if (!mayBeSnapshot(path)) return undefined;

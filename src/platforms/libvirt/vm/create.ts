@@ -1,12 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import type { VmSpec } from '../../../guests/vm/spec.ts';
-import { listInWords, type Problem, Refusal } from '../../../schema/problem.ts';
+import { listInWords, type Problem, refuseIfAny } from '../../../schema/problem.ts';
 import { KiB } from '../../../schema/units.ts';
 import { element, serializeXml } from '../../shared/xml.ts';
 import type { VmCreation } from '../../vm-driver.ts';
 import { ARCHITECTURE, type Daemon } from '../daemon.ts';
-import { ownerTag } from '../volumes/names.ts';
-import { volumesMadeFor } from '../volumes/new-volumes.ts';
+import { isNamedFor } from '../volumes/names.ts';
 import { ConnectionError } from '../wire/errors.ts';
 import { writeBootOrder } from './domain/boot-order.ts';
 import { Definition } from './domain/definition.ts';
@@ -61,21 +60,18 @@ export async function create(daemon: Daemon, creation: VmCreation): Promise<void
 }
 
 export async function refuseIfNameTaken(daemon: Daemon, name: string): Promise<void> {
-  const problem = await nameProblem(daemon, name);
-  if (problem) throw new Refusal(problem);
+  refuseIfAny(await checkNewName(daemon, name));
 }
 
-export async function nameProblem(daemon: Daemon, name: string): Promise<Problem | undefined> {
+export async function checkNewName(daemon: Daemon, name: string): Promise<Problem[]> {
   const other = await find(daemon, name);
-  if (!other) return undefined;
-  const files = (await volumesMadeFor(daemon, name)).flatMap(({ path, tag }) =>
-    tag === ownerTag(other.uuid) ? path : [],
-  );
+  if (!other) return [];
+  const files = [...(await daemon.catalogue.recent()).volumes.keys()].filter((path) => isNamedFor(path, other.uuid));
   const message =
     `A VM named "${name}" exists already, perhaps from an apply that was cut short. To manage it, import it with the ` +
     `id ${other.uuid}. Otherwise choose another name, or delete that VM with "virsh undefine"` +
     (files.length > 0 ? `, and ${listInWords(files)} with "virsh vol-delete".` : '.');
-  return { path: ['name'], message, takenBy: other.id };
+  return [{ path: ['name'], message, takenBy: other.id }];
 }
 
 /** The UUID is ours, so after a lost connection it tells whether the domain was made. */

@@ -73,7 +73,9 @@ export function namesVolume(reference: string, top: string, facts?: DomainFacts)
 export function succeedsVolume(last: Sighting<DomainFacts>, now: Sighting<DomainFacts>, slot: string): boolean {
   const [before, after] = [filesOf(last.id, last.facts), filesOf(now.id, now.facts)];
   const isOnTop = now.facts.overlays?.includes(pairOf(now.id, last.id)) ?? false;
-  const sharesLayer = after.some((path) => before.includes(path) || isSnapshotNameOver(last.id, path));
+  // Without the last facts, only Steady's own names tell what an overlay was built on.
+  const wasUnder = (path: string): boolean => isDiskNameOf(path) && isSnapshotNameOver(last.id, path);
+  const sharesLayer = after.some((path) => before.includes(path) || wasUnder(path));
   return isOnTop || sharesLayer || (!now.facts.handMade?.includes(slot) && wasCopied(last, now, slot));
 }
 

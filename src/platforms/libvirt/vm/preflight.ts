@@ -15,7 +15,7 @@ import { baseProblem } from '../volumes/overlays.ts';
 import { placeIn } from '../volumes/placement.ts';
 import { findVolume } from '../volumes/pools.ts';
 import { ConnectionError, ifFound, LibvirtError } from '../wire/errors.ts';
-import { nameProblem } from './create.ts';
+import { checkNewName } from './create.ts';
 import { isEncrypted } from './domain/sources.ts';
 import { checkFragment, contradictedAttribute } from './fields/fragment-check.ts';
 import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
@@ -106,10 +106,9 @@ async function checkMachine(
       message: `This provider is connected to "${await daemon.name()}". For another host, configure another provider.`,
     });
   }
-  const namesake = !existing || writes('name') ? await find(daemon, vm.name) : undefined;
-  if (namesake && !existing)
-    problems.push(...[await nameProblem(daemon, vm.name)].filter((each) => each !== undefined));
-  else if (namesake && namesake.uuid !== existing?.uuid) {
+  if (!existing && vm.name) problems.push(...(await checkNewName(daemon, vm.name)));
+  const namesake = existing && writes('name') ? await find(daemon, vm.name) : undefined;
+  if (namesake) {
     problems.push({
       path: ['name'],
       message: `Another VM is named "${vm.name}". Choose another name.`,

@@ -8,6 +8,7 @@ import type { Task } from '../../task.ts';
 import { ARCHITECTURE, type Daemon } from '../daemon.ts';
 import { type NewVolumes, sourceOf } from '../volumes/new-volumes.ts';
 import { describeVolume, type Pool, type PoolVolume, refreshPool } from '../volumes/pools.ts';
+import { untilWhole } from '../wire/client.ts';
 import type { Definition } from './domain/definition.ts';
 import { setSource } from './domain/sources.ts';
 import type { Vm } from './observe.ts';
@@ -48,7 +49,10 @@ export async function volumeAsOf(
   const { client } = daemon;
   const filePool = pool.holdsFiles ? pool : await volumes.pool(original.ref.pool);
   const copy = await volumes.create(filePool, 'snapshot', '.qcow2', { capacity: 0, format: 'raw' });
-  await client.upload(copy.ref, client.download(original.ref, { signal }), { signal });
+  await untilWhole(original.ref, async () => {
+    await client.upload(copy.ref, client.download(original.ref, { signal }), { signal });
+    return (await describeVolume(client, copy.ref)).length >= original.length || undefined;
+  });
   await revert(daemon, { ...copy, format: original.format }, snapshot);
   // A pool learns an upload's format at its next refresh, which has to wait while it is making other volumes.
   const probed = async (): Promise<PoolVolume | undefined> => {

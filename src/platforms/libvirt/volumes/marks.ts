@@ -71,7 +71,7 @@ export async function markOf(client: Client, volume: PoolVolume): Promise<Mark> 
   if (volume.type !== 'file') return traits;
   const mode = volume.hasOwnMode ? 'own' : 'other';
   if (traits.format !== 'qcow2') return { ...traits, mode };
-  const head = await unlessDenied(() => client.readHead(volume.ref, HEAD_BYTES));
+  const head = await unlessDenied(() => client.readHead(volume.ref, Math.min(HEAD_BYTES, volume.length)));
   if (!head) return { ...traits, mode };
   const token = tokenIn(head);
   // The pool's idea of the version lags behind an upload.

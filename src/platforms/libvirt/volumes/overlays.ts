@@ -51,7 +51,7 @@ export async function baseProblem(
   const base = dependants[0]?.base;
   if (!base) return undefined;
   const names = [...new Set(dependants.flatMap((each) => (each.base === base ? each.name : [])))].slice(0, MOST_NAMED);
-  return `${base} is the base of linked clones or snapshots (${listInWords(names)}), and ${action} it would ruin them. Destroy or merge those first.`;
+  return `${base} is the base of linked clones (${listInWords(names)}), and ${action} it would ruin them. Destroy those first, or merge them if they are snapshots.`;
 }
 
 export async function refuseIfBase(

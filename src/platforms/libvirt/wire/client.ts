@@ -35,6 +35,7 @@ const ATTEMPTS = 3;
 const RECONNECT_ATTEMPTS = 9;
 const FIRST_RECONNECT_PAUSE_MS = 50;
 const SMALL_TRANSFER = { lane: 'quick', repeatable: true } as const;
+const DOWNLOAD_ATTEMPTS = 8;
 const AUTH = { none: 0, polkit: 2 } as const;
 
 export interface ClientOptions {
@@ -65,13 +66,17 @@ export class Client {
     return this.send(name, procedure, options, (connection, bounded) => connection.call(procedure, args, bounded));
   }
 
-  /** A few bytes need no connection of their own. A short file gives fewer. */
+  /** A few bytes need no connection of their own. The file must have that many. */
   readHead(volume: VolumeHandle, length: number): Promise<Buffer> {
-    return this.send('volumeDownload', SMALL_TRANSFER, {}, async (connection, bounded) => {
+    const read = async (connection: Connection, bounded: CallOptions): Promise<Buffer> => {
+      const exchange = connection.begin(volumeDownload, { volume, length });
       const chunks: Buffer[] = [];
-      for await (const chunk of incoming(connection.begin(volumeDownload, { volume, length }), bounded))
-        chunks.push(chunk);
+      for await (const chunk of incoming(exchange, bounded)) chunks.push(chunk);
       return Buffer.concat(chunks);
+    };
+    return untilWhole(volume, async () => {
+      const head = await this.send('volumeDownload', SMALL_TRANSFER, {}, read);
+      return head.length === length ? head : undefined;
     });
   }
 
@@ -172,6 +177,13 @@ export class Client {
       throw new ConnectionError(`cannot connect to libvirt at ${this.target.uri}: ${reason}`, { cause: error });
     }
   }
+}
+
+/** A busy daemon may end a download early and call that success. `download` answers undefined if it came short. */
+export function untilWhole<T>({ name }: VolumeHandle, download: () => Promise<T | undefined>): Promise<T> {
+  const short = new Error(`libvirt keeps sending only a part of "${name}".`);
+  const when = (error: unknown, attempt: number): boolean => error === short && attempt < DOWNLOAD_ATTEMPTS;
+  return retry(async () => (await download()) ?? Promise.reject(short), { when, firstMs: 10 });
 }
 
 async function sendAll(

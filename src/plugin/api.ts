@@ -71,7 +71,7 @@ export interface PlanRequest {
   readonly privateState?: unknown;
 }
 
-export interface Plan {
+export interface PlanResponse {
   /** Write-only attributes are nulled on the way out, here and in every state. */
   readonly planned: ObjectValue | null;
   readonly requiresReplace?: readonly Path[];
@@ -122,7 +122,7 @@ export interface Resource {
   upgrade?(state: unknown, fromVersion: number): unknown;
   /** Null means that the object is gone. */
   read(instance: Instance, call: Call): Promise<Instance | null>;
-  plan(request: PlanRequest, call: Call): Promise<Plan>;
+  plan(request: PlanRequest, call: Call): Promise<PlanResponse>;
   /** Null means that nothing exists afterwards. To fail and still save state, report an error and return the state. */
   apply(request: ApplyRequest, call: Call): Promise<Instance | null>;
   import?(id: string, call: Call): Promise<Instance>;

@@ -45,31 +45,36 @@ function readNode(node: Node, written: unknown, path: Path, findings: Findings):
 }
 
 /**
- * `written`, changed only where `seen` differs in meaning. A sticky field counts only while it is declared and has
- * moved since it was `lastSeen`, which allows for the platform's rounding and for an id written in place of a name.
+ * `written`, changed only where `observed` differs in meaning. A sticky field counts only while it is declared and has
+ * moved since it was `lastObserved`, which allows for the platform's rounding and for an id written in place of a name.
  */
-export function absorbTree(children: Children, written: Inputs, seen: unknown, lastSeen: unknown): Inputs {
+export function mergeObservedTree(
+  children: Children,
+  written: Inputs,
+  observed: unknown,
+  lastObserved: unknown,
+): Inputs {
   return mapValues(children, (child, name) =>
-    absorbNode(child, inputAt(written, [name]), inputAt(seen, [name]), inputAt(lastSeen, [name])),
+    mergeNode(child, inputAt(written, [name]), inputAt(observed, [name]), inputAt(lastObserved, [name])),
   );
 }
 
-/** Inputs that declare all that was `seen`, without what equals a default. */
-export function describeTree(children: Children, seen: unknown): Inputs {
-  return mapValues(children, (child, name) => absorbNode(child, null, inputAt(seen, [name]), null, true));
+/** Inputs that declare all that was `observed`, without what equals a default. */
+export function describeTree(children: Children, observed: unknown): Inputs {
+  return mapValues(children, (child, name) => mergeNode(child, null, inputAt(observed, [name]), null, true));
 }
 
-function absorbNode(node: Node, written: unknown, seen: unknown, lastSeen: unknown, whole = false): unknown {
-  if (seen === null) return written;
+function mergeNode(node: Node, written: unknown, observed: unknown, lastObserved: unknown, whole = false): unknown {
+  if (observed === null) return written;
   if (node.node === 'field') {
-    const value = seen as Meaning;
-    const stands = node.role === 'sticky' && !whole && (written === null || equal(value, lastSeen as Meaning));
+    const value = observed as Meaning;
+    const stands = node.role === 'sticky' && !whole && (written === null || equal(value, lastObserved as Meaning));
     if (stands || equal(value, written === null ? node.initial : node.parse(written))) return written;
     return equal(value, node.initial) && !node.required ? null : node.format(value);
   }
-  const entries = mapValues(node.node === 'group' ? node.children : (seen as Inputs), (_, name) => {
+  const entries = mapValues(node.node === 'group' ? node.children : (observed as Inputs), (_, name) => {
     const child = node.node === 'group' ? (node.children[name] as Node) : entryOf(node);
-    return absorbNode(child, inputAt(written, [name]), inputAt(seen, [name]), inputAt(lastSeen, [name]), whole);
+    return mergeNode(child, inputAt(written, [name]), inputAt(observed, [name]), inputAt(lastObserved, [name]), whole);
   });
   return written === null && Object.values(entries).every((value) => value === null) ? null : entries;
 }

@@ -10,7 +10,7 @@ import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import type { Ledger, Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import { lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts';
-import type { Call, Instance, ObjectValue, Plan, PlanRequest } from '../../plugin/api.ts';
+import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
 import { isProtected, type KnownGuest, layoutOf } from '../../reconcile/known-guest.ts';
@@ -39,7 +39,11 @@ const FOR_SUCCESSOR = [
   'pending_deletion',
 ];
 
-export async function planGuestResource(resource: GuestResource, request: PlanRequest, call: Call): Promise<Plan> {
+export async function planGuestResource(
+  resource: GuestResource,
+  request: PlanRequest,
+  call: Call,
+): Promise<PlanResponse> {
   const { prior, proposed, config } = request;
   const instance = prior && { state: prior, privateState: withPlanNotes(request.privateState) };
   if (prior) resource.session.ledger.notePlanned(String(prior.uuid));

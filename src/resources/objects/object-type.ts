@@ -14,7 +14,7 @@ export type Fields = Children & { readonly timeouts: typeof timeouts };
 
 /** Private state. An operation updates it in place. */
 export interface Memory {
-  /** What the platform last confirmed. */
+  /** What was last observed, under the name that the stored format has. */
   seen?: Inputs;
   /** Until the first apply, which takes the configuration's word for how the object was made. */
   imported?: boolean;

@@ -7,7 +7,14 @@ import { asPrerequisite } from '../../lifecycle/forecast.ts';
 import { standingProblems } from '../../lifecycle/preflight.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import type { Task } from '../../platforms/task.ts';
-import { type Call, type Instance, type ObjectValue, type Plan, type PlanRequest, UNKNOWN } from '../../plugin/api.ts';
+import {
+  type Call,
+  type Instance,
+  type ObjectValue,
+  type PlanRequest,
+  type PlanResponse,
+  UNKNOWN,
+} from '../../plugin/api.ts';
 import { type Findings, inputAt } from '../../schema/inputs.ts';
 import { overlaps, type Problem } from '../../schema/problem.ts';
 import { mapValues, type Tree } from '../../schema/tree.ts';
@@ -20,7 +27,7 @@ export async function planObject<C extends Fields, Found>(
   operations: ObjectOperations<C, Found>,
   request: PlanRequest,
   call: Call,
-): Promise<Plan> {
+): Promise<PlanResponse> {
   const { session, type } = operations;
   const { prior, config } = request;
   const privateState = withPlanNotes(request.privateState);

@@ -5,10 +5,18 @@ import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics
 import { missingAndProtected } from '../../lifecycle/missing.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
-import type { ApplyRequest, Call, Instance, ObjectValue, Plan, PlanRequest, Resource } from '../../plugin/api.ts';
+import type {
+  ApplyRequest,
+  Call,
+  Instance,
+  ObjectValue,
+  PlanRequest,
+  PlanResponse,
+  Resource,
+} from '../../plugin/api.ts';
 import { fillUnknown, inputAt } from '../../schema/inputs.ts';
 import { Refusal } from '../../schema/problem.ts';
-import { absorbTree, describeTree } from '../../schema/tree.ts';
+import { describeTree, mergeObservedTree } from '../../schema/tree.ts';
 import { planNotesIn, withPlanNotes } from '../plan-notes.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
 import type { Fields, ObjectType } from './object-type.ts';
@@ -51,7 +59,7 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
       const { observed, outputs } = type.describe(found);
       if (outputs.id !== state.id) this.session.ledger.moves.set(String(state.id), String(outputs.id));
       const drift = type.drift?.(observed, operations.read(state).settings) ?? observed;
-      const inputs = absorbTree(type.fields, state, drift, memory.seen);
+      const inputs = mergeObservedTree(type.fields, state, drift, memory.seen);
       const refreshed = {
         state: { ...inputs, ...outputs } as ObjectValue,
         privateState: { ...memory, seen: observed },
@@ -78,7 +86,7 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
     });
   }
 
-  plan(request: PlanRequest, call: Call): Promise<Plan> {
+  plan(request: PlanRequest, call: Call): Promise<PlanResponse> {
     return planObject(this.#operations, request, call);
   }
 

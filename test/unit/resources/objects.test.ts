@@ -3,7 +3,7 @@ import { defaultRange, networkFields } from '../../../src/objects/network-fields
 import { diskFields } from '../../../src/objects/storage-fields.ts';
 import { UNKNOWN } from '../../../src/plugin/api.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
-import { absorbTree } from '../../../src/schema/tree.ts';
+import { mergeObservedTree } from '../../../src/schema/tree.ts';
 
 const [A, B] = ['a'.repeat(64), 'b'.repeat(64)];
 
@@ -47,14 +47,14 @@ test.each([
 
 test("refresh allows for a disk's rounding, and shows its growth", () => {
   const [rounded, grown] = [{ size: 4 * 2 ** 20 }, { size: 2 ** 30 }];
-  expect(absorbTree(diskFields, { size: '1.5 mb' }, rounded, rounded).size).toBe('1.5 mb');
-  expect(absorbTree(diskFields, { size: '1.5 mb' }, grown, rounded).size).toBe('1GiB');
+  expect(mergeObservedTree(diskFields, { size: '1.5 mb' }, rounded, rounded).size).toBe('1.5 mb');
+  expect(mergeObservedTree(diskFields, { size: '1.5 mb' }, grown, rounded).size).toBe('1GiB');
 });
 
 test('refresh keeps spelling, and shows entries that came or went', () => {
   const lease = { mac: '52:54:00:AA:00:01', address: '10.0.0.2' };
   const seen = { leases: { a: { ...lease, mac: lease.mac.toLowerCase() } }, dns: { hosts: { 'x.y': '10.0.0.9' } } };
-  const state = absorbTree(networkFields, { leases: { a: lease, gone: lease } }, seen, null);
+  const state = mergeObservedTree(networkFields, { leases: { a: lease, gone: lease } }, seen, null);
   expect([state.leases, state.dns.hosts]).toEqual([{ a: lease }, { 'x.y': '10.0.0.9' }]);
 });
 

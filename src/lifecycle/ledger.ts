@@ -19,8 +19,11 @@ export interface Need {
   readonly name: string;
   readonly host?: string | undefined;
   readonly path: Path;
-  /** It needs that very object, and not a successor of the same name. */
-  readonly isExact?: boolean;
+  /**
+   * Whether a successor of the same name serves as well. Unset: only one that was planned earlier, since the CLI
+   * otherwise has no reason to make it first.
+   */
+  readonly successor?: 'serves' | 'fails';
   /** For a volume that can be in one guest only: whether the guest `has` it already, or `takes` it in this run. */
   readonly claim?: 'has' | 'takes';
   /** In place of the loss's own. */
@@ -37,6 +40,14 @@ export interface Loss {
   readonly fix: string;
 }
 
+/** A resource that has been refreshed, and not planned yet. A tainted one has the `label` of its successor. */
+export interface Refreshed {
+  readonly noun: string;
+  readonly label: string;
+  readonly instance: unknown;
+  readonly at: number;
+}
+
 type Entry<T> = T & { readonly party: Party };
 
 function isElsewhere(a: { readonly host?: string | undefined }, b: { readonly host?: string | undefined }): boolean {
@@ -49,7 +60,7 @@ export class Ledger {
   /** By kind and name. */
   readonly #needs = new Map<string, Entry<Need>[]>();
   readonly #losses = new Map<string, Entry<Loss>[]>();
-  readonly #unplanned = new Map<string, { readonly label: string; readonly instance: unknown }>();
+  readonly #unplanned = new Map<string, Refreshed>();
   readonly #vacating = new Set<string>();
   readonly #vanished = new Set<string>();
   /** By UUID, the names that guests will have, or null for one that is not known yet. */
@@ -94,21 +105,22 @@ export class Ledger {
   }
 
   /** The CLI plans a tainted resource as if it were new. Only its refresh, which no plan follows, gives it away. */
-  noteRefreshed(label: string, key: string, instance: unknown): void {
-    this.#unplanned.set(key, { label, instance });
+  noteRefreshed(key: string, refreshed: Refreshed): void {
+    this.#unplanned.set(key, refreshed);
   }
 
   notePlanned(key: string): void {
     this.#unplanned.delete(key);
   }
 
-  unplanned(label: string): unknown {
-    return [...this.#unplanned.values()].find((each) => each.label === label)?.instance;
+  unplanned(noun: string): Refreshed[] {
+    return [...this.#unplanned.values()].filter((each) => each.noun === noun);
   }
 
   need(party: Party, needs: readonly Need[]): Problem[] {
     return needs.flatMap((each) => {
-      const [need, key] = [{ ...each, party }, `${each.kind} ${each.name}`];
+      const key = `${each.kind} ${each.name}`;
+      const need: Entry<Need> = { successor: this.#made.has(key) ? 'serves' : 'fails', ...each, party };
       const others = this.#needs.get(key) ?? [];
       const rival = need.claim && others.find((other) => this.#compete(need, other));
       others.push(need);
@@ -158,7 +170,7 @@ export class Ledger {
   }
 
   #conflict(need: Entry<Need>, loss: Entry<Loss>): boolean {
-    const isRemade = !need.isExact && this.#made.has(`${need.kind} ${need.name}`);
+    const isRemade = need.successor === 'serves' && this.#made.has(`${need.kind} ${need.name}`);
     return need.party.key !== loss.party.key && !isElsewhere(need, loss) && !isRemade;
   }
 

@@ -89,12 +89,12 @@ export async function insistOnPreflight(context: GuestContext, proposed: Propose
 export async function standingProblems(
   { ledger, activity }: Session,
   problems: readonly Problem[],
-  predecessor: string | undefined,
   task: Task,
+  predecessor: { readonly id: unknown } | false = false,
 ): Promise<Problem[]> {
   const stands = ({ missing, takenBy }: Problem): boolean =>
     !(missing && ledger.expects(missing.kind, missing.name)) &&
-    !(takenBy && (takenBy === predecessor || ledger.isVacating(takenBy)));
+    !(takenBy && ((predecessor && takenBy === predecessor.id) || ledger.isVacating(takenBy)));
   const isFinal = (standing: Problem[]): boolean => !predecessor || standing.every(({ takenBy }) => !takenBy);
   const standing = await activity.outlast(async () => problems.filter(stands), isFinal, task.signal);
   return standing.map((problem) => (problem.takenBy && !predecessor ? { ...problem, warning: true } : problem));

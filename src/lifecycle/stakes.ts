@@ -15,7 +15,9 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
   const host = plan.desired.vm.host || undefined;
   const named = kind.references(plan.declared).flatMap(({ kind, name, slot, path, atCreation }): Need[] => {
     if (atCreation && !made.includes(path[1] ?? '')) return [];
-    return [{ kind, name, path, host }, ...(slot ? [{ kind: 'slot', name: `${name}/${slot}`, path } as const] : [])];
+    // A replaced medium is mounted again.
+    const need: Need = { kind, name, path, host, ...(atCreation || isNew ? {} : { successor: 'serves' }) };
+    return [need, ...(slot ? [{ kind: 'slot', name: `${name}/${slot}`, path } as const] : [])];
   });
   const drives = Object.entries(kind.layout.drivesIn(plan.declared)).flatMap(
     ([slot, { attach = '', storage = '' }]): Need[] => [
@@ -33,7 +35,7 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
     .filter((slot) => !deleted.includes(slot) && !givenUp.includes(slot))
     .map((slot): Need => {
       const name = kind.layout.drivesIn(plan.desired)[slot]?.volume ?? '';
-      return { kind: 'volume', name, host, path: [kind.layout.drives, slot], claim: 'has', isExact: true };
+      return { kind: 'volume', name, host, path: [kind.layout.drives, slot], claim: 'has', successor: 'fails' };
     });
   const snapshot = policy['clone.snapshot'] && `${policy.source}/${policy['clone.snapshot']}`;
   const sources: Need[] = [
@@ -51,7 +53,7 @@ export function protectionOf({ uuid }: GuestRef): Need {
     kind: 'protection',
     name: uuid,
     path: ['protect'],
-    isExact: true,
+    successor: 'fails',
     fix: 'Keep it, or first apply protect = false by itself.',
   };
 }

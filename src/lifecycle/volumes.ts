@@ -96,10 +96,11 @@ export function describeUses(uses: readonly Use[]): string {
         kinds.includes(as) ? `${as === 'snapshot' ? `"${at}" of ` : ''}${user.name}` : [],
       ),
     );
-  const [holders, clones, snapshots] = [names('disk', 'medium', 'unused'), names('base'), names('snapshot')];
+  const [holders, clones, snapshots] = [names('disk', 'medium'), names('base'), names('snapshot')];
   if (holders) return `is still attached to ${holders}. Detach it there first`;
   if (clones) return `is the base of linked clones (${clones}). Destroy those first`;
-  return `is part of the snapshot ${snapshots}. Delete that first`;
+  if (snapshots) return `is part of the snapshot ${snapshots}. Delete that first`;
+  return `is listed as an unused disk of ${names('unused')}, where removing it may delete it. Reassign it, or declare it there with attach and then drop that entry`;
 }
 
 /** Completes "It …", if a guest that could not be read may be using the volume. */

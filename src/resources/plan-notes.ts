@@ -1,6 +1,7 @@
 // What a plan hands on in private state, beside what is stored. The CLI gives a replacement's first answer to its second
 // question, and the last answer to the deletion. None of it is ever saved in state.
 
+import type { Refreshed } from '../lifecycle/ledger.ts';
 import type { Session } from '../lifecycle/session.ts';
 import { poll } from '../platforms/shared/waiting.ts';
 import type { Instance, ObjectValue } from '../plugin/api.ts';
@@ -28,19 +29,30 @@ export function withPlanNotes(privateState: unknown, notes?: PlanNotes): unknown
   return Object.keys(stored).length > 0 ? stored : undefined;
 }
 
-/** What a plan for a new resource replaces, if anything. `label` is what its refresh noted a tainted one under. */
+/**
+ * What a plan for a new resource replaces, if anything. A tainted one is found by its `label`. If that has changed too,
+ * all that shows is that the run has a tainted resource of the kind, which this one `mayReplace`.
+ */
 export async function predecessorOf(
-  session: Session,
-  label: string,
+  { ledger }: Session,
+  { noun, label }: Pick<Refreshed, 'noun' | 'label'>,
   privateState: unknown,
   signal: AbortSignal,
-): Promise<Instance | undefined> {
+): Promise<{ former?: Instance | undefined; mayReplace: boolean }> {
   const { predecessor } = planNotesIn(privateState);
-  if (predecessor) return { state: predecessor, privateState: withPlanNotes(privateState) };
+  if (predecessor)
+    return { former: { state: predecessor, privateState: withPlanNotes(privateState) }, mayReplace: true };
   // A resource that is not tainted is planned within moments of its refresh.
-  const { ledger } = session;
-  await poll(async (elapsedMs) => ledger.unplanned(label) === undefined || elapsedMs > TAINT_PATIENCE_MS || undefined, {
-    signal,
-  });
-  return ledger.unplanned(label) as Instance | undefined;
+  const suspects = new Set(ledger.unplanned(noun));
+  const tainted = await poll(
+    async () => {
+      const left = ledger.unplanned(noun).filter((each) => suspects.has(each));
+      return left.every(({ at }) => performance.now() - at > TAINT_PATIENCE_MS) ? left : undefined;
+    },
+    { signal },
+  );
+  return {
+    former: tainted.find((each) => each.label === label)?.instance as Instance | undefined,
+    mayReplace: tainted.length > 0,
+  };
 }

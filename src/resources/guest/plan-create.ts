@@ -45,7 +45,12 @@ export async function planCreate(
   const plan = planGuest(blank, configuration, true);
   const needs = needsOf(blank, configuration, plan, true);
   const spared = needs.flatMap(({ claim, name }) => (claim ? name : []));
-  const former = await predecessorOf(session, subject, privateState, call.signal);
+  const { former, mayReplace } = await predecessorOf(
+    session,
+    { noun: kind.noun, label: subject },
+    privateState,
+    call.signal,
+  );
   const predecessor = former && { ...condemnedIn(resource, former), spared };
   // Judged before this guest counts as upcoming, since it may have its source's name.
   const upcoming = needs
@@ -68,7 +73,7 @@ export async function planCreate(
     if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source)))
       return succession;
     const found = await lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
-    const standing = await standingProblems(session, found, predecessor?.id, task);
+    const standing = await standingProblems(session, found, task, mayReplace && { id: predecessor?.id });
     // For this guest a taken name is only a warning, but another must not be deleted to become its clone.
     const doubts = standing.filter(({ takenBy }) => takenBy).map((problem) => asPrerequisite(subject, problem));
     if (!predecessor && doubts.length > 0)

@@ -110,7 +110,7 @@ async function planUpdate(
         task,
         isUpcoming,
       );
-      return judged(await standingProblems(session, found, undefined, task));
+      return judged(await standingProblems(session, found, task));
     });
   }
   if (hasWork) session.ledger.expect('changed', 'guest', values.name, prior.id, prior.uuid);

@@ -73,7 +73,12 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
       if (known) announceLostVolumes(call, subject, known, guest);
       const interfaces = interfacesOf(guest, await askAddresses(context.driver, observed, task), prior.interfaces);
       const refreshed = instanceOf(guest, outputsOf(guest, observed, interfaces, prior.last_change));
-      session.ledger.noteRefreshed(subject, observed.uuid, refreshed);
+      session.ledger.noteRefreshed(observed.uuid, {
+        noun: resource.kind.noun,
+        label: subject,
+        instance: refreshed,
+        at: performance.now(),
+      });
       if (isProtected(guest))
         reportProblems(call, session.ledger.need({ key: observed.uuid, subject }, [protectionOf(observed)]), subject);
       return refreshed;

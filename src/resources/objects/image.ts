@@ -53,6 +53,17 @@ async function changeMedium(drive: Use, volume: string, { session, task }: Conte
     .finally(() => session.usage.noteChanged(drive.user.id));
 }
 
+/** The same run may be destroying the drive's guest, or writing to it. */
+async function eject(drive: Use, context: Context): Promise<void> {
+  const attempt = (): Promise<unknown> =>
+    changeMedium(drive, '', context).catch(async (error) => {
+      const drives = await drivesHolding(drive.volume, context);
+      return drives.some(({ user }) => user.id === drive.user.id) ? error : undefined;
+    });
+  const failure = await context.session.activity.outlast(attempt, (error) => !error, context.task.signal);
+  if (failure) throw failure;
+}
+
 /** What ties an image to its successor. */
 function aliasesOf({ id }: VolumeRef, { name, url, file }: Tree<typeof imageFields>): string[] {
   return [id, name || url || file];
@@ -152,6 +163,6 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
       if (unannounced.length > 0)
         throw new Error(`${namesOf(unannounced)} mounted it after the plan was made. Plan again.`);
       context.session.ejections.push({ aliases: aliasesOf(found, settings), drives });
-      for (const drive of drives) await changeMedium(drive, '', context);
+      for (const drive of drives) await eject(drive, context);
     }),
 };

@@ -1,6 +1,7 @@
 // What reading, planning and applying an object have in common.
 
 import { marksConflict } from '../../guests/volumes.ts';
+import type { Refreshed } from '../../lifecycle/ledger.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import type { Limit } from '../../lifecycle/task.ts';
 import type { Call, ObjectValue } from '../../plugin/api.ts';
@@ -66,8 +67,8 @@ export class ObjectOperations<C extends Fields, Found> {
   }
 
   /** What a tainted one and its successor have in common. */
-  labelOf({ name, url, file, size }: Inputs): string {
-    return `${this.type.noun} ${String(name ?? url ?? file ?? size)}`;
+  labelOf({ name, url, file, size }: Inputs): Pick<Refreshed, 'noun' | 'label'> {
+    return { noun: this.type.noun, label: String(name ?? url ?? file ?? size) };
   }
 }
 

@@ -99,7 +99,7 @@ async function planNew<C extends Fields, Found>(
   const { session, type } = operations;
   const { ledger } = session;
   const { settings, unknown } = operations.read(config);
-  const former = await predecessorOf(session, operations.labelOf(config), privateState, call.signal);
+  const { former, mayReplace } = await predecessorOf(session, operations.labelOf(config), privateState, call.signal);
   const party = { key: former ? operations.keyOf(former.state) : config, subject: operations.subjectOf(config) };
   expectNew(operations, config, former?.state);
   if (former) ledger.withdraw(party);
@@ -109,20 +109,20 @@ async function planNew<C extends Fields, Found>(
   const check = async (depth: 'probe' | 'whole', task: Task): Promise<Problem[]> => {
     const found = (await type.preflight?.(settings, depth, { session, task, memory: {} })) ?? [];
     const certain = found.filter(({ path }) => !unknown.some((each) => overlaps(each, path)));
-    return standingProblems(session, certain, String(former?.state.id ?? 'none'), task);
+    return standingProblems(session, certain, task, { id: former?.state.id });
   };
   // A plain create is not checked by itself: the same apply may be about to make its file.
   let whole: Promise<Problem[]> | undefined;
   const obstacles = async (task: Task): Promise<Problem[]> =>
     (await check('whole', task)).flatMap((problem) => (problem.warning ? [] : asPrerequisite(party.subject, problem)));
   if (type.satisfies === 'volume') ledger.prerequisites.push((task) => (whole ??= obstacles(task)));
+  const limit = { ms: Number(inputAt(settings, ['timeouts', 'create'])), setting: 'timeouts.create' };
+  if (mayReplace) await reportLookUps(session, call, party.subject, (task) => check('probe', task), limit);
   if (!former) return undefined;
 
   const notes = await planDeletion(operations, former, settings, call);
   if (config.protect === true && !former.state.protect)
     reportProblems(call, [protectedProblem(type.noun)], party.subject);
-  const limit = { ms: Number(inputAt(settings, ['timeouts', 'create'])), setting: 'timeouts.create' };
-  await reportLookUps(session, call, party.subject, (task) => check('probe', task), limit);
   // A tainted one is only known by its label, which another may share.
   return withPlanNotes(former.privateState, { ...notes, predecessor: { id: former.state.id } });
 }

@@ -64,7 +64,11 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
         state: { ...inputs, ...outputs } as ObjectValue,
         privateState: { ...memory, seen: observed },
       };
-      this.session.ledger.noteRefreshed(operations.labelOf(state), operations.keyOf(refreshed.state), refreshed);
+      this.session.ledger.noteRefreshed(operations.keyOf(refreshed.state), {
+        ...operations.labelOf(state),
+        instance: refreshed,
+        at: performance.now(),
+      });
       return refreshed;
     } catch (error) {
       reportFailure(call, `read ${subject}`, error);

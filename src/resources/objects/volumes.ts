@@ -43,8 +43,8 @@ export const volumeStakes = {
     if (!state) return storage ? [{ kind: 'storage', name: storage, path: ['storage'] }] : [];
     const { id, host } = referenceIn(state);
     return [
-      { kind: 'volume', name: id, host, path: [], isExact: true },
-      { kind: 'storage', name: String(state.current_storage), path: ['storage'], isExact: true },
+      { kind: 'volume', name: id, host, path: [], successor: 'fails' },
+      { kind: 'storage', name: String(state.current_storage), path: ['storage'], successor: 'fails' },
     ];
   },
   losses(state: ObjectValue): Loss[] {

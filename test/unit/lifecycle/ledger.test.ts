@@ -29,7 +29,17 @@ test('there is none with itself, with another name, or across hosts', () => {
 test('a successor of the same name serves, unless the very object is needed', () => {
   const remake = (ledger) => ledger.expect('made', 'volume', 'data');
   expect(errors(need, b, remake)).toEqual([0, 0, 0, 0]);
-  expect(errors({ ...need, isExact: true }, b, remake)).toEqual([0, 1, 0, 1]);
+  expect(errors({ ...need, successor: 'fails' }, b, remake)).toEqual([0, 1, 0, 1]);
+});
+
+test('a successor that is planned later serves only where the order does not matter', () => {
+  const counts = [need, { ...need, successor: 'serves' }].map((needed) => {
+    const ledger = open();
+    ledger.need(b, [needed]);
+    ledger.expect('made', 'volume', 'data');
+    return ledger.lose(a, [loss]).length;
+  });
+  expect(counts).toEqual([1, 0]);
 });
 
 test.each([

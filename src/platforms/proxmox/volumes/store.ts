@@ -1,4 +1,6 @@
 import type { Use } from '../../../guests/volumes.ts';
+import { EditConflict } from '../../driver.ts';
+import { retry } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { VolumeStore } from '../../volume-store.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -6,36 +8,48 @@ import { configById } from '../cluster/vms.ts';
 import { bootOrderOf, setBootOrder } from '../qemu/fields/boot-order.ts';
 import { insertMedium } from '../qemu/update/disks.ts';
 import { Editor } from '../qemu/update/editor.ts';
+import { NOT_ON_NODE, says } from '../wire/errors.ts';
 import { deleteVolume } from './delete.ts';
 import { identify } from './identify.ts';
 import { disown } from './marks.ts';
 import { volumeAt } from './names.ts';
 import { survey, usesBy } from './uses.ts';
 
+const ATTEMPTS = 5;
+
 export function volumeStore(cluster: Cluster): VolumeStore {
-  const editorOf = async ({ user }: Use, task: Task): Promise<Editor | undefined> => {
-    const vm = await configById(cluster, user.id, task.signal);
-    return vm && new Editor(cluster, vm, true, task);
-  };
+  /** The same run may be editing or destroying that VM. `edit` starts over from a new reading. */
+  const editing = ({ user }: Use, task: Task, edit: (editor: Editor) => Promise<void>): Promise<void> =>
+    retry(
+      async () => {
+        const vm = await configById(cluster, user.id, task.signal);
+        if (vm) await edit(new Editor(cluster, vm, true, task));
+      },
+      {
+        signal: task.signal,
+        when: (error, attempt) => attempt < ATTEMPTS && (error instanceof EditConflict || says(error, NOT_ON_NODE)),
+      },
+    );
   return {
     survey: ({ signal }) => survey(cluster, signal),
     usesBy: (id, { signal }) => usesBy(cluster, id, signal),
     identify: (volume, { signal }) => identify(cluster, volume, signal),
     delete: (volume, task) => deleteVolume(cluster, volume, task),
-    async changeMedium(use, volume, task) {
-      const editor = await editorOf(use, task);
-      if (!editor) return;
-      const { stored, running } = editor.vm;
-      if (![stored, running].some((config) => config.inner(use.at, 'file').get('media') === 'cdrom')) return;
-      await insertMedium(editor, use.at, volume);
-      // Writing a drive cancels its pending removal, and adds it to the boot order.
-      if (!stored.has(use.at)) await editor.write({ remove: [use.at] });
-      await editor.edit((draft) => setBootOrder(draft, bootOrderOf(stored)));
-    },
-    async disown(use, task) {
-      const editor = await editorOf(use, task);
-      if (editor && volumeAt(editor.vm.stored, use.at) === use.volume.id)
-        await editor.edit((draft) => draft.edit(use.at, 'file', disown));
-    },
+    changeMedium: (use, volume, task) =>
+      editing(use, task, async (editor) => {
+        const { stored, running } = editor.vm;
+        const drive = (stored.has(use.at) ? stored : running).inner(use.at, 'file');
+        if (drive.get('media') !== 'cdrom' || ![use.volume.id, 'none'].includes(drive.text('file'))) return;
+        await insertMedium(editor, use.at, volume);
+        // Writing a drive cancels its pending removal, and adds it to the boot order.
+        if (!stored.has(use.at)) await editor.write({ remove: [use.at] });
+        await editing(use, task, (again) => again.edit((draft) => setBootOrder(draft, bootOrderOf(stored))));
+      }),
+    disown: (use, task) =>
+      editing(use, task, (editor) =>
+        editor.edit((draft) => {
+          if (volumeAt(draft, use.at) === use.volume.id) draft.edit(use.at, 'file', disown);
+        }),
+      ),
   };
 }

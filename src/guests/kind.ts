@@ -45,6 +45,8 @@ export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = Partia
 
   /** Whether the guest can be asked for its addresses, and so confirm a static one. */
   answers(stored: S): boolean;
+  /** The firmware state that it has beside its drives, as slots of `deletes_disks`. */
+  stateIn(stored: P): string[];
   /** Whether a drive of this `kind` has the setting. */
   driveHas(kind: Meaning, key: string): boolean;
   /** Inputs that cannot go together, on any platform and whatever the guest has. */

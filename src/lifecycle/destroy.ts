@@ -23,6 +23,13 @@ export interface Condemned extends GuestRef, LastOwnership {
   readonly isForced: boolean;
   /** What its successor attaches. */
   readonly spared: readonly string[];
+  /** What the plan said would go. Undefined if it could not look: then it is what the guest has on record. */
+  readonly announced?: Announced | undefined;
+}
+
+export interface Announced {
+  readonly slots: readonly string[];
+  readonly snapshots: readonly string[];
 }
 
 export function protectedProblem(noun: string): Problem {
@@ -34,6 +41,7 @@ export function protectedProblem(noun: string): Problem {
 
 export interface Destruction extends Review {
   readonly holdings: readonly Holding[];
+  readonly snapshots: readonly string[];
 }
 
 /** What would go with the guest, and what stands in the way. */
@@ -44,7 +52,14 @@ export async function reviewDestruction(
   task: Task,
 ): Promise<Destruction> {
   if (guest.isProtected || observed.stored.vm.protect) throw new Refusal(protectedProblem(rules.kind.noun));
-  const holdings = await driver.holdings(observed, 'all', task);
+  const [holdings, snapshots] = await Promise.all([
+    driver.holdings(observed, 'all', task),
+    session.driver.objects.snapshots.list({ vmId: observed.id, vmUuid: observed.uuid }, task),
+  ]);
+  const { announced } = guest;
+  const newer = snapshots.filter((name) => announced?.snapshots.includes(name) === false).map((name) => `"${name}"`);
+  if (newer.length > 0)
+    throw new Error(`The snapshot ${listInWords(newer)} was taken after the plan was made. Plan again.`);
   const { volumes, marks, pending } = trackOwnership(rules, guest, observed);
   const markOf = ({ role, slot, id }: Holding): Mark | undefined => {
     if (role === 'firmware') return {};
@@ -55,6 +70,7 @@ export async function reviewDestruction(
   const data = [
     ...held.map((each) => ({
       ...ownVolume(each, each.slot),
+      isAnnounced: each.role === 'layer' || (announced?.slots.includes(each.slot || each.id) ?? true),
       mark: guest.isForced && each.isInseparable && !markOf(each) ? {} : markOf(each),
     })),
     ...pending.map((each) => ownVolume(each, `former ${each.slot}`, each.mark)),
@@ -74,7 +90,7 @@ export async function reviewDestruction(
       `or give it to another guest first. To let it go, delete it${force}`;
     return { volume, outcome: 'refused', reason };
   });
-  return { ...verdict, objections, holdings };
+  return { ...verdict, objections, holdings, snapshots };
 }
 
 /** Returns whether the guest is gone. */

@@ -1,11 +1,8 @@
 // What a plan says and checks before a guest is destroyed or replaced.
 
 import type { Configuration } from '../guests/configuration.ts';
-import { settingRulesAt } from '../guests/rules.ts';
-import { SELF } from '../guests/spec.ts';
 import type { Holding, Use } from '../guests/volumes.ts';
 import type { Task } from '../platforms/task.ts';
-import { importedGuest } from '../reconcile/baseline.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
 import { type Problem, pathText } from '../schema/problem.ts';
 import { foresee, refusalsIn } from './deletion.ts';
@@ -30,10 +27,7 @@ export async function forecastDestruction(
   const { session, driver, rules } = context;
   const observed = await driver.observe(guest, task);
   if (!observed) return undefined;
-  const [destruction, snapshots] = await Promise.all([
-    reviewDestruction(context, guest, observed, task),
-    session.driver.objects.snapshots.list({ vmId: observed.id, vmUuid: observed.uuid }, task),
-  ]);
+  const destruction = await reviewDestruction(context, guest, observed, task);
   const verdict = { ...destruction, objections: [...refusalsIn(destruction), ...leftBehind(destruction)] };
   // A template's clones are planned after it, so only then does it show whether they go too.
   const isCertain = ({ as }: Use): boolean => isReplaced && as !== 'base';
@@ -47,16 +41,11 @@ export async function forecastDestruction(
   const goes = ({ id, role }: Holding): boolean =>
     (role === 'disk' || role === 'firmware') &&
     !destruction.objections.some((each) => each.volume.id === id && each.outcome === 'kept');
-  const { stored } = importedGuest(rules, false, observed);
-  const state = [...settingRulesAt(rules, SELF)].flatMap(([key, rule]) => {
-    const [value, none] = [stored.vm[key], rules.kind.layout.fieldsAt(SELF.part).get(key)?.none];
-    return (value !== undefined && none !== undefined && value !== none && rule.erases?.(value, none, stored)) || [];
-  });
   const slots = new Map([
-    ...state.map((slot) => [slot, ''] as const),
+    ...rules.kind.stateIn(observed.stored).map((slot) => [slot, ''] as const),
     ...destruction.holdings.filter(goes).map(({ slot, id }) => [slot || id, id] as const),
   ]);
-  return { problems, slots, snapshots };
+  return { problems, slots, snapshots: destruction.snapshots };
 }
 
 /** Why the successor could not be made once its predecessor is gone, beyond what any new guest is checked for. */
@@ -82,7 +71,7 @@ export async function checkSuccession(
     'This is not known until apply, and may attach a disk that the replacement deletes. Apply what it depends on first, with -target.';
   const needsUpcoming =
     configuration.unknown.length > 0 ||
-    needs.some(({ kind, name }) => kind !== 'slot' && kind !== 'protection' && ledger.expects(kind, name));
+    needs.some(({ kind, name }) => (kind === 'guest' || kind === 'volume') && ledger.expects(kind, name));
   const unmakeable = needsUpcoming ? await Promise.all(ledger.prerequisites.map((check) => check(task))) : [];
   return [...fromItself, ...(mayNameOwn ? [{ path: [layout.drives], message }] : []), ...unmakeable.flat()];
 }

@@ -5,12 +5,15 @@ import type { Task } from '../platforms/task.ts';
 import { type Path, type Problem, pathText } from '../schema/problem.ts';
 
 type Thing = NonNullable<Problem['missing']>['kind'];
-/** A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. */
-type Stake = Thing | 'slot' | 'protection';
+/**
+ * A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. `itself` is the object that a resource
+ * stands for, which an import can put at a second address. `ownership` is that of a volume.
+ */
+type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership';
 
-/** A resource. One that exists has the same `key` in every call. */
+/** A resource, at one address. */
 export interface Party {
-  readonly key: unknown;
+  readonly key: number;
   readonly subject: string;
 }
 
@@ -55,6 +58,7 @@ function isElsewhere(a: { readonly host?: string | undefined }, b: { readonly ho
 }
 
 export class Ledger {
+  #parties = 0;
   readonly #made = new Set<string>();
   readonly #changed = new Set<string>();
   /** By kind and name. */
@@ -75,6 +79,11 @@ export class Ledger {
   makesDisks = false;
 
   constructor(private readonly namesVolume: (reference: string, id: string) => boolean) {}
+
+  /** `key` is for a replacement's second question, which speaks for the same resource as the first. */
+  party(subject: string, key = ++this.#parties): Party {
+    return { key, subject };
+  }
 
   /** What refers to an object that the run makes or changes must not be judged by a look-up of how things are now. */
   expect(how: 'made' | 'changed', kind: Thing, ...names: readonly unknown[]): void {
@@ -129,7 +138,8 @@ export class Ledger {
       if (loss) return { path: need.path, message: describeConflict(need, loss) };
       if (!rival) return [];
       const message = `${rival.party.subject} has ${need.name} in ${pathText(rival.path.slice(0, 2))}, and a disk can be in one guest only. Detach it there first.`;
-      return { path: need.path, message };
+      const contest = `${rival.party.subject} owns ${need.name}, and a volume has one owner. Declare it in the guest with attach.`;
+      return { path: need.path, message: need.kind === 'ownership' ? contest : message };
     });
   }
 
@@ -178,6 +188,11 @@ export class Ledger {
     const isContested = b.claim !== undefined && (a.claim === 'takes' || b.claim === 'takes');
     return isContested && a.party.key !== b.party.key && !isElsewhere(a, b);
   }
+}
+
+export function needOfItself(name: string): Need {
+  const fix = 'Both addresses stand for the same object. Use a moved block, or forget the old address with "state rm".';
+  return { kind: 'itself', name, path: [], fix };
 }
 
 function describeConflict(need: Entry<Need>, loss: Entry<Loss>): string {

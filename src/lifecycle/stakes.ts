@@ -48,6 +48,17 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
   );
 }
 
+/** The first apply after an import makes the guest the owner of the disks that it declares. */
+export function claimsOf({ volumes, stored }: KnownGuest, drives: string): Need[] {
+  return Object.entries(volumes).map(([slot, name]) => ({
+    kind: 'ownership',
+    name,
+    host: stored.vm.host,
+    path: [drives, slot],
+    claim: 'takes',
+  }));
+}
+
 export function protectionOf({ uuid }: GuestRef): Need {
   return {
     kind: 'protection',
@@ -82,6 +93,7 @@ export function lossesOfUpdate(guest: KnownGuest, { id, uuid }: GuestRef, { volu
 export function lossesOfDestruction(guest: Condemned, namesVolume: (reference: string, id: string) => boolean): Loss[] {
   const volumes = [...Object.entries(guest.volumes), ...guest.pending.map(({ slot, id }) => [slot, id] as const)];
   return [
+    { kind: 'itself', names: [guest.uuid], fix: '' },
     { kind: 'guest', names: [guest.id, guest.uuid, guest.name], fix: 'Keep it, or stop naming it.' },
     ...volumes
       .filter(([, id]) => !guest.spared.some((each) => namesVolume(each, id)))

@@ -73,7 +73,7 @@ function objectionTo(volume: Candidate, { marks, uses, unread }: Evidence): Obje
   if (marksConflict(volume.mark, marks.get(volume)))
     return keep('is another volume than the one on record under that name');
   if (volume.isNamed) return keep('is named in the configuration');
-  if (!volume.isAnnounced) return keep('was not in the plan');
+  if (!volume.isAnnounced) return refuse('was not in the plan. Plan again');
   if (volume.isProtected) return refuse('is protected. Apply protect = false first');
   const needed = uses.filter((use) => isSameVolume(use.volume, volume));
   if (needed.length > 0) return { ...refuse(describeUses(needed)), uses: needed };

@@ -1,6 +1,7 @@
 // What a plan hands on in private state, beside what is stored. The CLI gives a replacement's first answer to its second
 // question, and the last answer to the deletion. None of it is ever saved in state.
 
+import type { Announced } from '../lifecycle/destroy.ts';
 import type { Refreshed } from '../lifecycle/ledger.ts';
 import type { Session } from '../lifecycle/session.ts';
 import { poll } from '../platforms/shared/waiting.ts';
@@ -12,6 +13,9 @@ const TAINT_PATIENCE_MS = 1000;
 export interface PlanNotes {
   /** The prior state, which the second question lacks. */
   readonly predecessor?: ObjectValue;
+  /** The resource's key in the ledger. */
+  readonly party?: number;
+  readonly announced?: Announced | undefined;
   /** What the successor attaches, and so the deletion must leave. */
   readonly spared?: readonly string[];
   /** The guests whose drives the plan said would be emptied. */

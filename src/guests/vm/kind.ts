@@ -14,6 +14,7 @@ export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
   seedInputs: ['cloud_init', 'ignition'],
   driveInputs: { content: ['image', 'copy_of'], device: 'device', cdrom: 'iso', seed: 'cloud_init' },
   answers: (stored) => stored.vm.agent,
+  stateIn: ({ vm }) => [...(vm.firmware === 'efi' ? ['efi'] : []), ...(vm.tpm ? ['tpm'] : [])],
   driveHas,
   contradictions: findContradictions,
   implied: withImplied,

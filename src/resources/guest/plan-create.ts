@@ -3,6 +3,7 @@
 import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
 import { outputFields } from '../../guests/outputs.ts';
 import { forecast } from '../../lifecycle/create.ts';
+import type { Announced } from '../../lifecycle/destroy.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
@@ -18,7 +19,7 @@ import { type Inputs, inputAt, UNKNOWN } from '../../schema/inputs.ts';
 import type { Problem } from '../../schema/problem.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
-import { predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import { planNotesIn, predecessorOf, withPlanNotes } from '../plan-notes.ts';
 import { planDestruction } from './plan-destroy.ts';
 import { condemnedIn, contextOf, type GuestResource, subjectOf } from './state.ts';
 
@@ -60,11 +61,14 @@ export async function planCreate(
 
   // What a clone lacks, it may inherit.
   const refusals = inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems;
-  const conflicts = ledger.need({ key: predecessor?.uuid ?? values, subject }, needs);
+  const party = ledger.party(subject, planNotesIn(privateState).party);
+  const conflicts = ledger.need(party, needs);
   const isRefused = reportProblems(call, [...refusals, ...conflicts], subject);
+  let announced: Announced | undefined;
   if (predecessor && !isRefused) {
     const isProtected = predecessor.isProtected || values.protect === true;
-    await planDestruction(resource, { ...predecessor, isProtected }, true, call);
+    const formerSelf = { ...party, subject: subjectOf(resource, { name: predecessor.name }) };
+    announced = await planDestruction(resource, formerSelf, { ...predecessor, isProtected }, true, call);
   }
 
   const lookUp = async (task: Task): Promise<Problem[]> => {
@@ -84,7 +88,7 @@ export async function planCreate(
   const limit = predecessor ? { ms: configuration.policy['timeouts.create'], setting: 'timeouts.create' } : undefined;
   if (!isRefused) await reportLookUps(session, call, subject, lookUp, limit);
   const outputs = plannedOutputs({ guest: blank, configuration, plan, prior: undefined });
-  return { outputs, privateState: withPlanNotes(former?.privateState, { spared }) };
+  return { outputs, privateState: withPlanNotes(former?.privateState, { spared, announced }) };
 }
 
 async function lookUpNew(

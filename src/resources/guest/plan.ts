@@ -7,9 +7,9 @@ import type { Outputs, PlannedFields } from '../../guests/outputs.ts';
 import { withWriteOnly } from '../../guests/secrets.ts';
 import { takesVolumes } from '../../lifecycle/detachments.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
-import type { Ledger, Party } from '../../lifecycle/ledger.ts';
+import { type Ledger, needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
-import { lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts';
+import { claimsOf, lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts';
 import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
@@ -46,27 +46,32 @@ export async function planGuestResource(
 ): Promise<PlanResponse> {
   const { prior, proposed, config } = request;
   const instance = prior && { state: prior, privateState: withPlanNotes(request.privateState) };
-  if (prior) resource.session.ledger.notePlanned(String(prior.uuid));
+  const { ledger } = resource.session;
+  if (prior) ledger.notePlanned(String(prior.uuid));
   if (!proposed || !config) {
-    if (instance) await planDestruction(resource, condemnedIn(resource, instance), false, call);
-    return { planned: null, privateState: instance?.privateState };
+    if (!instance) return { planned: null };
+    const party = ledger.party(subjectOf(resource, instance.state));
+    const announced = await planDestruction(resource, party, condemnedIn(resource, instance), false, call);
+    return { planned: null, privateState: withPlanNotes(instance.privateState, { announced }) };
   }
   const values = withWriteOnly(resource.kind.layout, proposed, config);
   if (!instance) {
     const { outputs, privateState } = await planCreate(resource, values, request.privateState, call);
     return { planned: { ...proposed, ...outputs } as ObjectValue, privateState };
   }
-  const { outputs, requiresReplace } = await planUpdate(resource, instance, values, call);
+  const party = ledger.party(subjectOf(resource, isUnknown(values.name) ? instance.state : values));
+  const { outputs, requiresReplace } = await planUpdate(resource, party, instance, values, call);
   const predecessor = Object.fromEntries(FOR_SUCCESSOR.map((name) => [name, instance.state[name]])) as ObjectValue;
   return {
     planned: { ...proposed, ...outputs } as ObjectValue,
     requiresReplace,
-    privateState: withPlanNotes(instance.privateState, { predecessor }),
+    privateState: withPlanNotes(instance.privateState, { predecessor, party: party.key }),
   };
 }
 
 async function planUpdate(
   resource: GuestResource,
+  party: Party,
   instance: Instance,
   values: Inputs,
   call: Call,
@@ -76,13 +81,13 @@ async function planUpdate(
   const known = await recall(resource, instance);
   if (!known)
     throw new Error(`${subjectOf(resource, state)} has not been read yet. Plan again without -refresh=false.`);
-  const subject = subjectOf(resource, isUnknown(values.name) ? state : values);
+  const { subject } = party;
   const configuration = readConfiguration(kind, values, known.applied);
   if (reportProblems(call, configuration.problems, subject)) return {};
 
   const edits = creationEdits(known, configuration);
   const replacing = edits.filter((edit) => edit.replaces).map((edit) => edit.path);
-  if (replacing.length > 0) return planReplacement(resource, instance, configuration, replacing, call);
+  if (replacing.length > 0) return planReplacement(resource, party, instance, configuration, replacing, call);
 
   const prior = outputsIn(state);
   const guest = adopt(known, configuration);
@@ -90,7 +95,8 @@ async function planUpdate(
   // A protected guest cannot be destroyed anyway.
   const judged = (problems: readonly Problem[]): readonly Problem[] =>
     problems.length > 0 && wasApplied(known, configuration) && !isProtected(guest) ? asDrift(problems) : problems;
-  const conflicts = enterInLedger(session.ledger, { key: prior.uuid, subject }, prior, guest, configuration, plan);
+  const claims = known.imported ? session.ledger.need(party, claimsOf(guest, kind.layout.drives)) : [];
+  const conflicts = [...claims, ...enterInLedger(session.ledger, party, prior, guest, configuration, plan)];
   reportProblems(call, [...judged(plan.problems), ...conflicts], subject);
   const isRefused = [...plan.problems, ...conflicts].some(({ warning }) => !warning);
   const hasWork = plan.differences.length > 0 || plan.lastChange.restarts !== false || guest.pending.length > 0;
@@ -142,7 +148,7 @@ function enterInLedger(
     ledger.vacate(ref.id);
   const protection = isProtected(guest) || configuration.declared.vm.protect ? [protectionOf(ref)] : [];
   return [
-    ...ledger.need(party, [...needsOf(guest, configuration, plan, false), ...protection]),
+    ...ledger.need(party, [needOfItself(ref.uuid), ...needsOf(guest, configuration, plan, false), ...protection]),
     ...ledger.lose(party, lossesOfUpdate(guest, ref, plan)),
   ];
 }
@@ -150,6 +156,7 @@ function enterInLedger(
 /** The second question checks it all again, but only this one can warn. */
 async function planReplacement(
   resource: GuestResource,
+  party: Party,
   instance: Instance,
   configuration: Configuration,
   paths: Path[],
@@ -159,7 +166,7 @@ async function planReplacement(
   const detail = `replace_on asks for a new ${noun}, since ${paths.map(pathText).join(', ')} changed. The disks that it owns are deleted.`;
   warn(call, `${subjectOf(resource, instance.state)} will be replaced`, detail);
   const spared = Object.values(layout.drivesIn(configuration.declared)).flatMap(({ attach }) => attach ?? []);
-  await planDestruction(resource, { ...condemnedIn(resource, instance), spared }, true, call);
+  await planDestruction(resource, party, { ...condemnedIn(resource, instance), spared }, true, call);
   // The CLI heeds only paths whose value changes, which a write-only secret's never does.
   return { outputs: ALL_UNKNOWN, requiresReplace: [...paths, ['id']] };
 }

@@ -80,7 +80,7 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
         at: performance.now(),
       });
       if (isProtected(guest))
-        reportProblems(call, session.ledger.need({ key: observed.uuid, subject }, [protectionOf(observed)]), subject);
+        reportProblems(call, session.ledger.need(session.ledger.party(subject), [protectionOf(observed)]), subject);
       return refreshed;
     });
   } catch (error) {

@@ -93,6 +93,7 @@ export function condemnedIn({ session }: GuestResource, { state, privateState }:
     isProtected: [state.protect, known?.applied.protect, known?.stored.vm.protect].includes(true),
     isForced: state.force_destroy === true,
     spared: planNotesIn(privateState).spared ?? [],
+    announced: planNotesIn(privateState).announced,
   };
 }
 

@@ -1,5 +1,6 @@
 import { isSameVolume, type Use, type VolumeRef } from '../../guests/volumes.ts';
 import { type Ending, foresee } from '../../lifecycle/deletion.ts';
+import type { Need } from '../../lifecycle/ledger.ts';
 import { diskFields, volumeOutputs } from '../../objects/storage-fields.ts';
 import type { DiskRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
@@ -83,6 +84,11 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
   drift: ({ size = 0 }, settings) => (size < settings.size ? { size } : {}),
 
   ...volumeStakes,
+  needs(settings, state) {
+    const { id, host } = referenceIn(state ?? {});
+    const ownership: Need[] = state ? [{ kind: 'ownership', name: id, host, path: [], claim: 'has' }] : [];
+    return [...volumeStakes.needs(settings, state), ...ownership];
+  },
   preflight: (settings, _, { session, task }) => session.driver.objects.disks.preflight(requestFor(settings), task),
   foresee: async (found, context) => ({
     problems: foresee(context.session, await reviewVolume(found, NEVER, context), () => false),

@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { protectedProblem } from '../../lifecycle/destroy.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite } from '../../lifecycle/forecast.ts';
+import { needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { standingProblems } from '../../lifecycle/preflight.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import type { Task } from '../../platforms/task.ts';
@@ -19,7 +20,7 @@ import { type Findings, inputAt } from '../../schema/inputs.ts';
 import { overlaps, type Problem } from '../../schema/problem.ts';
 import { mapValues, type Tree } from '../../schema/tree.ts';
 import { reportLookUps } from '../look-ups.ts';
-import { type PlanNotes, predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import { type PlanNotes, planNotesIn, predecessorOf, withPlanNotes } from '../plan-notes.ts';
 import type { Edit, Farewell, Fields } from './object-type.ts';
 import { memoryIn, type ObjectOperations } from './operations.ts';
 
@@ -33,7 +34,15 @@ export async function planObject<C extends Fields, Found>(
   const privateState = withPlanNotes(request.privateState);
   if (prior) session.ledger.notePlanned(operations.keyOf(prior));
   if (!config) {
-    const notes = prior && (await planDeletion(operations, { state: prior, privateState }, undefined, call));
+    const notes =
+      prior &&
+      (await planDeletion(
+        operations,
+        session.ledger.party(operations.subjectOf(prior)),
+        { state: prior, privateState },
+        undefined,
+        call,
+      ));
     return { planned: null, privateState: withPlanNotes(privateState, notes ?? undefined) };
   }
   const inputs = mapValues(type.fields, (_, name) => config[name] ?? null);
@@ -53,15 +62,15 @@ export async function planObject<C extends Fields, Found>(
   const edit = editOf(operations, instance, settings, unknown, call);
   const verdict = await type.review(edit);
   const isReplaced = (verdict.replace?.length ?? 0) > 0;
-  const conflicts = isReplaced
-    ? []
-    : session.ledger.need({ key: operations.keyOf(prior), subject }, type.needs?.(settings, prior) ?? []);
+  const party = session.ledger.party(subject);
+  const needs = [needOfItself(operations.keyOf(prior)), ...(type.needs?.(settings, prior) ?? [])];
+  const conflicts = isReplaced ? [] : session.ledger.need(party, needs);
   reportProblems(call, [...(verdict.problems ?? []), ...conflicts], subject);
   const planned = { ...inputs, ...outputs, ...verdict.outputs };
   if (isReplaced) {
     // The second question checks it all again, but only this one can warn.
     expectNew(operations, config, prior);
-    await planDeletion(operations, instance, settings, call);
+    await planDeletion(operations, party, instance, settings, call);
   } else if (!isDeepStrictEqual(planned, { ...prior })) {
     session.ledger.expect('changed', type.satisfies, config.name, prior.id);
     if (edit.memory.imported && !Object.keys(inputs).some(edit.changes) && !verdict.outputs) {
@@ -71,7 +80,7 @@ export async function planObject<C extends Fields, Found>(
   return {
     planned,
     requiresReplace: verdict.replace?.map((name) => [name]),
-    privateState: withPlanNotes(privateState, { predecessor: prior }),
+    privateState: withPlanNotes(privateState, { predecessor: prior, party: party.key }),
   };
 }
 
@@ -100,7 +109,7 @@ async function planNew<C extends Fields, Found>(
   const { ledger } = session;
   const { settings, unknown } = operations.read(config);
   const { former, mayReplace } = await predecessorOf(session, operations.labelOf(config), privateState, call.signal);
-  const party = { key: former ? operations.keyOf(former.state) : config, subject: operations.subjectOf(config) };
+  const party = ledger.party(operations.subjectOf(config), planNotesIn(privateState).party);
   expectNew(operations, config, former?.state);
   if (former) ledger.withdraw(party);
   if (type.noun === 'disk') ledger.makesDisks = true;
@@ -120,7 +129,7 @@ async function planNew<C extends Fields, Found>(
   if (mayReplace) await reportLookUps(session, call, party.subject, (task) => check('probe', task), limit);
   if (!former) return undefined;
 
-  const notes = await planDeletion(operations, former, settings, call);
+  const notes = await planDeletion(operations, party, former, settings, call);
   if (config.protect === true && !former.state.protect)
     reportProblems(call, [protectedProblem(type.noun)], party.subject);
   // A tainted one is only known by its label, which another may share.
@@ -129,6 +138,7 @@ async function planNew<C extends Fields, Found>(
 
 async function planDeletion<C extends Fields, Found>(
   operations: ObjectOperations<C, Found>,
+  party: Party,
   { state, privateState }: Instance,
   successor: Tree<C> | undefined,
   call: Call,
@@ -137,7 +147,10 @@ async function planDeletion<C extends Fields, Found>(
   const subject = operations.subjectOf(state);
   const refusals = state.protect
     ? [protectedProblem(type.noun)]
-    : session.ledger.lose({ key: operations.keyOf(state), subject }, type.losses?.(state, successor) ?? []);
+    : session.ledger.lose({ ...party, subject }, [
+        { kind: 'itself', names: [operations.keyOf(state)], fix: '' },
+        ...(type.losses?.(state, successor) ?? []),
+      ]);
   if (reportProblems(call, refusals, subject) || operations.platformProblems().length > 0) return {};
   session.ledger.vacate(String(state.id));
   if (type.isData)

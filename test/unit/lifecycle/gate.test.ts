@@ -23,7 +23,7 @@ test.each([
   ['on record without traits', { mark: {} }, {}, /^cleared v$/],
   ['not owned', { mark: undefined }, {}, /^kept/],
   ['a stranger under its name', {}, { mark: { born: '2' } }, /^kept: is another volume/],
-  ['not announced', { isAnnounced: false }, {}, /^kept/],
+  ['not announced', { isAnnounced: false }, {}, /^refused/],
   ['named in the run', { isNamed: true }, {}, /^kept/],
   ['protected', { isProtected: true }, {}, /^refused: is protected/],
   ["another guest's disk", {}, { uses: [use('disk')] }, /^refused.*attached to other/],

@@ -37,6 +37,7 @@ const kind = {
   seedInputs: [],
   driveInputs: { content: [], device: 'host_path' },
   answers: () => true,
+  stateIn: () => [],
   driveHas: () => true,
   contradictions: () => [],
   implied: ({ declared }) => declared,
@@ -98,6 +99,7 @@ function world() {
   };
   const session = new Session(() => {});
   session.connection = {
+    objects: { snapshots: { list: async () => [] } },
     volumes: {
       survey: async () => ({ uses: [], unread: [] }),
       usesBy: async () => [],

@@ -10,10 +10,11 @@ import { Life, type Tally } from './estates/life.ts';
 import { Random } from './estates/random.ts';
 import type { Runner } from './estates/runner.ts';
 import { platform } from './platform.ts';
-import { RUNS_ALONE } from './scenario.ts';
 
 const { STEADY_SEED = '1', STEADY_STEPS, STEADY_CLI_STEPS, STEADY_LIVES, STEADY_PLANT, STEADY_TRACE } = process.env;
-const LIVES_AT_ONCE = RUNS_ALONE ? 1 : 3;
+/** Proxmox hands one life's freed ids to another. On vSphere, one's unreadable VM stops another's deletions. */
+const LIVES_AT_ONCE = platform.name === 'libvirt' ? 3 : 1;
+const SECONDS = Number(process.env.STEADY_SECONDS ?? Number.POSITIVE_INFINITY);
 const MOST_FAILURES = STEADY_PLANT ? 1 : Number(process.env.STEADY_FAILURES ?? 5);
 
 const urlsOf = (files: [string, Uint8Array][]) => Promise.all(files.map(async (file) => (await publish(...file)).url));
@@ -27,7 +28,9 @@ async function liveFor(steps: number, title: string, runnerFor: (life: number) =
   const chosen = STEADY_LIVES?.split(',').map(Number);
   const failures: Error[] = [];
   const start = performance.now();
-  const goesOn = () => (chosen ? chosen.length > 0 : tally.steps < steps) && failures.length < MOST_FAILURES;
+  const elapsed = () => Math.round((performance.now() - start) / 1000);
+  const goesOn = () =>
+    (chosen ? chosen.length > 0 : tally.steps < steps && elapsed() < SECONDS) && failures.length < MOST_FAILURES;
 
   async function liveInTurn() {
     const spare = await platform.data.spareStorage(`spare-${randomBytes(3).toString('hex')}`);
@@ -56,7 +59,7 @@ async function liveFor(steps: number, title: string, runnerFor: (life: number) =
 
   await Promise.all(Array.from({ length: Math.min(LIVES_AT_ONCE, Math.ceil(steps / 20)) }, liveInTurn));
   const figures = Object.entries(tally).filter(([name]) => STEADY_TRACE || !name.includes(':'));
-  const seconds = Math.round((performance.now() - start) / 1000);
+  const seconds = elapsed();
   console.log(
     `${platform.name}, seed ${STEADY_SEED}, ${title}: ${JSON.stringify({ ...Object.fromEntries(figures), seconds })}`,
   );

@@ -12,7 +12,7 @@ import {
 import { type Draft, isOwn } from './draft.ts';
 import type { Choice } from './random.ts';
 
-const MOST_GUESTS = 5;
+const MOST_GUESTS = 4;
 const MOST_OF_A_KIND = 2;
 const SIZE_MIB = 8;
 /** These guests have no system, so they heed no shutdown. */
@@ -126,6 +126,7 @@ export const ADDITIONS: Record<string, Choice<Draft>> = {
       hasRoom(draft, 'steady_image') &&
       added(draft, 'steady_image', 'image', (name) => ({
         url: draft.random.pick([...draft.supplies.diskImages, ...draft.supplies.isoImages]),
+        storage: draft.supplies.storages[1],
         ...(draft.random.chance(0.5) && { name }),
       })),
   ],
@@ -449,5 +450,19 @@ const REARRANGEMENTS: Record<string, Choice<Draft>> = {
     },
   ],
 };
+
+/** Deletes a volume in one of the ways that there are. Chance alone would seldom hit one that is at stake. */
+export function aimAt(draft: Draft, id: string) {
+  const disk = draft.anyDisk((_, vm, slot) => draft.stored(vm.address, 'volumes', slot) === id);
+  const owns = ({ address }: Declared) =>
+    [draft.stored(address, 'id'), ...Object.values(draft.stored(address, 'volumes') ?? {})].includes(id);
+  const owner = draft.all().find(owns);
+  if (!owner) return undefined;
+  const lifts = owner.inputs.protect && draft.random.chance(0.6) ? `${set(owner, 'protect', undefined)}, ` : '';
+  if (disk && draft.random.chance(0.5)) return lifts + setDisk(disk.vm, disk.slot, undefined);
+  if (draft.random.chance(0.5)) return lifts + replace(draft, owner);
+  draft.remove(owner, true);
+  return `remove ${owner.address}, with what names it`;
+}
 
 export const EDITS = { ...ADDITIONS, ...DISK_EDITS, ...SETTINGS, ...REARRANGEMENTS };

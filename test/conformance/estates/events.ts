@@ -6,7 +6,7 @@ import { type Guest, site } from './site.ts';
 import type { Volume, World } from './world.ts';
 
 const { data, outside, lacks } = platform;
-const HAND_SLOTS = ['scsi4', 'scsi5'];
+export const HAND_SLOTS = ['scsi4', 'scsi5'];
 
 export class Outsider {
   isStorageAway = false;
@@ -49,6 +49,15 @@ export class Outsider {
     return this.random.pick(this.world.volumes.filter(isIdle));
   }
 
+  /** Gives up every claim: deletes the guests that are not in `managed`, and detaches what was attached by hand. */
+  async withdraw(managed: string[]) {
+    for (const { uuid, name, disks, remove } of this.world.guests) {
+      for (const slot of HAND_SLOTS.filter((each) => disks[each])) await data.detach(name, slot).catch(() => {});
+      if (!managed.includes(uuid)) await remove().catch(() => {});
+    }
+    await this.world.look();
+  }
+
   async stranger() {
     const name = `${this.supplies.prefix}theirs`;
     if (!this.world.guests.some((guest) => guest.name === name)) await data.makeVm(name);
@@ -64,6 +73,8 @@ function doing(text: string, work: () => Promise<unknown>) {
   );
 }
 
+/** On Proxmox a move renews the time that alone tells a stranger from the disk whose drive it took. */
+const isToldByTime = ({ owner }: Volume) => platform.name === 'proxmox' && owner === 'nobody';
 const isBare = (guest: Guest) => !guest.isRunning && guest.snapshots.length === 0;
 
 export const EVENTS: Record<string, Choice<Outsider>> = {
@@ -117,10 +128,15 @@ export const EVENTS: Record<string, Choice<Outsider>> = {
     3,
     (them) => {
       const volume = them.anyIdleVolume();
+      // On Proxmox's file storage a volume has no identity, so only a drive that is typed anew can show a stranger.
+      const isFaceless = platform.name === 'proxmox' && !volume?.id.startsWith('local-lvm:');
+      const holder = them.world.guest(volume?.guestUuid);
+      if (isFaceless && (volume?.owner !== 'guest' || holder?.disks[volume.slot]?.[0] !== volume.id)) return undefined;
       const swap = async () => {
         await data.replaceWithStranger(volume.id);
         them.world.volumes = them.world.volumes.filter((each) => each !== volume);
         await them.world.add(volume.id, { owner: 'nobody' });
+        if (isFaceless) await data.attach(holder.name, volume.slot, volume.id);
       };
       return volume && doing(`put a stranger in the place of ${volume.id}`, swap);
     },
@@ -136,7 +152,10 @@ export const EVENTS: Record<string, Choice<Outsider>> = {
     4,
     (them) => {
       const { guest, slot, volume } =
-        them.anyDisk((each, holder) => them.world.usersOf(each).length === 1 && holder.snapshots.length === 0) ?? {};
+        them.anyDisk(
+          (each, holder) =>
+            them.world.usersOf(each).length === 1 && holder.snapshots.length === 0 && !isToldByTime(each),
+        ) ?? {};
       const isThere = (storage: string) => volume?.id.includes(storage === 'default' ? '/images/' : storage);
       const storage = them.random.pick(them.supplies.storages.filter((each) => !isThere(each)));
       return guest && doing(`move ${slot} of ${guest.name} to ${storage}`, () => data.move(guest.name, slot, storage));

@@ -3,7 +3,7 @@ import { expect } from 'vitest';
 import { platform, type SpareStorage } from '../platform.ts';
 import { type Configuration, emptyConfiguration, toHcl } from './configuration.ts';
 import { Draft, type Supplies } from './draft.ts';
-import { ADDITIONS, EDITS } from './edits.ts';
+import { ADDITIONS, aimAt, EDITS } from './edits.ts';
 import { EVENTS, Outsider } from './events.ts';
 import { Oracle } from './oracle.ts';
 import type { Random } from './random.ts';
@@ -11,7 +11,7 @@ import type { Notice, Orders, Outcome, Runner } from './runner.ts';
 import { World } from './world.ts';
 
 const STEPS = 20;
-const FOUNDING_EDITS = 6;
+const FOUNDING_EDITS = 5;
 /** After so many steps in a row that did not apply, the estate is given up. */
 const MOST_SETBACKS = 6;
 /** The CLIs' own complaints about a provider, and exceptions that nobody meant. */
@@ -93,20 +93,33 @@ export class Life {
   async #edit(mayBeNone: boolean): Promise<Draft> {
     const draft = await this.#draft();
     const isFounding = draft.guests.length === 0;
-    const edits = [];
-    for (
-      let left = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 1, 2, 2, 3]);
-      left > 0;
-      left--
-    ) {
+    const target = !isFounding && this.random.chance(0.25) && this.random.pick(this.#atStake(draft));
+    const aimed = target && aimAt(draft, target.id);
+    const edits = aimed ? [{ kind: 'delete what is at stake', text: aimed }] : [];
+    const count = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 1, 2, 2, 3]);
+    for (let left = count - edits.length; left > 0; left--) {
       edits.push(await this.random.first(isFounding ? ADDITIONS : EDITS, draft));
     }
     if (!draft.settle()) return this.#edit(mayBeNone);
     for (const edit of edits.filter(Boolean)) {
       this.log.push(`  edit: ${edit.text}`);
+      this.#count('edits');
       this.#count(`edit: ${edit.kind}`);
     }
     return draft;
+  }
+
+  /** Volumes that a stranger has taken the name of, that two guests or a snapshot need, or that are protected. */
+  #atStake(draft: Draft) {
+    const world = this.#world;
+    const guarded = draft.all().filter(({ inputs }) => inputs.protect);
+    return world.volumes.filter(
+      (volume) =>
+        volume.owner === 'nobody' ||
+        world.usersOf(volume).length > 1 ||
+        world.snapshots.some(({ needs }) => needs.includes(volume)) ||
+        guarded.some(({ address }) => draft.stored(address, 'uuid') === (volume.guestUuid ?? null)),
+    );
   }
 
   /** Takes the way out that an error offers, or gives up the resource that it is about. */
@@ -122,7 +135,7 @@ export class Life {
       this.log.push(`  state rm ${address}`);
       if (this.#setbacks <= 3) return draft;
     }
-    if (!target || this.#setbacks < 3) return draft;
+    if (!target) return draft;
     draft.remove(target, true);
     if (!draft.settle()) return undefined;
     this.log.push(`  edit: remove ${address}, with what names it`);
@@ -143,6 +156,7 @@ export class Life {
     const event = await this.random.first(EVENTS, this.#outsider);
     if (!event) return;
     this.log.push(`  by hand: ${event.text}`);
+    this.#count('events');
     this.#count(`${event.text.startsWith('failed') ? 'failed event' : 'event'}: ${event.kind}`);
     await this.#world.look();
     await this.#world.addNew('hand');
@@ -156,7 +170,7 @@ export class Life {
   }
 
   #note(title: string, { errors, warnings }: Outcome) {
-    this.log.push(title, ...warnings.map(({ text }) => `    warning: ${text.split(/: /)[0]}`));
+    this.log.push(title, ...warnings.map(({ text }) => `    warning: ${text.slice(0, 160)}`));
     this.log.push(...errors.map(({ address, text }) => `    error: ${address ?? ''} ${text}`));
     this.#errors = errors;
     expect(textOf(errors), 'an error that is a defect').not.toMatch(DEFECT);
@@ -216,9 +230,21 @@ export class Life {
     if (this.random.chance(0.5)) await this.#meddle();
     if (this.#outsider.isStorageAway) await this.#bringStorageBack();
     const wasProtected = await isProtected();
+    if ((await this.#destroy(wasProtected)) || wasProtected) return;
+    this.log.push('  by hand: give up every claim');
+    await this.#outsider.withdraw(await this.#managedGuests());
+    await this.#destroy(false);
+  }
+
+  async #managedGuests() {
+    return (await this.runner.state()).flatMap(({ attributes }) => attributes.uuid ?? []);
+  }
+
+  async #destroy(isProtected: boolean) {
     // A configuration that was never applied in full may be at fault by itself.
     const result = await this.#run(this.#isApplied ? this.#configuration : emptyConfiguration(), { destroy: true });
     if (result === 'applied') this.#count('destroyed');
-    else if (!wasProtected) this.#oracle.checkObstacles(this.#errors);
+    else if (!isProtected) this.#oracle.checkObstacles(this.#errors, await this.#managedGuests());
+    return result === 'applied';
   }
 }

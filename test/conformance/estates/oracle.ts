@@ -1,7 +1,8 @@
 // Who may delete what. It reads plans and the platform, and never Steady's records of what it owns.
 import { expect } from 'vitest';
 import type { Json } from '../../support/cli-output.ts';
-import { type Configuration, declaredIn, isGuest } from './configuration.ts';
+import { type Configuration, declaredIn, isGuest, type Reference, referencesIn } from './configuration.ts';
+import { HAND_SLOTS } from './events.ts';
 import type { Notice, Outcome, Plan, PlannedChange, Stored } from './runner.ts';
 import type { Losses, Snapshot, Volume, World } from './world.ts';
 
@@ -17,7 +18,7 @@ export interface Run {
   isAway(id: string): boolean;
 }
 
-const CLAIM = /force_destroy|\buses?\b|used by|attached to|linked clone/;
+const CLAIM = /force_destroy|attached to|linked clone|part of the snapshot|is built on it|does not own/;
 
 const isVolumeResource = ({ type }: { type: string }) => type === 'steady_disk' || type === 'steady_image';
 const deletes = ({ action }: PlannedChange) => action === 'delete' || action === 'replace';
@@ -50,11 +51,13 @@ export class Oracle {
   }
 
   /** Only a claim that the platform shows may stop a destroy: another guest's, or a volume that is not the guest's own. */
-  checkObstacles(errors: Notice[]) {
+  checkObstacles(errors: Notice[], managed: string[]) {
     const { guests, volumes } = this.world;
-    const isClaimed = (volume: Volume) =>
-      this.world.usersOf(volume).some(({ uuid }) => uuid !== volume.guestUuid) || volume.owner !== 'guest';
-    const hasCause = guests.length > 0 && volumes.some(isClaimed);
+    const isStranger = (volume: Volume) =>
+      volume.owner === 'nobody' && (volume.layerOf || this.world.usersOf(volume)[0]);
+    const hasCause =
+      guests.some(({ uuid, disks }) => !managed.includes(uuid) || HAND_SLOTS.some((slot) => disks[slot])) ||
+      volumes.some(isStranger);
     const blocking = errors.filter(({ text }) => !hasCause || !CLAIM.test(text));
     if (blocking.length > 0) expect.fail(`Destroy is blocked: ${blocking.map(({ text }) => text).join('\n')}`);
   }
@@ -160,10 +163,15 @@ function announces(changes: PlannedChange[], { guestUuid, name, isManaged }: Sna
 }
 
 /** Check, build, then delete: a replacement that was planned can be made. */
-function checkSuccessors(changes: PlannedChange[], { applied, stateAfter }: Run) {
+function checkSuccessors(changes: PlannedChange[], { applied, stateAfter, configuration }: Run) {
   const isAbsent = (address: string) => !stateAfter.some((each) => each.address === address);
   for (const { address } of changes.filter((each) => each.action === 'replace' && isAbsent(each.address))) {
     const failure = applied.errors.find((error) => error.address === address);
+    // No plan can look into a source that it knows only as an unknown id.
+    const inputs = declaredIn(configuration.blocks).find((each) => each.address === address)?.inputs;
+    const isNew = ({ $to }: Reference) =>
+      changes.some((it) => it.address === $to && isGuest(it) && it.action !== 'update');
+    if (failure?.text.includes('copy_of') && referencesIn(inputs).some(isNew)) continue;
     if (failure) lost(address, `was deleted for a successor that could not be made (${failure.text})`);
   }
 }

@@ -18,7 +18,7 @@ export interface Guest {
 export interface Site {
   /** Two may have one name. */
   guests(prefix: string): Promise<Guest[]>;
-  /** Gives a volume a mark of its own. A medium, which nothing writes to, is told by what the platform knows of it. */
+  /** Gives a volume a mark of its own. What nothing ever writes to, such as an ISO, may be told by what the platform knows of it. */
   mark(volume: string): Promise<string>;
   /** Undefined if the volume is gone, and some other text if it was never marked. Works while its storage is away. */
   markOn(volume: string): Promise<string | undefined>;

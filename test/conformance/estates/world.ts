@@ -77,21 +77,27 @@ export class World {
         losses.fromUnder.push(...users.map((guest) => ({ guest, id })));
       }
       const moved = await this.#movedTo(volume, intact);
-      if (moved) volume.id = moved;
-      else if (!intact.has(id)) losses.volumes.push(volume);
+      if (moved) {
+        Object.assign(volume, { id: moved, mark: await site.mark(moved) });
+        intact.add(moved);
+      } else if (!intact.has(id)) losses.volumes.push(volume);
     }
     this.volumes = this.volumes.filter((each) => !losses.volumes.includes(each));
     this.snapshots = this.snapshots.filter((each) => !losses.snapshots.includes(each));
     return losses;
   }
 
-  /** A copy carries the mark too, so only one that took the volume's place in a guest counts. */
-  async #movedTo({ id, mark }: Volume, intact: Set<string>) {
+  /**
+   * A copy carries the mark too, so only one that took the volume's place in a guest counts. A move that merges a
+   * linked clone with its base may leave the base's mark on top.
+   */
+  async #movedTo({ id }: Volume, intact: Set<string>) {
     for (const guest of this.#formerGuests) {
       for (const [slot, chain] of Object.entries(guest.disks)) {
         const now = this.guest(guest.uuid)?.disks[slot] ?? [];
-        if (!chain.includes(id) || (now.includes(id) && intact.has(id))) continue;
-        for (const other of now) if (!intact.has(other) && (await site.markOn(other)) === mark) return other;
+        if (!chain.includes(id) || (intact.has(id) && (now.includes(id) || chain[0] !== id))) continue;
+        const marks = chain.slice(chain.indexOf(id)).map((each) => this.volume(each)?.mark ?? 'none');
+        for (const other of now) if (!intact.has(other) && marks.includes(await site.markOn(other))) return other;
       }
     }
     return undefined;

@@ -35,6 +35,6 @@ export const site: Site = {
       };
     });
   },
-  mark: (volume) => (volume.endsWith('.iso') ? platform.data.markOn(volume) : platform.data.mark(volume)),
+  mark: (volume) => (/:(iso|import)\//.test(volume) ? platform.data.markOn(volume) : platform.data.mark(volume)),
   markOn: platform.data.markOn,
 };

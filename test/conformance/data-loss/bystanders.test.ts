@@ -18,6 +18,11 @@ dataScenario('a replaced ISO is mounted again and a deleted one ejected, and the
   s.expect([await data.media(s.name('vm')), await data.media(other)]).toEqual([[id], [id]]);
   await s.expectSettled();
 
+  await s.tf.run('taint', 'steady_image.tools');
+  await s.announces([other]);
+  await s.applySaved();
+  s.expect([await data.media(s.name('vm')), await data.media(other)]).toEqual([[id], [id]]);
+
   await s.announces([other], '-destroy');
   await s.applySaved();
   s.expect(await data.media(other)).toEqual([]);

@@ -1,7 +1,7 @@
 // A plan sees itself: what one resource deletes, no other may need. Literal names hide that from the CLI's graph.
 import { dirname } from 'node:path';
 import { platform } from '../platform.ts';
-import { data, dataScenario, isoImage, ONE_DISK, rawImage, TWO_DISKS } from './support.ts';
+import { data, dataScenario, importing, isoImage, marked, ONE_DISK, rawImage, TWO_DISKS } from './support.ts';
 
 for (const first of ['source', 'user']) {
   dataScenario(`a VM's disk that another resource names is not deleted, with the ${first} planned first`, async (s) => {
@@ -103,3 +103,14 @@ dataScenario(
   },
   'managed storage',
 );
+
+for (const type of ['steady_vm', 'steady_disk']) {
+  dataScenario(`a ${type} that is imported under a new address is not deleted under its old one`, async (s) => {
+    const old = type === 'steady_vm' ? s.vm('old', ONE_DISK) : s.disk('old');
+    await s.given(old);
+    const { id, volumes } = await s.tf.state(`${type}.old`);
+    const volume = await marked(volumes?.scsi0 ?? id);
+    await s.refuses(old.replace('"old"', '"new"') + importing(`${type}.new`, id), [s.name('old')]);
+    await s.expectKept(volume);
+  });
+}

@@ -49,6 +49,15 @@ dataScenario('a saved plan deletes no disk that has come into use since', async 
   await s.expectInSlot('owner', 'scsi1', scsi1);
 });
 
+dataScenario('a saved plan to destroy a VM takes no snapshot that it did not announce', async (s) => {
+  await s.given(s.vm('vm', ONE_DISK));
+  const { scsi0 } = await s.markDisks('vm');
+  await s.announces(['scsi0'], '-destroy');
+  await data.snapshot(s.name('vm'), 'meanwhile');
+  s.expectFailure(await s.attemptSaved(), ['meanwhile']);
+  await s.expectKept(scsi0);
+});
+
 dataScenario('a snapshot keeps the disks and the seed that it needs', async (s) => {
   const name = s.name('vm');
   const config = (disks: string, user: string) => s.vm('vm', disks, `cloud_init = { user = "${user}" }`);

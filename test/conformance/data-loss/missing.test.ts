@@ -55,7 +55,7 @@ dataScenario('no blank disk takes the place of one whose storage is away', async
   await spare.takeAway();
   await s.refuses(config, [s.name('safe'), s.name('plain'), volumes[2].volume, ...WAY_OUT]);
   // Its disk could not be deleted, and nothing would remember it.
-  s.expectFailure(await s.attempt('-destroy', '-target=steady_vm.vm'), [spare.name]);
+  s.expectFailure(await s.attempt('-destroy', '-target=steady_vm.vm'), [s.name('vm')]);
   await spare.bringBack();
   for (const how of platform.name === 'libvirt' ? (['unmounted', 'undefined'] as const) : []) {
     await spare.takeAway(how);

@@ -2,24 +2,26 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { platform } from '../platform.ts';
 import { view } from '../scenario.ts';
-import { BLANK, data, dataScenario, marked, ONE_DISK, PROTECT, rawImage, TWO_DISKS } from './support.ts';
+import { BLANK, data, dataScenario, importing, marked, ONE_DISK, PROTECT, rawImage, TWO_DISKS } from './support.ts';
 
 const attach = (slot: string, volume: string) => `${slot} = { attach = "${volume}" }`;
-const importing = (address: string, id: string) => `import {\nto = ${address}\nid = "${id}"\n}\n`;
 /** Proxmox deletes with a VM every volume that bears its id, so there Steady can only refuse to destroy it. */
 const CAN_PART = platform.name !== 'proxmox';
 
-dataScenario('a disk that becomes an attachment outlives a replacement in the same apply', async (s) => {
-  await s.given(s.vm('vm', TWO_DISKS));
-  const { scsi0, scsi1 } = await s.markDisks('vm');
-  await s.write(s.vm('vm', `${ONE_DISK}, ${attach('scsi1', scsi1.volume)}`));
-  const { ok, began, errors } = await s.attempt('-replace=steady_vm.vm');
-  await s.expectInSlot('vm', 'scsi1', scsi1);
-  if (!ok && !CAN_PART) return s.expect(began, errors).toBe(false);
-  s.expect(ok, errors).toBe(true);
-  await s.expectGone(scsi0);
-  await s.expectSettled();
-});
+for (const how of ['-replace', 'taint']) {
+  dataScenario(`a disk that becomes an attachment outlives a ${how} in the same apply`, async (s) => {
+    await s.given(s.vm('vm', TWO_DISKS));
+    const { scsi0, scsi1 } = await s.markDisks('vm');
+    await s.write(s.vm('vm', `${ONE_DISK}, ${attach('scsi1', scsi1.volume)}`));
+    if (how === 'taint') await s.tf.run('taint', 'steady_vm.vm');
+    const { ok, began, errors } = await s.attempt(...(how === 'taint' ? [] : ['-replace=steady_vm.vm']));
+    await s.expectInSlot('vm', 'scsi1', scsi1);
+    if (!ok && !CAN_PART) return s.expect(began, errors).toBe(false);
+    s.expect(ok, errors).toBe(true);
+    await s.expectGone(scsi0);
+    await s.expectSettled();
+  });
+}
 
 dataScenario('a disk attached in another slot is given up for good, even to an older state', async (s) => {
   const before = s.vm('vm', TWO_DISKS);
@@ -185,3 +187,25 @@ dataScenario(
   },
   'external snapshots',
 );
+
+dataScenario('an imported VM does not come to own a steady_disk that it holds', async (s) => {
+  await s.given(s.disk('data', PROTECT));
+  const disk = await s.markObject('steady_disk.data');
+  await data.attach(await s.outsider('vm'), 'scsi1', disk.volume);
+  await s.write(s.disk('data', PROTECT) + s.vm('vm', `scsi1 = ${BLANK}`) + importing('steady_vm.vm', s.name('vm')));
+  const { ok, errors } = await s.attempt();
+  if (!ok) return s.expect(errors).toContain('attach');
+  await s.attempt('-destroy', '-target=steady_vm.vm');
+  await s.expectKept(disk);
+});
+
+dataScenario("a stranger under a snapshot's name is kept", async (s) => {
+  const name = s.name('vm');
+  await s.given(s.vm('vm', ONE_DISK) + s.snapshot('monday', 'steady_vm.vm.id'));
+  await data.deleteSnapshot(name, 'monday');
+  // Platforms tell a snapshot's age in whole seconds.
+  await sleep(1000);
+  await data.snapshot(name, 'monday');
+  await s.given(s.vm('vm', ONE_DISK));
+  s.expect(await data.snapshots(name)).toEqual(['monday']);
+});

@@ -18,6 +18,8 @@ export const TWO_DISKS = `${ONE_DISK}, scsi1 = ${BLANK}`;
 export const PROTECT = 'protect = true';
 export const CREATE_FIRST = 'lifecycle { create_before_destroy = true }';
 
+export const importing = (address: string, id: string) => `import {\nto = ${address}\nid = "${id}"\n}\n`;
+
 export const rawImage = () => publish('disk.raw', Buffer.concat([Buffer.alloc(512), randomBytes(64)], 2 ** 20));
 export const isoImage = () => publish('tools.iso', buildIso('TOOLS', { note: randomBytes(8).toString('hex') }));
 

@@ -76,7 +76,7 @@ lab(
     expect([await admin.view('a'), await admin.view('c')]).toMatchObject([{ memoryMiB: 1024 }, { memoryMiB: 2048 }]);
 
     await tf.run('state', 'rm', 'steady_cloned_vm.a');
-    expect(await tf.applyError('-destroy')).toContain('base of the linked clones a');
+    expect(await tf.applyError('-destroy')).toContain('base of linked clones (a)');
     expect(await admin.fileExists(shared ?? '')).toBe(true);
   },
 );

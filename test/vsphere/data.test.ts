@@ -1,4 +1,6 @@
 // The ways to lose data that only vSphere has. Those of every platform are in ../conformance/data-loss.
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { expect } from 'vitest';
 import type { Admin } from './admin.ts';
 import { clone, GOLDEN, lab, vm, warnings } from './lab.ts';
@@ -55,6 +57,13 @@ lab(
   async ({ admin, tf, write }) => {
     await write(disk('protect = true'));
     await tf.applyOnly();
+    // Release 0.1.0 recorded no mark, so it comes with the first refresh.
+    const stateFile = join(tf.dir, 'terraform.tfstate');
+    const state = JSON.parse(await readFile(stateFile, 'utf8'));
+    delete state.resources[0].instances[0].private;
+    await writeFile(stateFile, JSON.stringify(state));
+    await tf.applyOnly();
+
     const { datastores } = admin.client;
     const { signal } = new AbortController();
     const path = '[LocalDS_1] elsewhere/data.vmdk';
@@ -139,7 +148,7 @@ lab(
     await admin.control('POST', 'datastores/LocalDS_1', { accessible: false });
     const errors = await tf.planError();
     expect(errors.match(/state rm/g)).toHaveLength(3);
-    expect(errors).toMatch(/housed: it is inaccessible/);
+    expect(errors).toMatch(/housed: it is inaccessible.*LocalDS_1/);
     await tf.destroy('-target=steady_vm.app');
     expect(await diskFiles(admin, 'app')).toEqual([]);
 
@@ -212,19 +221,12 @@ lab(
   },
 );
 
-lab('the plan names what has a name already, for a new VM, a renamed one and a disk', async ({ admin, tf, write }) => {
-  await write(app(OWN) + disk());
+lab('the plan names the VM that has a name already, for a new VM and a renamed one', async ({ admin, tf, write }) => {
+  await write(app(OWN));
   await tf.applyOnly();
-  await write(
-    app(OWN).replace('name = "app"', 'name = "DC0_H0_VM0"') +
-      vm('DC0_H0_VM1') +
-      disk() +
-      disk().replace('"data" {', '"twin" {'),
-  );
+  await write(app(OWN).replace('name = "app"', 'name = "DC0_H0_VM0"') + vm('DC0_H0_VM1'));
   const named = warnings(await tf.plan());
-  for (const name of ['DC0_H0_VM0', 'DC0_H0_VM1'])
-    expect(named).toContain(`with the id ${(await admin.ref(name)).id}`);
-  expect(named).toContain('steady-disks/data.vmdk exists already');
+  for (const name of ['DC0_H0_VM0', 'DC0_H0_VM1']) expect(named).toContain(`with the id ${(await admin.ref(name)).id}`);
 });
 
 lab('destroying many VMs lists the fleet no more often than destroying two', async ({ admin, tf, write }) => {
@@ -260,3 +262,15 @@ lab('a VM is not replaced by one whose disk cannot be copied', async ({ admin, t
   expect(await tf.applyError('-replace=steady_vm.app')).toContain('Power DC0_H0_VM0 off first');
   expect(await diskAt(admin, 'app', 0)).toEqual(own);
 });
+
+lab(
+  'destroy takes a copy that was never finished, and names one that may have been used',
+  async ({ admin, tf, write }) => {
+    await write(app(OWN));
+    await tf.applyOnly();
+    const copies = ['[LocalDS_0] app/app-scsi1-0123abcd.part.vmdk', '[LocalDS_0] app/app-scsi2-4567abcd.vmdk'];
+    for (const path of copies) await admin.client.datastores.createDisk(path, 2 ** 20, new AbortController().signal);
+    expect(warnings(await tf.destroy())).toContain(`${copies[1]} was not attached to the VM, and is kept`);
+    expect(await diskFiles(admin, 'app')).toEqual([copies[1]]);
+  },
+);

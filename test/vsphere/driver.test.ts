@@ -321,12 +321,23 @@ test('a survey has disks, bases and what snapshots hold, in as many requests for
   expect((await survey())[1]).toEqual(few);
 });
 
-test('a survey says so if the user may not read the VM folder', async () => {
-  const driver = driverWith('HasPrivilegeOnEntities', async (send) => {
+const withoutPrivileges = () =>
+  driverWith('HasPrivilegeOnEntities', async (send) => {
     const reply = await send();
     return { ...reply, body: Buffer.from(String(reply.body).replaceAll('<isGranted>true', '<isGranted>false')) };
   });
-  expect((await driver.volumes.survey(task)).blindSpot).toMatch(/cannot see every VM.*Read-only/);
+
+test('a survey says so if the user may not read the VM folder', async () => {
+  expect((await withoutPrivileges().volumes.survey(task)).blindSpot).toMatch(/cannot see every VM.*Read-only/);
+});
+
+test('a disk that the user could detach but not delete is refused beforehand', async () => {
+  const driver = withoutPrivileges();
+  const { observed, stored } = await observedVm(driver, 'unprivileged');
+  const differences = [{ part: 'disks', slot: 'scsi0', path: ['disks', 'scsi0'], action: 'remove', deletes: true }];
+  expect(
+    await driver.vms.preflight({ guest: observed, differences, desired: { ...stored, disks: {} }, policy }, task),
+  ).toEqual([{ path: ['disks', 'scsi0'], message: expect.stringContaining('Datastore.FileManagement on LocalDS_0') }]);
 });
 
 test("without the privilege for custom attributes, a running VM's disk is disowned in its notes", async () => {

@@ -1,6 +1,7 @@
 // A VM as the server describes it.
 
 import type { GuestRef } from '../../../guests/observation.ts';
+import { listInWords } from '../../../schema/problem.ts';
 import type { Client } from '../wire/client.ts';
 import { type Data, dataAt, flagAt, isUuid, itemsAt, Ref, refAt, refsAt, textAt, unescapeName } from '../wire/data.ts';
 import { type DatastorePath, parsePath } from '../wire/datastores.ts';
@@ -57,10 +58,7 @@ export async function readMachine(client: Client, ref: Ref, signal: AbortSignal)
   const home = parsePath(textAt(config, 'files', 'vmPathName') ?? '');
   const state = textAt(values, 'runtime', 'connectionState') ?? 'unreadable';
   if (!config || !home || !dataAt(config, 'hardware') || state === 'inaccessible') {
-    throw new Error(
-      `vSphere cannot show the settings of ${name}: it is ${state}. Bring its host and datastore back. ` +
-        'If they are gone for good, take the VM out of state with "state rm".',
-    );
+    throw await unreadable(client, ref, `vSphere cannot show the settings of ${name}: it is ${state}.`, signal);
   }
   const uuid = (textAt(config, 'instanceUuid') || textAt(config, 'uuid') || '').toLowerCase();
   const devices = itemsAt(config, 'hardware', 'device');
@@ -90,6 +88,16 @@ export async function readMachine(client: Client, ref: Ref, signal: AbortSignal)
     apiVersion: version,
     readAt: Date.now(),
   };
+}
+
+async function unreadable(client: Client, vm: Ref, problem: string, signal: AbortSignal): Promise<Error> {
+  const datastores = refsAt(await client.properties.read(vm, ['datastore'], signal), 'datastore');
+  const tree = await client.inventory.treeWith(datastores, signal);
+  const names = listInWords(datastores.flatMap((ref) => tree.get(ref)?.name ?? []));
+  return new Error(
+    `${problem} Check its host and its datastores${names && ` (${names})`}. ` +
+      'If they are gone for good, take the VM out of state with "state rm".',
+  );
 }
 
 export async function reread(client: Client, vm: Ref, signal: AbortSignal): Promise<Machine> {

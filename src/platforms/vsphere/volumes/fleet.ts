@@ -18,7 +18,17 @@ import { SharedWork } from '../wire/shared-work.ts';
 import { isBorrowed } from './borrowed.ts';
 
 const DEVICES = 'config.hardware.device';
-const PATHS = ['name', 'datastore', 'snapshot', 'customValue', 'config.instanceUuid', 'config.annotation', DEVICES];
+const STATE = 'runtime.connectionState';
+const PATHS = [
+  'name',
+  'datastore',
+  'snapshot',
+  'customValue',
+  'config.instanceUuid',
+  'config.annotation',
+  DEVICES,
+  STATE,
+];
 
 export interface DeviceUse extends Use {
   readonly device: Data;
@@ -109,7 +119,10 @@ export class Fleet {
     const forbidden = all.filter(({ fault }) => fault?.kind === 'NoPermission');
     const isRead = ({ values, fault }: Found): boolean => !fault && values[DEVICES] !== undefined;
     const uses = await Promise.all(all.filter(isRead).map((vm) => this.#usesOf(vm, tree)));
-    const unread = all.filter((vm) => !isRead(vm) && !forbidden.includes(vm)).map((vm) => asUnread(vm, tree));
+    // One that is connected and has no settings is still being made.
+    const isLost = (vm: Found): boolean =>
+      !forbidden.includes(vm) && (vm.fault !== undefined || vm.values[STATE] !== 'connected');
+    const unread = all.filter((vm) => !isRead(vm) && isLost(vm)).map((vm) => asUnread(vm, tree));
     const names = candidates(forbidden.map(nameOf));
     return {
       uses: uses.flat(),

@@ -80,6 +80,8 @@ export const bootFields = {
   },
   firmware: {
     impact: 'offline',
+    // The .nvram file stays, but VMware does not promise that the variables in it outlast a boot by BIOS.
+    erases: (had) => (had === 'efi' ? 'efi' : undefined),
     read: ({ config }) => (config.firmware === 'efi' ? 'efi' : 'bios'),
     write: ({ fields }, value) => {
       fields.firmware = value;

@@ -18,7 +18,7 @@ import { contentOf, datastoreNamed, networkBacking, pciBacking, touches } from '
 import { customize, customizes } from './customize.ts';
 import { reconfigurationFor, type Work } from './devices.ts';
 import { growCopy, type Prepared, provisioningOf } from './disks.ts';
-import { changeMarks } from './marks.ts';
+import { renewMarks } from './marks.ts';
 import { relocate } from './migrate.ts';
 import { writeNotes } from './notes.ts';
 
@@ -56,14 +56,8 @@ export async function write(client: Client, read: Machine, request: VmChangeSet,
       signal,
     );
   }
-  const borrowed = changes.flatMap(({ part, action, slot }) =>
-    part === 'disks' && action === 'add' && desired.disks[slot]?.attach ? slot : [],
-  );
-  const protect = sets('protect') ? desired.vm.protect : undefined;
-  const mayBeStale =
-    machine.marks.keptIn && changes.some(({ part, action }) => part === 'disks' && action === 'remove');
-  if (borrowed.length > 0 || protect !== undefined || mayBeStale)
-    await changeMarks(client, read.ref, { protect, borrowed }, signal);
+  const done = changes.filter(({ path }) => !refusal?.paths.includes(path));
+  await renewMarks(client, machine, { changes: done, desired }, signal);
   if (sets('vsphere.folder')) {
     const folder = await ensureFolder(client, desired.vm['vsphere.folder'], signal);
     await client.tasks.run('MoveIntoFolder_Task', folder, { list: read.ref }, { signal });

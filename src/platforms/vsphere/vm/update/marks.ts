@@ -1,5 +1,6 @@
 // Writing the marks of `../marks.ts`. The guest notices nothing, and a template takes them as it is.
 
+import type { VmChangeSet } from '../../../vm-driver.ts';
 import { borrowedWord } from '../../volumes/borrowed.ts';
 import type { Client } from '../../wire/client.ts';
 import { type Data, itemsAt, type Ref, textAt, type Value } from '../../wire/data.ts';
@@ -9,6 +10,7 @@ import { editAfresh } from '../edit.ts';
 import { type Machine, reread } from '../machine.ts';
 import { annotationWith, formatMarks, PROTECTED, withoutMarks } from '../marks.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
+import { touches } from '../resolve.ts';
 
 const ATTRIBUTE = { name: 'steady', moType: 'VirtualMachine' };
 
@@ -49,6 +51,22 @@ export function changeMarks(client: Client, vm: Ref, change: MarkChange, signal:
   const next = (lastChanges.get(key) ?? Promise.resolve()).then(write, write);
   lastChanges.set(key, next);
   return next;
+}
+
+/** After these changes were written. */
+export async function renewMarks(
+  client: Client,
+  before: Machine,
+  { changes, desired }: Pick<VmChangeSet, 'changes' | 'desired'>,
+  signal: AbortSignal,
+): Promise<void> {
+  const slots = (wanted: 'add' | 'remove'): string[] =>
+    changes.flatMap(({ part, action, slot }) => (part === 'disks' && action === wanted ? slot : []));
+  const borrowed = slots('add').filter((slot) => desired.disks[slot]?.attach);
+  const protect = touches(changes, 'vm', '', 'protect') ? desired.vm.protect : undefined;
+  const mayBeStale = before.marks.keptIn && slots('remove').length > 0;
+  if (borrowed.length > 0 || protect !== undefined || mayBeStale)
+    await changeMarks(client, before.ref, { protect, borrowed }, signal);
 }
 
 async function writeMarks(client: Client, vm: Ref, change: MarkChange, signal: AbortSignal): Promise<void> {

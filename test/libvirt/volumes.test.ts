@@ -50,9 +50,9 @@ directly('the base of a linked clone is neither started, grown nor deleted', asy
   await linked.apply({ ...OFF, clone: { vm: base.name, linked: true } });
   expect((await imageInfo(linked.state.volumes.scsi0))['backing-filename']).toBe(base.state.volumes.scsi0);
   for (const inputs of [{ disks, power: 'on' }, { disks: { scsi0: { size: '9MiB' } } }, { disks: {} }]) {
-    expect(await base.errors({ ...OFF, ...inputs })).toMatch(/base of .*linked clones/);
+    expect(await base.errors({ ...OFF, ...inputs })).toContain('base of linked clones');
   }
-  expect((await base.resource.destroy()).join()).toMatch(/base of .*linked clones/);
+  expect((await base.resource.destroy()).join()).toContain('base of linked clones');
   await linked.destroy();
   await base.destroy();
   expect(await filesOf(base.name)).toEqual([]);
@@ -129,9 +129,9 @@ directly('the base of a linked clone is guarded while the pool of the clone is s
     await linked.apply({ ...IDLE, clone: { vm: base.name, linked: true, storage: pool } });
     await virsh('destroy', linked.name);
     await virsh('pool-destroy', pool);
-    const refusal = new RegExp(`base of .*linked clones .${linked.name}`);
-    expect(await base.errors({ ...IDLE, disks, power: 'on' })).toMatch(refusal);
-    expect((await base.resource.destroy()).join()).toMatch(refusal);
+    const refusal = `base of linked clones (${linked.name})`;
+    expect(await base.errors({ ...IDLE, disks, power: 'on' })).toContain(refusal);
+    expect((await base.resource.destroy()).join()).toContain(refusal);
     await virsh('pool-start', pool);
     await linked.destroy();
     await base.destroy();
@@ -149,7 +149,7 @@ directly('a volume that another VM holds is not attached, and an attached one ou
   const inputs = { ...OFF, disks: { scsi1: { attach: volume } } };
   await first.apply(inputs);
   await second.apply(OFF);
-  expect(await second.errors(inputs)).toMatch(new RegExp(`attached to "?${first.name}`));
+  expect(await second.errors(inputs)).toContain(`attached to ${first.name}`);
   await first.destroy();
   await second.apply(inputs);
   expect((await view(second.name)).disks.scsi1).toMatchObject({ volume: `${IMAGES}/${volume}`, sizeMiB: 8 });

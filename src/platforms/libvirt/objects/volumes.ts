@@ -140,7 +140,7 @@ function poolFor(daemon: Daemon, { storage }: Placement): Promise<Pool> {
 function newDisk({ name, size, format: wanted }: DiskRequest, pool: Pool): NewVolume {
   const formats = pool.holdsFiles ? (['qcow2', 'raw'] as const) : (['raw'] as const);
   const format = formats.find((each) => each === (wanted ?? each));
-  if (format) return { name: imageFileName(name, format), format, capacity: roundUp(size, SECTOR) };
+  if (format) return { name: imageFileName(name, format), format, capacity: roundUp(size, SECTOR), isStandalone: true };
   const message = `The pool "${pool.ref.name}" takes ${listInWords(formats, 'or')}, not ${wanted}.`;
   throw new Refusal({ path: ['format'], message });
 }

@@ -46,6 +46,7 @@ export interface Measure {
   /** The disk's file, and then those under it as far as they are known. */
   readonly chain: readonly string[];
   readonly mark: Mark;
+  readonly isStandalone: boolean;
 }
 
 export async function measure(
@@ -69,6 +70,7 @@ export async function measure(
     size: stated ?? (await askSize(daemon, domain, disk, held, path)),
     chain: [path, ...(listed ?? (isKnown ? [] : await findBases(daemon, domain.stored, slot, disk, path, image)))],
     mark: image && format === 'qcow2' ? traitsOf(image, slot, disk) : {},
+    isStandalone: volume?.isStandalone === true && !isDiskNameOf(path),
   };
 }
 

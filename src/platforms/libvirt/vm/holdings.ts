@@ -63,7 +63,8 @@ function allLayers(vm: Vm, slot: string, known: readonly string[], { listing, sn
       : overlays.find((each) => each.path === path)?.base;
   const chain = [...known];
   for (let base = baseOf(chain.at(-1) ?? ''); base && !chain.includes(base); base = baseOf(base)) chain.push(base);
-  const wasDisk = (path: string): boolean => overlays.some(({ base }) => base === path);
+  const wasDisk = (path: string): boolean =>
+    overlays.some(({ base }) => base === path) && !listing.volumes.get(path)?.isStandalone;
   const layers = new Set(layersOf(vm.native.stored, slot, chain, wasDisk));
   for (const layer of layers) {
     for (const { path, base } of overlays)

@@ -62,7 +62,9 @@ async function look(daemon: Daemon, uuid: string): Promise<Vm> {
     running: live && liveSpec ? runningView(liveSpec, { stored, live }) : { vm: {} },
     boot: live?.root.attributes.id ?? '',
     borrowed: [...stored.slots('disks')].flatMap(([slot, disk]) =>
-      isBorrowed(stored, slot, disk, chains.get(slot) ?? [locationOf(disk)]) ? slot : [],
+      measures.get(slot)?.isStandalone || isBorrowed(stored, slot, disk, chains.get(slot) ?? [locationOf(disk)])
+        ? slot
+        : [],
     ),
     marks: Object.fromEntries([...measures].map(([slot, { mark }]) => [slot, mark])),
     facts: await factsOf(daemon, { stored, live }, measures),

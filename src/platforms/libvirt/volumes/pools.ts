@@ -31,12 +31,15 @@ export interface PoolVolume {
   /** The version of a qcow2, as QEMU names it. */
   readonly compat: string;
   readonly hasOwnMode: boolean;
+  /** It was made as a steady_disk, which no VM owns. */
+  readonly isStandalone: boolean;
 }
 
 export interface NewVolume {
   readonly name: string;
   readonly capacity: number;
   readonly format: string;
+  readonly isStandalone?: boolean;
   /** Makes the volume an overlay on this one. */
   readonly backing?: PoolVolume | undefined;
   /** Fills the volume with an independent copy of this one, converted to `format`. */
@@ -51,6 +54,7 @@ const COPY_TIMEOUT_MS = 24 * 3600 * 1000;
 export const BUSY_TIMEOUT_MS = 60_000;
 /** libvirt's default, and the owner's execute bit, which grants nothing and which no other tool sets on an image. */
 const OWN_MODE = '0700';
+const STANDALONE_MODE = '0710';
 const OWNER_EXECUTES = 0o100;
 const FILES_TO_PROBE = 8;
 
@@ -89,6 +93,7 @@ export async function choosePool(client: Client, name: string | undefined): Prom
 export async function describeVolume(client: Client, ref: VolumeHandle): Promise<PoolVolume> {
   const definition = parseXml(await whenIdle(() => client.call('volumeGetXml', { volume: ref })));
   const target = child(definition, 'target');
+  const mode = text(child(target, 'permissions', 'mode')) ?? '0';
   const volume = {
     ref,
     path: text(child(target, 'path')) ?? ref.key,
@@ -97,7 +102,8 @@ export async function describeVolume(client: Client, ref: VolumeHandle): Promise
     capacity: Number(text(child(definition, 'capacity'))),
     length: Number(text(child(definition, 'physical') ?? child(definition, 'capacity'))),
     compat: text(child(target, 'compat')) ?? '0.10',
-    hasOwnMode: (Number.parseInt(text(child(target, 'permissions', 'mode')) ?? '0', 8) & OWNER_EXECUTES) !== 0,
+    hasOwnMode: (Number.parseInt(mode, 8) & OWNER_EXECUTES) !== 0,
+    isStandalone: mode === STANDALONE_MODE,
   };
   // A guest can write the name of any file into its raw disk.
   return {
@@ -221,7 +227,7 @@ export async function createVolume(
             'target',
             {},
             element('format', { type: format }),
-            element('permissions', {}, element('mode', {}, OWN_MODE)),
+            element('permissions', {}, element('mode', {}, wanted.isStandalone ? STANDALONE_MODE : OWN_MODE)),
             format === 'qcow2' ? element('compat', {}, '1.1') : undefined,
           ),
         ]

@@ -99,6 +99,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   namesVolume?(reference: string, volume: string, facts?: F): boolean;
   /** Whether what is `now` in a slot is certainly the volume that was owned there, after a move or snapshot outside. */
   succeedsVolume?(last: Sighting<F>, now: Sighting<F>, slot: string): boolean;
+  /** Where the source has to be off: for a `clone` that names no snapshot, and for the copy of a `disk`. */
+  readonly copiesStoppedOnly?: readonly ('clone' | 'disk')[];
   /** A disk that moves to another storage takes the guest's snapshots with it. */
   readonly movesSnapshots?: true;
   /** Whether a change to the guest's own setting gives its volumes new ids, beside `host`. */

@@ -1,13 +1,14 @@
 // What a plan says and checks before a guest is destroyed or replaced.
 
 import type { Configuration } from '../guests/configuration.ts';
+import type { Rules } from '../guests/rules.ts';
 import type { Holding, Use } from '../guests/volumes.ts';
 import type { Task } from '../platforms/task.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
 import { type Problem, pathText } from '../schema/problem.ts';
 import { foresee, refusalsIn } from './deletion.ts';
 import { type Condemned, leftBehind, reviewDestruction } from './destroy.ts';
-import type { Need } from './ledger.ts';
+import type { Ledger, Need } from './ledger.ts';
 import type { GuestContext } from './session.ts';
 
 /** A replacement's second plan can show only errors, so the CLI drops the `warning`s among these. */
@@ -73,7 +74,31 @@ export async function checkSuccession(
     configuration.unknown.length > 0 ||
     needs.some(({ kind, name }) => (kind === 'guest' || kind === 'volume') && ledger.expects(kind, name));
   const unmakeable = needsUpcoming ? await Promise.all(ledger.prerequisites.map((check) => check(task))) : [];
-  return [...fromItself, ...(mayNameOwn ? [{ path: [layout.drives], message }] : []), ...unmakeable.flat()];
+  return [
+    ...fromItself,
+    ...needs.flatMap((need) => checkChangedSource(ledger, rules, configuration, need)),
+    ...(mayNameOwn ? [{ path: [layout.drives], message }] : []),
+    ...unmakeable.flat(),
+  ];
+}
+
+/** No look-up can judge a source that the same run changes, so its plan has to. */
+function checkChangedSource(
+  ledger: Ledger,
+  rules: Rules,
+  { policy }: Configuration,
+  { kind, name, path }: Need,
+): Problem[] {
+  const [, source = name, slot] = (kind === 'slot' && /^(.*)\/(\w+)$/.exec(name)) || [];
+  const outcome = kind === 'guest' || kind === 'slot' ? ledger.outcomes.get(source) : undefined;
+  if (slot) {
+    return outcome?.slots?.includes(slot) === false
+      ? [{ path, message: `After this plan "${source}" has no disk in ${slot}. Name another source.` }]
+      : [];
+  }
+  const copies = path[0] !== 'clone' ? 'disk' : policy['clone.snapshot'] ? undefined : 'clone';
+  const message = `After this plan "${source}" runs, and the platform copies only a stopped source. Give it power = "off".`;
+  return outcome?.isRunning && copies && rules.copiesStoppedOnly?.includes(copies) ? [{ path, message }] : [];
 }
 
 /** Why `subject` cannot be made, as the error of a guest that would be replaced for its sake. */

@@ -69,6 +69,8 @@ export class Ledger {
   readonly #vanished = new Set<string>();
   /** By UUID, the names that guests will have, or null for one that is not known yet. */
   readonly renames = new Map<string, string | null>();
+  /** By name, id and UUID, how the guests that the run makes or changes end up. A new clone's slots are not known. */
+  readonly outcomes = new Map<unknown, { readonly isRunning: boolean; readonly slots?: readonly string[] }>();
   /** By former id, the ids of standalone volumes that the refresh found moved. */
   readonly moves = new Map<string, string>();
   /** The UUIDs of the guests that are replaced. */
@@ -185,7 +187,9 @@ export class Ledger {
   }
 
   #compete(a: Entry<Need>, b: Entry<Need>): boolean {
-    const isContested = b.claim !== undefined && (a.claim === 'takes' || b.claim === 'takes');
+    // The CLI plans an import twice where it generates the configuration.
+    const isTwice = a.kind === 'ownership' && a.claim === b.claim;
+    const isContested = b.claim !== undefined && (a.claim === 'takes' || b.claim === 'takes') && !isTwice;
     return isContested && a.party.key !== b.party.key && !isElsewhere(a, b);
   }
 }

@@ -1,11 +1,12 @@
 // What a guest's plan enters in the ledger. Pure.
 
 import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import type { Layout } from '../guests/layout.ts';
 import type { GuestRef } from '../guests/observation.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import type { Condemned } from './destroy.ts';
-import type { Loss, Need } from './ledger.ts';
+import type { Ledger, Loss, Need } from './ledger.ts';
 
 /** All that the configuration names, and the volumes that the guest goes on holding. */
 export function needsOf(guest: KnownGuest, configuration: Configuration, plan: ChangePlan, isNew: boolean): Need[] {
@@ -99,4 +100,20 @@ export function lossesOfDestruction(guest: Condemned, namesVolume: (reference: s
       .filter(([, id]) => !guest.spared.some((each) => namesVolume(each, id)))
       .map(([slot, id]) => lossOfVolume(slot, id)),
   ];
+}
+
+/** Notes how a guest ends up, under each of its `names`. */
+export function noteOutcome(
+  ledger: Ledger,
+  names: readonly unknown[],
+  layout: Layout,
+  plan: ChangePlan,
+  areSlotsKnown: boolean,
+): void {
+  const volumes = Object.entries(layout.drivesIn(plan.desired)).filter(([, { kind }]) => kind === 'volume');
+  const outcome = {
+    isRunning: plan.endsRunning === true,
+    ...(areSlotsKnown && { slots: volumes.map(([slot]) => slot) }),
+  };
+  for (const name of names) ledger.outcomes.set(name, outcome);
 }

@@ -81,7 +81,9 @@ function kindOfText(head: Buffer): string | undefined {
   if (/^<(!doctype|html|head|\?xml)/i.test(text)) return 'a web page or an XML document';
   if (BINARY.test(text) || isFillPattern(head)) return undefined;
   if (text.startsWith('<')) return 'a web page or an XML document';
-  return /^(\{|\[\s*[[\]{"])/.test(text) ? 'a JSON document' : 'plain text';
+  if (/^(\{|\[\s*[[\]{"])/.test(text)) return 'a JSON document';
+  // An error in plain words is short, and a raw disk may begin with anything.
+  return head.length < HEAD_BYTES ? 'plain text' : undefined;
 }
 
 function decoded(head: Buffer): string {

@@ -8,7 +8,7 @@ import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
-import { needsOf } from '../../lifecycle/stakes.ts';
+import { needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Call } from '../../plugin/api.ts';
 import { blankGuest } from '../../reconcile/baseline.ts';
@@ -87,6 +87,7 @@ export async function planCreate(
   // Checking a successor's image can take a download.
   const limit = predecessor ? { ms: configuration.policy['timeouts.create'], setting: 'timeouts.create' } : undefined;
   if (!isRefused) await reportLookUps(session, call, subject, lookUp, limit);
+  noteOutcome(ledger, [values.name], kind.layout, plan, !inherits && !isUncertain(configuration, [kind.layout.drives]));
   const outputs = plannedOutputs({ guest: blank, configuration, plan, prior: undefined });
   return { outputs, privateState: withPlanNotes(former?.privateState, { spared, announced }) };
 }

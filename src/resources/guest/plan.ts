@@ -9,7 +9,7 @@ import { takesVolumes } from '../../lifecycle/detachments.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { type Ledger, needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
-import { claimsOf, lossesOfUpdate, needsOf, protectionOf } from '../../lifecycle/stakes.ts';
+import { claimsOf, lossesOfUpdate, needsOf, noteOutcome, protectionOf } from '../../lifecycle/stakes.ts';
 import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
@@ -119,7 +119,11 @@ async function planUpdate(
       return judged(await standingProblems(session, found, task));
     });
   }
-  if (hasWork) session.ledger.expect('changed', 'guest', values.name, prior.id, prior.uuid);
+  if (hasWork) {
+    const names = [values.name, prior.id, prior.uuid];
+    session.ledger.expect('changed', 'guest', ...names);
+    noteOutcome(session.ledger, names, kind.layout, plan, !isUncertain(configuration, [kind.layout.drives]));
+  }
   if (known.imported) announceAdoption(call, subject, guest, plan);
   announceIgnoredEdits(call, subject, edits);
   announcePlan(call, subject, guest, plan);

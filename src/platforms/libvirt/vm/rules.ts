@@ -17,6 +17,7 @@ const SEED_SLOTS = Array.from({ length: 31 }, (_, index) => `scsi${30 - index}`)
 export const rules: DriverRules<'libvirt', DomainFacts> = {
   platform: 'libvirt',
   kind: vmKind,
+  copiesStoppedOnly: ['clone', 'disk'],
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, serials: serialRules, pci: pciRules, usb: usbRules },
   seedSlot: (taken) => SEED_SLOTS.find((slot) => !taken.includes(slot)),

@@ -104,6 +104,7 @@ function succeedsVolume(last: Sighting<VsphereFacts>, now: Sighting<VsphereFacts
 export const rules: DriverRules<'vsphere', VsphereFacts> = {
   platform: 'vsphere',
   kind: vmKind,
+  copiesStoppedOnly: ['disk'],
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, ...hostDeviceRules, 'vsphere.extra_config': extraConfigRules },
   seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),

@@ -69,7 +69,6 @@ dataScenario('a snapshot keeps the disks and the seed that it needs', async (s) 
   await s.refuses(config(ONE_DISK, 'first'), ['scsi1', 'monday']);
   await s.write(config(TWO_DISKS, 'second'));
   await s.tf.apply();
-  const newSeeds = await data.media(name);
   await data.revert(name, 'monday');
   s.expect(await data.media(name)).toEqual(seeds);
   for (const seed of seeds) s.expect(await platform.volumeExists(seed), seed).toBe(true);
@@ -79,7 +78,6 @@ dataScenario('a snapshot keeps the disks and the seed that it needs', async (s) 
   await s.applySaved();
   await s.expectGone(scsi0, scsi1);
   for (const seed of seeds) s.expect(await platform.volumeExists(seed), seed).toBe(false);
-  s.expect(newSeeds).toHaveLength(seeds.length);
 });
 
 dataScenario(

@@ -247,3 +247,13 @@ lab("a running VM's disk is replaced by a copy of itself, and a copy that fails 
   await vm.settle(copying);
   expect([l.volume(l.vm().config.scsi2).dataId, l.volume(scsi1)]).toEqual([data, undefined]);
 });
+
+lab('a copy that is added to a template serves linked clones, and a disk that cannot is a plan error', async (l) => {
+  const { vm, inputs } = await vmOn(l, 'local-lvm', { template: true });
+  await vm.settle({ ...inputs, disks: { ...inputs.disks, scsi1: { copy_of: { vm: 'vm', slot: 'scsi0' } } } });
+  const linked = { name: 'twin', power: 'off', clone: { vm: 'vm', linked: true } };
+  await l.resource().settle(linked);
+  await l.call('PUT', '/config', { scsi2: `local-lvm:0,import-from=${vm.state.volumes.scsi0}` });
+  expect(await l.resource().planError({ ...linked, name: 'late' })).toContain('--disk scsi2');
+  expect(vm.warnings).toEqual([]);
+});

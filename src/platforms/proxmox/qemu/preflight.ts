@@ -13,7 +13,7 @@ import { isGranted } from '../cluster/permissions.ts';
 import { chooseStorage, holdsFiles, NoStorage, storageNamed, volumeSize } from '../cluster/storage.ts';
 import { configById, findVm, snapshotNames, type VmConfig } from '../cluster/vms.ts';
 import { isBorrowed } from '../volumes/marks.ts';
-import { baseOf, storageOf, volumeAt } from '../volumes/names.ts';
+import { baseOf, DISK_KEY, fileNameOf, kindOf, storageOf, volumeAt, volumesIn } from '../volumes/names.ts';
 import { rowsOf, textOf } from '../wire/values.ts';
 import { idInUse, isAllShared } from './create.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
@@ -130,6 +130,16 @@ async function checkClone(context: Context, source: VmConfig): Promise<void> {
   if (storage) refuse('storage', "A linked clone stays on its template's storage. Remove storage, or linked.");
   if (!source.stored.flag('template') && !snapshot) {
     const message = `VM ${source.id} is no template, and only templates have linked clones. Convert it, or remove linked.`;
+    problems.push({ path: ['clone', 'linked'], message, missing: { kind: 'guest', name: policy.source } });
+  }
+  const writable = volumesIn(source.running).filter(
+    ([key, volume]) =>
+      DISK_KEY.test(key) &&
+      kindOf(source.running.inner(key, 'file')) === 'volume' &&
+      fileNameOf(volume).startsWith('vm-'),
+  );
+  for (const [slot, volume] of source.stored.flag('template') && !snapshot ? writable : []) {
+    const message = `The template's disk ${volume} is no base for linked clones. Run "qm template ${source.id} --disk ${slot}" if its storage has such clones, or remove linked.`;
     problems.push({ path: ['clone', 'linked'], message, missing: { kind: 'guest', name: policy.source } });
   }
   if (nodes[0] !== nodes[1] && !(await isAllShared(cluster, source, signal))) {

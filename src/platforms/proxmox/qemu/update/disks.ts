@@ -78,7 +78,11 @@ export async function addDisk(work: Work, change: Change, disk: Disk): Promise<v
     }
   }
   await writeChanges(work, { set: { [slot]: drive.format('file') } }, [change]);
-  if (isNewVolume && content && !wasRefused(work, change)) await growDisk(editor, slot, disk.size);
+  if (!isNewVolume || !content || wasRefused(work, change)) return;
+  await growDisk(editor, slot, disk.size);
+  // Proxmox makes a template's blank disk a base for linked clones, but not a copy.
+  if (vm.stored.flag('template'))
+    await editor.run('/template', ['qmtemplate'], { method: 'POST', params: { disk: slot } });
 }
 
 export async function growDisk(editor: Editor, slot: string, bytes: number): Promise<void> {

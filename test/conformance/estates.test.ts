@@ -24,7 +24,7 @@ const isoImages = await urlsOf(['one', 'two'].map((name) => [`${name}.iso`, buil
 
 /** Begins lives until they have taken so many steps. */
 async function liveFor(steps: number, title: string, runnerFor: (life: number) => Promise<Runner>) {
-  const tally: Tally = { steps: 0, applied: 0, refused: 0, failed: 0, lives: 0, destroyed: 0 };
+  const tally: Tally = { steps: 0, plans: 0, applied: 0, refused: 0, failed: 0, lives: 0, destroyed: 0 };
   const chosen = STEADY_LIVES?.split(',').map(Number);
   const failures: Error[] = [];
   const start = performance.now();
@@ -57,14 +57,14 @@ async function liveFor(steps: number, title: string, runnerFor: (life: number) =
     }
   }
 
-  await Promise.all(Array.from({ length: Math.min(LIVES_AT_ONCE, Math.ceil(steps / 20)) }, liveInTurn));
+  await Promise.all(Array.from({ length: Math.min(LIVES_AT_ONCE, Math.ceil(steps / 40)) }, liveInTurn));
   const figures = Object.entries(tally).filter(([name]) => STEADY_TRACE || !name.includes(':'));
   const seconds = elapsed();
   console.log(
     `${platform.name}, seed ${STEADY_SEED}, ${title}: ${JSON.stringify({ ...Object.fromEntries(figures), seconds })}`,
   );
   if (failures.length > 0) throw failures[0];
-  expect(tally.applied, 'steps that were applied').toBeGreaterThan(tally.steps / 4);
+  expect(tally.applied, 'plans that were applied').toBeGreaterThan(tally.plans / 4);
 }
 
 function define(title: string, steps: number, runnerFor: (life: number) => Promise<Runner>) {

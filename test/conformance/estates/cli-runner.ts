@@ -31,7 +31,7 @@ function changeOf({ address, type, change: { actions, before, after } }: Json): 
 
 export async function cliRunner(cli: Cli): Promise<Runner> {
   const tf = await Workspace.create(cli);
-  // A step takes three commands, and launching the provider would cost more than they do.
+  // A round takes three commands, and launching the provider would cost more than they do.
   tf.launches = false;
   const stateFile = join(tf.dir, 'terraform.tfstate');
   const readState = () => readFile(stateFile, 'utf8').catch(() => '');

@@ -214,7 +214,9 @@ export const EVENTS: Record<string, Choice<Outsider>> = {
   'delete a VM': [
     1.5,
     (them) => {
-      const guest = them.anyGuest();
+      const guest =
+        (them.random.chance(0.5) && them.anyGuest(({ definition }) => definition.includes('protect'))) ||
+        them.anyGuest();
       return guest && doing(`delete ${guest.name}`, guest.remove);
     },
   ],

@@ -1,4 +1,4 @@
-// One life of an estate: steps of edits and outside events, each planned, applied and judged, and then a destroy.
+// One life of an estate: rounds of edits and outside events, each planned, applied and judged, and then a destroy.
 import { expect } from 'vitest';
 import { platform, type SpareStorage } from '../platform.ts';
 import { type Configuration, emptyConfiguration, toHcl } from './configuration.ts';
@@ -10,9 +10,9 @@ import type { Random } from './random.ts';
 import type { Notice, Orders, Outcome, Runner } from './runner.ts';
 import { World } from './world.ts';
 
-const STEPS = 20;
-const FOUNDING_EDITS = 5;
-/** After so many steps in a row that did not apply, the estate is given up. */
+const ROUNDS = 20;
+const FOUNDING_EDITS = 4;
+/** After so many rounds in a row that did not apply, the estate is given up. */
 const MOST_SETBACKS = 6;
 /** The CLIs' own complaints about a provider, and exceptions that nobody meant. */
 const DEFECT =
@@ -52,7 +52,7 @@ export class Life {
 
   async live() {
     try {
-      for (let step = 0; step < STEPS && this.#setbacks < MOST_SETBACKS; step++) await this.#step();
+      for (let round = 0; round < ROUNDS && this.#setbacks < MOST_SETBACKS; round++) await this.#round();
       await this.#end();
     } finally {
       await this.#outsider.spare.bringBack();
@@ -64,7 +64,8 @@ export class Life {
     this.tally[what] = (this.tally[what] ?? 0) + 1;
   }
 
-  async #step() {
+  /** A few steps, each an edit or an outside event, and then a run. */
+  async #round() {
     const { random, runner } = this;
     if (this.#outsider.isStorageAway && random.chance(0.6)) await this.#bringStorageBack();
     if (random.chance(0.15)) this.#backUp = { configuration: this.#configuration, restore: await runner.backUp() };
@@ -96,14 +97,14 @@ export class Life {
     const target = !isFounding && this.random.chance(0.25) && this.random.pick(this.#atStake(draft));
     const aimed = target && aimAt(draft, target.id);
     const edits = aimed ? [{ kind: 'delete what is at stake', text: aimed }] : [];
-    const count = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 1, 2, 2, 3]);
+    const count = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 2, 2, 3]);
     for (let left = count - edits.length; left > 0; left--) {
       edits.push(await this.random.first(isFounding ? ADDITIONS : EDITS, draft));
     }
     if (!draft.settle()) return this.#edit(mayBeNone);
     for (const edit of edits.filter(Boolean)) {
       this.log.push(`  edit: ${edit.text}`);
-      this.#count('edits');
+      this.#count('steps');
       this.#count(`edit: ${edit.kind}`);
     }
     return draft;
@@ -148,7 +149,8 @@ export class Life {
     if (takesBoth) this.#configuration = this.#backUp.configuration;
     this.#isApplied = false;
     this.log.push(`  go back to an older state${takesBoth ? ' and its configuration' : ''}`);
-    this.#count('older state');
+    this.#count('steps');
+    this.#count('event: older state');
   }
 
   async #meddle() {
@@ -156,7 +158,7 @@ export class Life {
     const event = await this.random.first(EVENTS, this.#outsider);
     if (!event) return;
     this.log.push(`  by hand: ${event.text}`);
-    this.#count('events');
+    this.#count('steps');
     this.#count(`${event.text.startsWith('failed') ? 'failed event' : 'event'}: ${event.kind}`);
     await this.#world.look();
     await this.#world.addNew('hand');
@@ -176,10 +178,10 @@ export class Life {
     expect(textOf(errors), 'an error that is a defect').not.toMatch(DEFECT);
   }
 
-  /** One step: a plan, perhaps an outside event, the apply of that plan, and a second plan. */
+  /** A plan, perhaps an outside event, the apply of that plan, and a second plan. */
   async #run(configuration: Configuration, orders: Orders, wasOvertaken = false): Promise<Result> {
     const { runner } = this;
-    this.#count('steps');
+    this.#count('plans');
     this.hcl = toHcl(configuration);
     const stateBefore = await runner.state();
     const plan = await runner.plan(configuration, orders);
@@ -204,7 +206,7 @@ export class Life {
     });
     this.#count(this.#isApplied ? 'applied' : 'failed');
     if (!this.#isApplied) return 'failed';
-    if (!wasOvertaken && !orders.destroy) await this.#checkSecondPlan(configuration);
+    if (!wasOvertaken && !orders.destroy && !plan.isEmpty) await this.#checkSecondPlan(configuration);
     return 'applied';
   }
 

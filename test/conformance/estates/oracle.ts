@@ -18,7 +18,7 @@ export interface Run {
   isAway(id: string): boolean;
 }
 
-const CLAIM = /force_destroy|attached to|linked clone|part of the snapshot|is built on it|does not own/;
+const CLAIM = /force_destroy|attached to|linked clone|part of the snapshot|is built on it|does not own|unused disk/;
 
 const isVolumeResource = ({ type }: { type: string }) => type === 'steady_disk' || type === 'steady_image';
 const deletes = ({ action }: PlannedChange) => action === 'delete' || action === 'replace';

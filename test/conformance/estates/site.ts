@@ -1,4 +1,4 @@
-// What the oracle reads of a platform after every step. It asks the platform itself, and has to be cheap.
+// What the oracle reads of a platform after every apply. It asks the platform itself, and has to be cheap.
 import { platform } from '../platform.ts';
 
 export interface Guest {

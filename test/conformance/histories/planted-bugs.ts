@@ -74,11 +74,11 @@ const IN_THE_GATE: Record<string, PlantedBug> = {
     faulty: "return need.kind === 'protection' && need.party.key !== loss.party.key && ",
     caughtBy: 'is still named in the configuration',
   },
-  "protection does not reach a VM's snapshots": {
-    file: 'src/lifecycle/stakes.ts',
-    sound: "kind: 'protection',\n    name: uuid,",
-    faulty: "kind: 'protection',\n    name: 'none',",
-    caughtBy: 'was protected',
+  'a protected VM that is missing is forgotten': {
+    file: 'src/lifecycle/missing.ts',
+    sound: 'if (guest.isProtected) throw',
+    faulty: 'if (false) throw',
+    caughtBy: 'though it was protected',
   },
   'one apply lifts protection and deletes': {
     file: 'src/reconcile/known-guest.ts',

@@ -2,6 +2,9 @@ import { sandbox } from '../../../proxmox/platform.ts';
 import { platform } from '../../platform.ts';
 import type { Site } from '../site.ts';
 
+// A task that ends before its first poll saves many requests.
+sandbox.configure({ taskMs: 1 });
+
 const FIRMWARE = { efidisk0: 'efi', tpmstate0: 'tpm' };
 const volumeIn = (drive: string) => drive.split(',')[0];
 

@@ -4,7 +4,7 @@ import { chmod, mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { expect } from 'vitest';
 import { platform } from '../conformance/platform.ts';
-import { view } from '../conformance/scenario.ts';
+import { scenario, view } from '../conformance/scenario.ts';
 import { type DirectVm, directly, IDLE, OFF } from './direct-vm.ts';
 import { defineByHand } from './platform.ts';
 import { edit, exec, IMAGES, imageInfo, SECOND_POOL, storedXml, virsh } from './virsh.ts';
@@ -304,3 +304,38 @@ directly('of two runs that make one disk, one fails and leaves the other its vol
   expect(errors.flat()).toEqual([expect.stringContaining('already exists')]);
   expect(runs.flatMap((run) => run.state?.id ?? []).filter(existsSync)).toHaveLength(1);
 });
+
+scenario(
+  'a VM is not replaced by one that could not attach its disk, or copy its source',
+  async (s) => {
+    const config = (power: string) => `
+      resource "steady_disk" "data" { size = "8MiB" }
+      resource "steady_vm" "source" {
+        name           = "${s.name('source')}"
+        memory         = "128MiB"
+        power          = "${power}"
+        force_shutdown = true
+        timeouts       = { shutdown = "1s" }
+      }
+      resource "steady_cloned_vm" "copy" {
+        name  = "${s.name('copy')}"
+        power = "off"
+        clone = { vm = steady_vm.source.id }
+        disks = { scsi0 = { attach = steady_disk.data.id } }
+      }`;
+    await s.write(config('off'));
+    await s.tf.applyOnly();
+    await s.write(config('ignore'));
+    await s.tf.applyOnly();
+    await virsh('start', s.name('source'));
+    expect(await s.tf.planError('-replace=steady_cloned_vm.copy')).toContain('is running');
+
+    await virsh('destroy', s.name('source'));
+    await virsh('snapshot-create-as', s.name('copy'), 'one', '--disk-only');
+    const overlay = (await view(s.name('copy'))).disks.scsi0.volume;
+    expect(await s.tf.planError('-replace=steady_cloned_vm.copy')).toContain(overlay);
+    await s.tf.destroy('-target=steady_cloned_vm.copy');
+    await rm(overlay);
+  },
+  { oneCli: true },
+);

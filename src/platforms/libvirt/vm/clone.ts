@@ -32,7 +32,7 @@ import type { Backing } from './fields/types.ts';
 import { copyVariables, setVariablesPath, variablesPath } from './firmware-state.ts';
 import { attachedNote } from './layers.ts';
 import type { Vm } from './observe.ts';
-import { type FrozenState, frozenState, volumeAsOf } from './snapshot-source.ts';
+import { type FrozenState, frozenState, LINKED_TO_INTERNAL_SNAPSHOT, volumeAsOf } from './snapshot-source.ts';
 import { notWhileRunning, randomMac, withMacs, withStatedFormat } from './update/prerequisites.ts';
 import { uploadSeed, writeIgnitionEntries } from './update/seed.ts';
 
@@ -51,10 +51,7 @@ export async function clone(daemon: Daemon, source: Vm, creation: VmCreation, ta
   await refuseIfNameTaken(daemon, desired.vm.name);
   await warnOfLeftovers(daemon, desired.vm.name, task);
   const snapshot = policy['clone.snapshot'] ? await frozenState(daemon, source, policy['clone.snapshot']) : undefined;
-  if (snapshot?.internalTargets.length && policy['clone.linked']) {
-    const message = 'The snapshot is inside the disks, where a linked clone cannot build on it. Remove linked.';
-    throw new Refusal({ path: ['clone', 'linked'], message });
-  }
+  if (snapshot?.internalTargets.length && policy['clone.linked']) throw new Refusal(LINKED_TO_INTERNAL_SNAPSHOT);
   if (source.power !== 'off' && !snapshot?.isExternal) {
     throw new Refusal({ path: ['clone', 'vm'], message: notWhileRunning(source.native.stored.name) });
   }

@@ -2,6 +2,7 @@
 
 import { posix } from 'node:path';
 import type { Difference } from '../../../guests/change.ts';
+import type { GuestRef } from '../../../guests/observation.ts';
 import { waitsForAddress } from '../../../guests/policy-fields.ts';
 import type { Disk, Nic } from '../../../guests/vm/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
@@ -22,7 +23,8 @@ import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
 import { isSameHost } from './fields/settings.ts';
 import { defaultVariablesPath } from './firmware-state.ts';
 import { find, powerOf, readStored } from './read.ts';
-import { snapshotNames } from './snapshots.ts';
+import { LINKED_TO_INTERNAL_SNAPSHOT } from './snapshot-source.ts';
+import { readSnapshot, snapshotNames } from './snapshots.ts';
 import { attachProblem, notWhileRunning } from './update/prerequisites.ts';
 
 /** A saved guest resumes with the hardware that it had, so only these can change under it. */
@@ -47,7 +49,7 @@ export async function preflight(daemon: Daemon, proposal: VmProposal): Promise<P
       checkDisk(daemon, proposal, slot, disk, writesAt(differences, 'disks', slot)),
     ),
     ...Object.entries(desired.nics).map(([slot, nic]) =>
-      checkNic(daemon, slot, nic, writesAt(differences, 'nics', slot)),
+      checkNic(daemon, proposal, slot, nic, writesAt(differences, 'nics', slot)),
     ),
     ...Object.entries(desired.pci).map(([slot, { address }]) =>
       writesAt(differences, 'pci', slot)('address') ? checkPci(daemon, slot, address) : [],
@@ -131,11 +133,13 @@ async function checkMachine(
   return problems;
 }
 
-/** Only a warning, since the same run may stop the source. */
-async function checkStopped(daemon: Daemon, path: Path, name: string): Promise<Problem[]> {
+/** The same run may stop the source. If that is the VM itself, this very update may, and else fails before any write. */
+async function checkStopped(daemon: Daemon, path: Path, name: string, copier?: GuestRef): Promise<Problem[]> {
   const source = await find(daemon, name);
-  const isRunning = source && ((await ifFound(powerOf(daemon, source.uuid))) ?? 'off') !== 'off';
-  return isRunning ? [{ path, message: notWhileRunning(name), warning: true }] : [];
+  if (!source) return [];
+  const isRunning = ((await ifFound(powerOf(daemon, source.uuid))) ?? 'off') !== 'off';
+  const weight = source.uuid === copier?.uuid ? { warning: true } : { takenBy: source.id };
+  return isRunning ? [{ path, message: notWhileRunning(name), ...weight }] : [];
 }
 
 async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promise<Problem[]> {
@@ -144,8 +148,12 @@ async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promi
   const problems = storage ? await checkStorage(daemon, ['clone', 'storage'], storage) : [];
   if (!snapshot) return [...problems, ...(await checkStopped(daemon, ['clone', 'vm'], name))];
   const source = await find(daemon, name);
-  const taken = source ? await snapshotNames(daemon, source.uuid) : [];
-  if (!source || taken.includes(snapshot)) return problems;
+  if (!source) return problems;
+  const record = await readSnapshot(daemon, source.uuid, snapshot);
+  if (record?.internalTargets.length === 0) return problems;
+  if (record && policy['clone.linked']) return [...problems, LINKED_TO_INTERNAL_SNAPSHOT];
+  if (record) return [...problems, ...(await checkStopped(daemon, ['clone', 'vm'], name))];
+  const taken = await snapshotNames(daemon, source.uuid);
   const message = `"${name}" has no snapshot "${snapshot}". It has: ${taken.join(', ') || 'none'}.`;
   return [...problems, { path: ['clone', 'snapshot'], message, missing: { kind: 'snapshot', name: snapshot } }];
 }
@@ -183,7 +191,7 @@ async function checkDisk(
   if (guest && disk.volume && !writes())
     problems.push(...(await checkVolumeChange(daemon, guest.uuid, slot, disk, writes)));
   if (writes() && disk['copy_of.vm'])
-    problems.push(...(await checkStopped(daemon, [...at('copy_of'), 'vm'], disk['copy_of.vm'])));
+    problems.push(...(await checkStopped(daemon, [...at('copy_of'), 'vm'], disk['copy_of.vm'], guest)));
 
   // An absolute path to a medium may lie outside every pool, where libvirt cannot look.
   const isCheckable = disk.iso !== '' && (!posix.isAbsolute(disk.iso) || (await daemon.poolAt(disk.iso)));
@@ -202,9 +210,8 @@ async function checkDisk(
     problems.push(neverShrinks(at('size'), 'The image', formatSize(volume.capacity)));
   }
   if (key === 'attach') {
-    // The same run may delete what is built on it.
-    const message = await attachProblem(daemon, volume, disk.read_only);
-    if (message) problems.push({ path: at(key), message, warning: true });
+    const problem = await attachProblem(daemon, volume, disk.read_only);
+    if (problem) problems.push({ ...problem, path: at(key) });
   }
   return problems;
 }
@@ -225,7 +232,7 @@ async function checkVolumeChange(
   }
   if (!writes('size')) return [];
   if ((await daemon.poolAt(volume))?.type !== 'logical')
-    return refusal('size', await baseProblem(daemon, [volume], uuid, 'growing'));
+    return refusal('size', (await baseProblem(daemon, [volume], uuid, 'growing'))?.message);
   return refusal(
     'size',
     'libvirt cannot grow a logical volume. Run lvextend on the host, then write the new size here.',
@@ -242,7 +249,13 @@ async function checkSaved({ client }: Daemon, { guest, differences }: VmProposal
   return [{ path: unsafe.path, message }];
 }
 
-async function checkNic(daemon: Daemon, slot: string, nic: Nic, writes: Writes): Promise<Problem[]> {
+async function checkNic(
+  daemon: Daemon,
+  { guest, desired }: VmProposal,
+  slot: string,
+  nic: Nic,
+  writes: Writes,
+): Promise<Problem[]> {
   const at = (key: string): Path => ['nics', slot, key];
   const problems: Problem[] = [];
   if (nic.firewall && writes('firewall')) {
@@ -266,7 +279,8 @@ async function checkNic(daemon: Daemon, slot: string, nic: Nic, writes: Writes):
     problems.push({
       path: at('network'),
       message: `The network is not active. Start it with: virsh net-start ${nic.network}`,
-      warning: true,
+      // A new VM could not start, unless the same run starts the network.
+      ...(guest || desired.vm.power === 'off' ? { warning: true } : { takenBy: network.ref?.uuid }),
     });
   }
   if (nic.vlan > 0 && !takesVlans) {

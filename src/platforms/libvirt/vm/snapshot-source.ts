@@ -1,7 +1,7 @@
 // A VM's disks as they were at a snapshot, to clone from.
 
 import { randomUUID } from 'node:crypto';
-import { Refusal } from '../../../schema/problem.ts';
+import { type Problem, Refusal } from '../../../schema/problem.ts';
 import { poll } from '../../shared/waiting.ts';
 import { element, serializeXml } from '../../shared/xml.ts';
 import type { Task } from '../../task.ts';
@@ -16,6 +16,11 @@ import { readSnapshot } from './snapshots.ts';
 
 const REDEFINE = 1;
 const WITH_SNAPSHOT_RECORDS = 2;
+
+export const LINKED_TO_INTERNAL_SNAPSHOT: Problem = {
+  path: ['clone', 'linked'],
+  message: 'The snapshot is inside the disks, where a linked clone cannot build on it. Remove linked.',
+};
 
 export interface FrozenState {
   readonly name: string;

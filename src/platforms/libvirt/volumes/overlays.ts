@@ -1,7 +1,7 @@
 // Writing to a base ruins the overlays on it, so a start, an attachment and a growth look for those first.
 
 import type { Use } from '../../../guests/volumes.ts';
-import { listInWords } from '../../../schema/problem.ts';
+import { listInWords, type Problem } from '../../../schema/problem.ts';
 import type { Daemon } from '../daemon.ts';
 import { readSnapshots } from '../vm/snapshots.ts';
 import { isSnapshotNameOver } from './names.ts';
@@ -46,12 +46,13 @@ export async function baseProblem(
   paths: readonly string[],
   uuid: string | undefined,
   action: string,
-): Promise<string | undefined> {
+): Promise<Omit<Problem, 'path'> | undefined> {
   const dependants = paths.length > 0 ? await dependantsOf(daemon, paths, uuid) : [];
   const base = dependants[0]?.base;
   if (!base) return undefined;
   const names = [...new Set(dependants.flatMap((each) => (each.base === base ? each.name : [])))].slice(0, MOST_NAMED);
-  return `${base} is the base of linked clones (${listInWords(names)}), and ${action} it would ruin them. Destroy those first, or merge them if they are snapshots.`;
+  const message = `${base} is the base of linked clones (${listInWords(names)}), and ${action} it would ruin them. Destroy those first, or merge them if they are snapshots.`;
+  return { message, takenBy: names[0] };
 }
 
 export async function refuseIfBase(
@@ -61,5 +62,5 @@ export async function refuseIfBase(
   action: string,
 ): Promise<void> {
   const problem = await baseProblem(daemon, paths, uuid, action);
-  if (problem) throw new Error(problem);
+  if (problem) throw new Error(problem.message);
 }

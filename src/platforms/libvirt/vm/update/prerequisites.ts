@@ -3,7 +3,7 @@
 import { randomBytes } from 'node:crypto';
 import { posix } from 'node:path';
 import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
-import { neverShrinks, Refusal } from '../../../../schema/problem.ts';
+import { neverShrinks, type Problem, Refusal } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
 import type { Daemon } from '../../daemon.ts';
 import { findNetwork } from '../../networks.ts';
@@ -83,7 +83,7 @@ async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewV
   if (disk.attach) {
     const volume = await existing('attach');
     const problem = await attachProblem(daemon, volume, disk.read_only);
-    if (problem) throw refuse('attach', problem);
+    if (problem) throw refuse('attach', problem.message);
     return sourceOf(asGuestDisk(volume));
   }
   if (disk.image) return create(await existing('image'));
@@ -130,8 +130,9 @@ export async function attachProblem(
   daemon: Daemon,
   volume: PoolVolume,
   readOnly: boolean,
-): Promise<string | undefined> {
-  if (volume.type === 'network') return 'Steady cannot attach volumes of network pools. For iSCSI, use device instead.';
+): Promise<Omit<Problem, 'path'> | undefined> {
+  if (volume.type === 'network')
+    return { message: 'Steady cannot attach volumes of network pools. For iSCSI, use device instead.' };
   const problem = readOnly ? undefined : await baseProblem(daemon, [volume.path], undefined, 'writing to');
-  return problem && `${problem} Or set read_only = true.`;
+  return problem && { ...problem, message: `${problem.message} Or set read_only = true.` };
 }

@@ -50,6 +50,26 @@ lab('a smaller volume that is put beneath our drive outlives the VM', async (l) 
   expect([await vm.destroy(), l.newVolumes()]).toEqual([[], [id]]);
 });
 
+lab('so does one of the same size, and a standalone disk that is made again under its name', async (l) => {
+  const [{ vm, id }, disk] = [await vmOn(l, 'shared'), l.resource('steady_disk')];
+  await disk.settle({ ...SMALL, name: 'data', storage: 'shared' });
+  const ids = [id, disk.instance.state.id];
+  for (const each of ids) {
+    const [vmid, filename] = each.split(/[:/]/).slice(1);
+    await l.sandbox.call('DELETE', `/nodes/pve2/storage/shared/content/${each}`);
+    await l.sandbox.call('POST', '/nodes/pve/storage/shared/content', { vmid, filename, size: '8M' });
+  }
+  expect([await vm.destroy(), await disk.destroy(), l.newVolumes()]).toEqual([[], [], ids]);
+});
+
+lab('a standalone disk that Steady makes again under its name, at once, is its own', async (l) => {
+  const disk = l.resource('steady_disk');
+  for (let life = 0; life < 3; life++) {
+    await disk.settle({ ...SMALL, name: 'data', storage: 'shared' });
+    expect([await disk.destroy(), l.newVolumes()]).toEqual([[], []]);
+  }
+});
+
 lab('a drive that is typed anew with qm set stays ours where the time of its volume tells', async (l) => {
   const { vm, inputs, id } = await vmOn(l, 'local-lvm');
   await l.call('PUT', '/config', { scsi0: `${id},backup=0` });

@@ -4,11 +4,9 @@ import { type Listed, locate, storageNamed } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
 import { byBeginning, listTasks, type PastTask, taskType } from '../wire/tasks.ts';
+import { CLOCK_SLACK, freedTrait } from './freed.ts';
 import { type Evidence, isDisowned, isStamped, markOf } from './marks.ts';
 import { DISK_KEY, isFile, sizeOf, storageOf } from './names.ts';
-
-// In seconds, between the clocks of two nodes.
-const CLOCK_SLACK = 2;
 
 /** What the storage's listing alone gives. */
 export async function evidenceOf(cluster: Cluster, listed: Listed, signal: AbortSignal): Promise<Evidence> {
@@ -47,7 +45,9 @@ export async function identify(
   const found = { ...evidence, isStamped: drive && fits && isStamped(drive) };
   const mark = markOf(found, volume.mark);
   const isRenewed = marksConflict(mark, volume.mark) && (await wasRenewed(cluster, listed, volume.mark, signal));
-  return isRenewed ? markOf({ ...found, keepsCtime: false }, volume.mark) : mark;
+  const nodes = evidence.node === listed.node ? [listed.node] : await cluster.onlineNodes(signal);
+  const freed = evidence.keepsCtime ? {} : await freedTrait(cluster, listed, nodes, volume.mark, signal);
+  return { ...(isRenewed ? markOf({ ...found, keepsCtime: false }, volume.mark) : mark), ...freed };
 }
 
 /** Whether the volume dates from a restore of its VM, or from a migration that brought it back to its node. */

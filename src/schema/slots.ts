@@ -1,9 +1,6 @@
 import { BadValue } from './field.ts';
 import { listInWords } from './problem.ts';
 
-export const DISK_BUSES = ['scsi', 'virtio', 'sata', 'ide', 'nvme'] as const;
-export type DiskBus = (typeof DISK_BUSES)[number];
-
 export interface Slot {
   readonly bus: string;
   readonly index: number;

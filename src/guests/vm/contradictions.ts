@@ -3,8 +3,9 @@
 import { IP_FAMILIES, staticAddress } from '../../schema/addresses.ts';
 import { type Inputs, inputAt, isUnknown } from '../../schema/inputs.ts';
 import { listInWords, type Path, type Problem } from '../../schema/problem.ts';
-import { DISK_BUSES, parseSlot } from '../../schema/slots.ts';
+import { parseSlot } from '../../schema/slots.ts';
 import type { Intent } from '../kind.ts';
+import { DISK_BUSES } from './disk-fields.ts';
 import { type PartialVmSpec, vmLayout } from './spec.ts';
 
 const DISK_CONTENTS = ['image', 'copy_of', 'attach', 'device', 'iso', 'cloud_init'];

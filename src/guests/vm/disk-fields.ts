@@ -1,7 +1,10 @@
 import { amount, choice, count, flag, line, matching, name } from '../../schema/codecs.ts';
 import { creation, derived, group, keyed, setting, sticky } from '../../schema/field.ts';
-import { DISK_BUSES, slotOn } from '../../schema/slots.ts';
+import { slotOn } from '../../schema/slots.ts';
 import { KiB, sizeFrom } from '../../schema/units.ts';
+
+export const DISK_BUSES = ['scsi', 'virtio', 'sata', 'ide', 'nvme'] as const;
+export type DiskBus = (typeof DISK_BUSES)[number];
 
 const iops = count(0, 1e9);
 const mibPerSecond = amount(1e6);

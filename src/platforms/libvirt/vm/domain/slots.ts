@@ -1,7 +1,8 @@
 // Which device is in which slot. Steady's own devices say so in their alias. Others get a slot from where they are,
 // which an update pins in the notes, so that removing one device never renumbers the rest.
 
-import { compareSlots, DISK_BUSES, parseSlot } from '../../../../schema/slots.ts';
+import { DISK_BUSES } from '../../../../guests/vm/disk-fields.ts';
+import { compareSlots, parseSlot } from '../../../../schema/slots.ts';
 import { child, children, type XmlElement } from '../../../shared/xml.ts';
 
 export const DEVICE_FAMILIES = ['disks', 'nics', 'serials', 'pci', 'usb'] as const;

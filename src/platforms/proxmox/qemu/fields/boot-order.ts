@@ -1,9 +1,10 @@
 // Proxmox boots only from the devices that `boot` lists, so the automatic order has to be written out too.
 
 import type { BySlot } from '../../../../guests/spec.ts';
+import { DISK_BUSES, type DiskBus } from '../../../../guests/vm/disk-fields.ts';
 import type { Disk } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
-import { compareSlots, DISK_BUSES, type DiskBus, parseSlot } from '../../../../schema/slots.ts';
+import { compareSlots, parseSlot } from '../../../../schema/slots.ts';
 import type { Properties } from '../../properties.ts';
 import { DISK_KEY, kindOf } from '../../volumes/names.ts';
 import { listOf } from '../../wire/values.ts';

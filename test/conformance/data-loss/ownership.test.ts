@@ -209,3 +209,19 @@ dataScenario("a stranger under a snapshot's name is kept", async (s) => {
   await s.given(s.vm('vm', ONE_DISK));
   s.expect(await data.snapshots(name)).toEqual(['monday']);
 });
+
+dataScenario(
+  'ownership returns to the base once an external snapshot is merged',
+  async (s) => {
+    const name = s.name('vm');
+    await s.given(s.vm('vm', ONE_DISK, 'power = "on"'));
+    await data.externalSnapshot(name, 'backup');
+    await s.tf.applyOnly('-refresh-only');
+    await data.commitSnapshot(name, 'backup');
+    const { scsi0 } = await s.markDisks('vm');
+    await s.expectSettled();
+    await s.tf.destroy();
+    await s.expectGone(scsi0);
+  },
+  'external snapshots',
+);

@@ -7,9 +7,10 @@ import { type Path, type Problem, pathText } from '../schema/problem.ts';
 type Thing = NonNullable<Problem['missing']>['kind'];
 /**
  * A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. `itself` is the object that a resource
- * stands for, which an import can put at a second address. `ownership` is that of a volume.
+ * stands for, which an import can put at a second address. `ownership` is that of a volume. `any disk` of a guest
+ * may be what an unknown `attach` turns out to name.
  */
-type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership';
+type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership' | 'any disk';
 
 /** A resource, at one address. */
 export interface Party {
@@ -160,7 +161,7 @@ export class Ledger {
     return losses.flatMap((each) => {
       const loss = { ...each, party };
       for (const key of loss.names.map((name) => `${loss.kind} ${name}`)) {
-        this.#losses.set(key, [...(this.#losses.get(key) ?? []), loss]);
+        if (!this.#losses.get(key)?.push(loss)) this.#losses.set(key, [loss]);
       }
       const need = this.#needsOf(loss).find((entry) => this.#conflict(entry, loss));
       return need ? { path: [], message: describeConflict(need, loss) } : [];

@@ -5,6 +5,7 @@ import type { Layout } from '../guests/layout.ts';
 import type { GuestRef } from '../guests/observation.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
+import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
 import type { Condemned } from './destroy.ts';
 import type { Ledger, Loss, Need } from './ledger.ts';
 
@@ -60,6 +61,15 @@ export function claimsOf({ volumes, stored }: KnownGuest, drives: string): Need[
   }));
 }
 
+/** The id of a standalone disk that the run makes is unknown too, but cannot be that of a disk which it deletes. */
+export function doubtsOf({ makesDisks }: Ledger, layout: Layout, configuration: Configuration): Need[] {
+  const fix =
+    'That is not known until apply, and may name this very disk. Apply what it depends on first, with -target.';
+  return mayAttachUnknown(layout, configuration) && !makesDisks
+    ? [{ kind: 'any disk', name: '', path: [layout.drives], fix }]
+    : [];
+}
+
 export function protectionOf({ uuid }: GuestRef): Need {
   return {
     kind: 'protection',
@@ -70,16 +80,20 @@ export function protectionOf({ uuid }: GuestRef): Need {
   };
 }
 
-export function lossOfVolume(slot: string, id: string): Loss {
+export function lossOfVolume(slot: string, id: string): Loss[] {
   const fix = `To keep it, first apply attach = ${JSON.stringify(id)} in its present slot, ${slot}, by itself.`;
-  return { kind: 'volume', names: [id], what: `the disk ${id}`, fix };
+  const what = `the disk ${id}`;
+  return [
+    { kind: 'volume', names: [id], what, fix },
+    { kind: 'any disk', names: [''], what, fix },
+  ];
 }
 
 export function lossesOfUpdate(guest: KnownGuest, { id, uuid }: GuestRef, { volumes }: ChangePlan): Loss[] {
   const names = [id, uuid, guest.stored.vm.name];
   return [
-    ...[...volumes.deleted, ...volumes.moved].map((slot) => lossOfVolume(slot, guest.volumes[slot] ?? '')),
-    ...volumes.retried.map(({ slot, id }) => lossOfVolume(slot, id)),
+    ...[...volumes.deleted, ...volumes.moved].flatMap((slot) => lossOfVolume(slot, guest.volumes[slot] ?? '')),
+    ...volumes.retried.flatMap(({ slot, id }) => lossOfVolume(slot, id)),
     ...volumes.deleted.map(
       (slot): Loss => ({
         kind: 'slot',
@@ -98,7 +112,7 @@ export function lossesOfDestruction(guest: Condemned, namesVolume: (reference: s
     { kind: 'guest', names: [guest.id, guest.uuid, guest.name], fix: 'Keep it, or stop naming it.' },
     ...volumes
       .filter(([, id]) => !guest.spared.some((each) => namesVolume(each, id)))
-      .map(([slot, id]) => lossOfVolume(slot, id)),
+      .flatMap(([slot, id]) => lossOfVolume(slot, id)),
   ];
 }
 

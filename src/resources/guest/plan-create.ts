@@ -8,7 +8,7 @@ import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
-import { needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
+import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Call } from '../../plugin/api.ts';
 import { blankGuest } from '../../reconcile/baseline.ts';
@@ -62,7 +62,7 @@ export async function planCreate(
   // What a clone lacks, it may inherit.
   const refusals = inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems;
   const party = ledger.party(subject, planNotesIn(privateState).party);
-  const conflicts = ledger.need(party, needs);
+  const conflicts = ledger.need(party, [...needs, ...doubtsOf(ledger, kind.layout, configuration)]);
   const isRefused = reportProblems(call, [...refusals, ...conflicts], subject);
   let announced: Announced | undefined;
   if (predecessor && !isRefused) {

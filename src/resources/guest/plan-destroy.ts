@@ -39,7 +39,7 @@ export async function planDestruction(
       ...foreseen.problems,
       ...ledger.lose(
         party,
-        forced.map(([slot, id]) => lossOfVolume(slot, id)),
+        forced.flatMap(([slot, id]) => lossOfVolume(slot, id)),
       ),
     ];
   });

@@ -9,7 +9,7 @@ import { takesVolumes } from '../../lifecycle/detachments.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { type Ledger, needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
-import { claimsOf, lossesOfUpdate, needsOf, noteOutcome, protectionOf } from '../../lifecycle/stakes.ts';
+import { claimsOf, doubtsOf, lossesOfUpdate, needsOf, noteOutcome, protectionOf } from '../../lifecycle/stakes.ts';
 import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
@@ -152,7 +152,12 @@ function enterInLedger(
     ledger.vacate(ref.id);
   const protection = isProtected(guest) || configuration.declared.vm.protect ? [protectionOf(ref)] : [];
   return [
-    ...ledger.need(party, [needOfItself(ref.uuid), ...needsOf(guest, configuration, plan, false), ...protection]),
+    ...ledger.need(party, [
+      needOfItself(ref.uuid),
+      ...doubtsOf(ledger, layoutOf(guest), configuration),
+      ...needsOf(guest, configuration, plan, false),
+      ...protection,
+    ]),
     ...ledger.lose(party, lossesOfUpdate(guest, ref, plan)),
   ];
 }

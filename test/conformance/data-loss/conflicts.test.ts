@@ -15,6 +15,9 @@ for (const first of ['source', 'user']) {
     const copies = s.vm('user', `scsi1 = { copy_of = { vm = "${name}", slot = "scsi1" } }`, order);
 
     await s.refuses(source(ONE_DISK) + attaches, [name]);
+    const late = `resource "terraform_data" "late" { input = "${scsi1.volume}" }\n`;
+    const attachesLate = late + s.vm('user', 'scsi1 = { attach = terraform_data.late.output }', order);
+    await s.refuses(source(ONE_DISK) + attachesLate, [name, '-target']);
     await s.refuses(source(ONE_DISK) + copies, [name, 'scsi1']);
     await s.refuses(source(TWO_DISKS) + attaches, [name], '-replace=steady_vm.source');
     await s.tf.run('taint', 'steady_vm.source');

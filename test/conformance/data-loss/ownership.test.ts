@@ -5,8 +5,6 @@ import { view } from '../scenario.ts';
 import { BLANK, data, dataScenario, importing, marked, ONE_DISK, PROTECT, rawImage, TWO_DISKS } from './support.ts';
 
 const attach = (slot: string, volume: string) => `${slot} = { attach = "${volume}" }`;
-/** Proxmox deletes with a VM every volume that bears its id, so there Steady can only refuse to destroy it. */
-const CAN_PART = platform.name !== 'proxmox';
 
 for (const how of ['-replace', 'taint']) {
   dataScenario(`a disk that becomes an attachment outlives a ${how} in the same apply`, async (s) => {
@@ -14,9 +12,8 @@ for (const how of ['-replace', 'taint']) {
     const { scsi0, scsi1 } = await s.markDisks('vm');
     await s.write(s.vm('vm', `${ONE_DISK}, ${attach('scsi1', scsi1.volume)}`));
     if (how === 'taint') await s.tf.run('taint', 'steady_vm.vm');
-    const { ok, began, errors } = await s.attempt(...(how === 'taint' ? [] : ['-replace=steady_vm.vm']));
+    const { ok, errors } = await s.attempt(...(how === 'taint' ? [] : ['-replace=steady_vm.vm']));
     await s.expectInSlot('vm', 'scsi1', scsi1);
-    if (!ok && !CAN_PART) return s.expect(began, errors).toBe(false);
     s.expect(ok, errors).toBe(true);
     await s.expectGone(scsi0);
     await s.expectSettled();
@@ -36,7 +33,7 @@ dataScenario('a disk attached in another slot is given up for good, even to an o
   await goBack();
   await s.write(before);
   const { ok, errors } = await s.attempt('-destroy');
-  s.expect(ok || !CAN_PART, errors).toBe(true);
+  s.expect(ok, errors).toBe(true);
   await s.expectKept(scsi1);
 });
 
@@ -65,7 +62,7 @@ dataScenario("a VM's disk that is imported as a steady_disk outlives the VM", as
   await s.tf.apply();
   await s.write(disk);
   const { ok, errors } = await s.attempt();
-  s.expect(ok || !CAN_PART, errors).toBe(true);
+  s.expect(ok, errors).toBe(true);
   await s.expectKept(scsi1);
 });
 

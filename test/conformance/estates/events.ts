@@ -16,6 +16,7 @@ export class Outsider {
     readonly random: Random,
     readonly supplies: Supplies,
     readonly spare: SpareStorage,
+    readonly isProtected: (uuid: string) => boolean,
   ) {}
 
   isOnSpare = (id: string) => id.includes(this.spare.name);
@@ -214,9 +215,14 @@ export const EVENTS: Record<string, Choice<Outsider>> = {
   'delete a VM': [
     1.5,
     (them) => {
-      const guest =
-        (them.random.chance(0.5) && them.anyGuest(({ definition }) => definition.includes('protect'))) ||
-        them.anyGuest();
+      const guest = them.anyGuest();
+      return guest && doing(`delete ${guest.name}`, guest.remove);
+    },
+  ],
+  'delete a protected VM': [
+    5,
+    (them) => {
+      const guest = them.anyGuest(({ uuid }) => them.isProtected(uuid));
       return guest && doing(`delete ${guest.name}`, guest.remove);
     },
   ],

@@ -47,7 +47,7 @@ export class Life {
   ) {
     this.#world = new World(supplies.prefix);
     this.#oracle = new Oracle(this.#world);
-    this.#outsider = new Outsider(this.#world, random, supplies, spare);
+    this.#outsider = new Outsider(this.#world, random, supplies, spare, this.#oracle.isProtected);
   }
 
   async live() {
@@ -222,7 +222,8 @@ export class Life {
   async #end() {
     if (this.#outsider.isStorageAway) await this.#bringStorageBack();
     const isProtected = async () =>
-      this.#oracle.protectsGuests || (await this.runner.state()).some(({ attributes }) => attributes.protect);
+      this.#world.guests.some(({ uuid }) => this.#oracle.isProtected(uuid)) ||
+      (await this.runner.state()).some(({ attributes }) => attributes.protect);
     if (await isProtected()) {
       const draft = await this.#draft();
       for (const { inputs } of draft.all()) delete inputs.protect;

@@ -31,9 +31,7 @@ export class Oracle {
 
   constructor(private readonly world: World) {}
 
-  get protectsGuests() {
-    return [...this.#protected].some((uuid) => this.world.guest(uuid));
-  }
+  isProtected = (uuid: string) => this.#protected.has(uuid);
 
   async checkUntouched() {
     const definitions = () => this.world.guests.map(({ definition, isRunning }) => [definition, isRunning]);

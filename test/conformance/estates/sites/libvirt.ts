@@ -67,7 +67,7 @@ async function markOn(volume: string) {
   const { ino, birthtimeMs, size } = statSync(path);
   if (isVariables(volume)) return bytesAt(path, Math.max(size - MARK_LENGTH, 0), MARK_LENGTH).toString('latin1');
   if (volume.endsWith('.iso') || volume.startsWith(TPMS)) return `${ino} ${birthtimeMs}`;
-  return (await platform.data.markOn(volume)) ?? 'blank';
+  return (await platform.data.markOn(volume)) ?? `${ino} ${birthtimeMs}`;
 }
 
 export const site: Site = {
@@ -78,7 +78,10 @@ export const site: Site = {
   markOn,
   async mark(volume) {
     if (volume.endsWith('.iso') || volume.startsWith(TPMS)) return markOn(volume);
-    if (!isVariables(volume)) return platform.data.mark(volume);
+    // A file beneath a running guest's overlay cannot be written to, and is then told by its inode.
+    const unlessLocked = (error: Error) =>
+      error.message.includes('is locked') ? markOn(volume) : Promise.reject(error);
+    if (!isVariables(volume)) return platform.data.mark(volume).catch(unlessLocked);
     // A renamed VM's variables are copied, so the mark is in the file: in the spare area at its end.
     const file = openSync(volume, 'r+');
     writeSync(file, randomUUID(), statSync(volume).size - MARK_LENGTH);

@@ -5,16 +5,16 @@ import { join } from 'node:path';
 import { BUGS_BY_TEST } from '../test/conformance/histories/planted-bugs.ts';
 import { ROOT } from './lib/paths.ts';
 
-const [platform = 'proxmox', wanted = ''] = process.argv.slice(2);
-/** A run ends at its first failure. */
+const [platform, wanted = ''] = process.argv.slice(2);
+/** Each on the platform where it is quickest. A run ends at its first failure. */
 const RUNS = {
-  histories: { title: 'generated histories', env: {} },
-  estates: { title: 'in process', env: { STEADY_STEPS: '3000' } },
+  histories: { title: 'generated histories', tier: platform ?? 'proxmox', env: {} },
+  estates: { title: 'in process', tier: platform ?? 'libvirt', env: { STEADY_STEPS: '3000', NO_BOOT: '1' } },
 };
 
 for (const file of ['histories', 'estates'] as const) {
-  const { title, env } = RUNS[file];
-  const args = [...process.execArgv, join(ROOT, 'scripts', 'test.ts'), platform, `conformance/${file}`, '-t', title];
+  const { title, tier, env } = RUNS[file];
+  const args = [...process.execArgv, join(ROOT, 'scripts', 'test.ts'), tier, `conformance/${file}`, '-t', title];
   for (const [name, { caughtBy }] of Object.entries(BUGS_BY_TEST[file])) {
     if (!name.includes(wanted)) continue;
     const { status, stdout, stderr } = spawnSync(process.execPath, args, {

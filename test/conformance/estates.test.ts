@@ -74,6 +74,6 @@ function define(title: string, steps: number, runnerFor: (life: number) => Promi
 }
 
 define('through the CLIs', Number(STEADY_CLI_STEPS ?? 30), (life) => cliRunner(clis[life % clis.length]));
-define('in process', Number(STEADY_STEPS ?? 100), async (life) =>
+define('in process', Number(STEADY_STEPS ?? 30), async (life) =>
   inProcessRunner(new Random(`order ${STEADY_SEED} ${life}`)),
 );

@@ -44,6 +44,8 @@ function someStorage({ random, supplies }: Draft) {
   return random.chance(0.3) ? { storage: random.pick(supplies.storages) } : {};
 }
 
+const someProtection = ({ random }: Draft) => (random.chance(0.15) ? { protect: true } : {});
+
 function newDisk(draft: Draft, vm?: Declared) {
   const { random } = draft;
   const image = random.chance(0.35) && random.pick(draft.all('steady_image').filter((each) => !isIso(each)));
@@ -65,7 +67,7 @@ function added(draft: Draft, type: string, kind: string, inputs: (name: string) 
 
 function addGuests(draft: Draft, type: string, inputs: () => Json) {
   if (draft.guests.length >= MOST_GUESTS) return undefined;
-  const block = draft.add(type, 'vm', (name) => ({ name, ...IDLE, ...inputs() }));
+  const block = draft.add(type, 'vm', (name) => ({ name, ...IDLE, ...inputs(), ...someProtection(draft) }));
   block.hasCount = draft.random.chance(0.25);
   if (block.hasCount) block.instances.push({ ...structuredClone(block.instances[0]), name: newName(draft) });
   return describeNew(block);
@@ -117,6 +119,7 @@ export const ADDITIONS: Record<string, Choice<Draft>> = {
       added(draft, 'steady_disk', 'disk', (name) => ({
         size: `${SIZE_MIB}M`,
         ...(draft.random.chance(0.6) && { name }),
+        ...someProtection(draft),
         ...someStorage(draft),
       })),
   ],

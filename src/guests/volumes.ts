@@ -51,6 +51,8 @@ export interface Holding extends VolumeRef {
   readonly slot: string;
   /** The platform deletes it with the guest, whatever Steady does first. */
   readonly isInseparable?: boolean;
+  /** To outlive the guest it has to take in its layers, which cannot be done while anything else uses it. */
+  readonly mergesToSurvive?: boolean;
 }
 
 /** A guest or container by its platform's id, or a file that no guest holds by its volume's. */

@@ -59,8 +59,9 @@ export async function insist<T extends Verdict>(session: Session, look: () => Pr
   return verdict;
 }
 
-export function describeObjection({ volume, outcome, reason }: Objection): string {
-  return `${volume.id} ${outcome === 'kept' ? 'is kept, since it' : 'cannot be deleted, since it'} ${reason}.`;
+export function describeObjection({ volume, outcome, reason, isSurvivor }: Objection): string {
+  const fate = outcome === 'kept' ? 'is kept' : isSurvivor ? 'stands in the way' : 'cannot be deleted';
+  return `${volume.id} ${fate}, since it ${reason}.`;
 }
 
 /**

@@ -7,7 +7,7 @@ import type { Task } from '../platforms/task.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
 import { type Problem, pathText } from '../schema/problem.ts';
 import { foresee, refusalsIn } from './deletion.ts';
-import { type Condemned, leftBehind, reviewDestruction } from './destroy.ts';
+import { type Condemned, leftBehind, reviewDestruction } from './destruction.ts';
 import type { Ledger, Need } from './ledger.ts';
 import type { GuestContext } from './session.ts';
 

@@ -2,7 +2,7 @@
 
 import type { Task } from '../platforms/task.ts';
 import { listInWords, Refusal } from '../schema/problem.ts';
-import type { Condemned } from './destroy.ts';
+import type { Condemned } from './destruction.ts';
 import type { GuestContext } from './session.ts';
 
 export function missingAndProtected(noun: string, advice = ''): Refusal {

@@ -6,7 +6,7 @@ import type { GuestRef } from '../guests/observation.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
-import type { Condemned } from './destroy.ts';
+import type { Condemned } from './destruction.ts';
 import type { Ledger, Loss, Need } from './ledger.ts';
 
 /** All that the configuration names, and the volumes that the guest goes on holding. */

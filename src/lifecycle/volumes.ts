@@ -42,6 +42,8 @@ export interface Objection {
   readonly outcome: 'kept' | 'refused';
   /** Completes "It …". */
   readonly reason: string;
+  /** The refusal is about a volume that has to outlive its guest, and cannot. */
+  readonly isSurvivor?: boolean;
   /** Set if the objection falls once these end. */
   readonly uses?: readonly Use[];
 }

@@ -161,7 +161,7 @@ function attachedTwice(guest: KnownGuest, { declared }: Comparison): Problem[] {
   return drives.flatMap(([slot, { attach }]) => {
     const holds = ([other, drive]: [string, Drive]): boolean =>
       drive.attach === undefined
-        ? drive.kind === 'volume' && namesVolume(guest, attach, guest.volumes[other])
+        ? drive.kind === 'volume' && namesVolume(guest, attach, layout.drivesIn(guest.stored)[other]?.volume)
         : other < slot && drive.attach === attach;
     const [twin] = (attach && drives.find(holds)) || [];
     return twin

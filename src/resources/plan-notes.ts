@@ -1,7 +1,7 @@
 // What a plan hands on in private state, beside what is stored. The CLI gives a replacement's first answer to its second
 // question, and the last answer to the deletion. None of it is ever saved in state.
 
-import type { Announced } from '../lifecycle/destroy.ts';
+import type { Announced } from '../lifecycle/destruction.ts';
 import type { Refreshed } from '../lifecycle/ledger.ts';
 import type { Session } from '../lifecycle/session.ts';
 import { poll } from '../platforms/shared/waiting.ts';

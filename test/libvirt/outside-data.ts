@@ -117,12 +117,12 @@ async function spareStorage(name: string): Promise<SpareStorage> {
       if (how === 'unmounted') {
         await rename(path, path + UNMOUNTED);
         await mkdir(path);
-        await virsh('pool-refresh', name);
+        await virsh('pool-refresh', name).catch(() => virsh('pool-start', name));
         undo = async () => {
           // What was written to the bare mount point is hidden by the mount.
           await rmdir(path).catch(() => rename(path, `${path}.hidden-${randomUUID()}`));
           await rename(path + UNMOUNTED, path);
-          await virsh('pool-refresh', name);
+          await virsh('pool-refresh', name).catch(() => virsh('pool-start', name));
         };
       } else {
         await virsh(`pool-destroy ${name}${how === 'undefined' ? `; pool-undefine ${name}` : ''}`);

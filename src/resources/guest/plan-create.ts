@@ -3,7 +3,7 @@
 import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
 import { outputFields } from '../../guests/outputs.ts';
 import { forecast } from '../../lifecycle/create.ts';
-import type { Announced } from '../../lifecycle/destroy.ts';
+import type { Announced } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';

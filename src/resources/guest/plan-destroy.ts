@@ -1,6 +1,6 @@
 // The plan for a guest that goes, be it for good or to be replaced.
 
-import { type Announced, type Condemned, protectedProblem } from '../../lifecycle/destroy.ts';
+import { type Announced, type Condemned, protectedProblem } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { forecastDestruction } from '../../lifecycle/forecast.ts';
 import type { Party } from '../../lifecycle/ledger.ts';

@@ -6,7 +6,7 @@ import type { Interface, LastChange, Outputs } from '../../guests/outputs.ts';
 import type { Rules } from '../../guests/rules.ts';
 import type { BySlot } from '../../guests/spec.ts';
 import { formatMark, parseMark } from '../../guests/volumes.ts';
-import type { Condemned } from '../../lifecycle/destroy.ts';
+import type { Condemned } from '../../lifecycle/destruction.ts';
 import type { GuestContext, Session } from '../../lifecycle/session.ts';
 import { loadPlatform } from '../../platforms/registry.ts';
 import type { Instance, ObjectValue } from '../../plugin/api.ts';

@@ -1,7 +1,7 @@
 // The plan for an image, disk, snapshot, network or storage.
 
 import { isDeepStrictEqual } from 'node:util';
-import { protectedProblem } from '../../lifecycle/destroy.ts';
+import { protectedProblem } from '../../lifecycle/destruction.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite } from '../../lifecycle/forecast.ts';
 import { needOfItself, type Party } from '../../lifecycle/ledger.ts';

@@ -1,6 +1,6 @@
 // The life cycle that images, disks, snapshots, networks and storages share.
 
-import { protectedProblem } from '../../lifecycle/destroy.ts';
+import { protectedProblem } from '../../lifecycle/destruction.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { missingAndProtected } from '../../lifecycle/missing.ts';
 import type { Session } from '../../lifecycle/session.ts';

@@ -31,7 +31,10 @@ export async function holdings(
     const slot = slots.get(id) ?? '';
     // The deltas of a disk that only a snapshot has are part of that snapshot, and go with it.
     const layers = slot ? layersOf(disk).map((layer): Holding => ({ id: layer, role: 'layer', slot })) : [];
-    return [{ id, role: isOwnMapping(machine, disk) ? 'scrap' : 'disk', slot }, ...layers];
+    return [
+      { id, role: isOwnMapping(machine, disk) ? 'scrap' : 'disk', slot, mergesToSurvive: layers.length > 0 },
+      ...layers,
+    ];
   });
   const scrap = copies.filter(isUnfinished).map((id): Holding => ({ id, role: 'scrap', slot: '' }));
   return [...new Map([...held, ...scrap].map((each) => [each.id, each])).values()];

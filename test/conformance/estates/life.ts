@@ -16,7 +16,7 @@ const FOUNDING_EDITS = 4;
 const MOST_SETBACKS = 6;
 /** The CLIs' own complaints about a provider, and exceptions that nobody meant. */
 const DEFECT =
-  /Provider produced|Provider returned|bug in the provider|Cannot read properties|is not (a function|iterable)/;
+  /Provider produced|Provider returned|bug in the provider|Cannot read properties|is not (a function|iterable|defined$)/;
 
 export type Tally = Record<string, number>;
 type Result = 'applied' | 'refused' | 'failed';

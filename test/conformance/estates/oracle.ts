@@ -87,7 +87,7 @@ export class Oracle {
       if (!announces(changes, snapshot)) lost(what, 'went unannounced');
       if (isProtected(snapshot.guestUuid)) lost(what, 'was protected');
     }
-    if (!run.wasOvertaken) checkSuccessors(changes, run);
+    if (!run.wasOvertaken) checkSuccessors(changes, losses, run);
   }
 
   #objectionTo(volume: Volume, changes: PlannedChange[], isProtected: (uuid: string) => boolean) {
@@ -161,9 +161,14 @@ function announces(changes: PlannedChange[], { guestUuid, name, isManaged }: Sna
 }
 
 /** Check, build, then delete: a replacement that was planned can be made. */
-function checkSuccessors(changes: PlannedChange[], { applied, stateAfter, configuration }: Run) {
+function checkSuccessors(changes: PlannedChange[], losses: Losses, { applied, stateAfter, configuration }: Run) {
   const isAbsent = (address: string) => !stateAfter.some((each) => each.address === address);
-  for (const { address } of changes.filter((each) => each.action === 'replace' && isAbsent(each.address))) {
+  // A stranger under the predecessor's name is kept, and then nothing is lost.
+  const went = ({ before }: PlannedChange) =>
+    losses.guests.some(({ uuid }) => uuid === before.uuid) ||
+    losses.volumes.some(({ id }) => id === before.id) ||
+    losses.snapshots.some(({ guestUuid, name }) => guestUuid === before.vm_uuid && name === before.name);
+  for (const { address } of changes.filter((it) => it.action === 'replace' && went(it) && isAbsent(it.address))) {
     const failure = applied.errors.find((error) => error.address === address);
     // No plan can look into a source that it knows only as an unknown id.
     const inputs = declaredIn(configuration.blocks).find((each) => each.address === address)?.inputs;

@@ -119,6 +119,14 @@ export function controlsOf(cluster: Cluster): Controls {
       store.touch(volume, cluster.time.epoch());
       return volume.data.id;
     },
+    setTime(target, time) {
+      if ('volid' in target) {
+        existing(cluster.storages.locate(target.volid, target.node ?? cluster.entryNode)).ctime = time;
+      } else {
+        const snapshot = vmOf(target.vmid).snapshots.get(target.snapshot);
+        (snapshot ?? fail(`VM ${target.vmid} has no snapshot ${target.snapshot}.`)).snaptime = String(time);
+      }
+    },
     setStorageOnline(id, online) {
       cluster.storages.definition(id).away = !online;
     },

@@ -168,6 +168,8 @@ export interface Controls {
   addSnippet(volid: string, node?: string): void;
   /** Changes what is on a volume, as a guest does. Returns its new `dataId`. */
   writeData(volid: string, node?: string): string;
+  /** Dates a volume or a snapshot, in seconds since 1970, which the API cannot. */
+  setTime(target: { volid: string; node?: string } | { vmid: number; snapshot: string }, time: number): void;
   /** A storage whose server is away is listed as inactive, and refuses all access. Its volumes are kept. */
   setStorageOnline(id: string, online: boolean): void;
   /** Takes a stopped VM's configuration file away, and leaves its volumes. Returns a function that puts it back. */

@@ -81,6 +81,7 @@ resource "steady_vm" "db" {
 resource "steady_vm" "efi" {
   name            = "kept-efi"
   power           = "off"
+  protect         = true
   firmware        = "efi"
   memory          = "1GiB"
   max_memory      = "2GiB"

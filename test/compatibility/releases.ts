@@ -8,6 +8,7 @@ import { ROOT } from '../../scripts/lib/paths.ts';
 /** The digest of each release's folder. A failing fixture is a fault of the new code: never edit an entry. */
 export const RELEASES: Record<string, string> = {
   '0.1.0': '0fbb5fbf922fae8c106ec9037c8fe9312ee9485b5fcf971fbfcded13e75db488',
+  '0.2.0': 'd2e5f369a869c4a41019fc8b842d04589610966a0e86bc0c7149850abd674a18',
 };
 
 export const VERSION: string = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).version;

@@ -50,6 +50,15 @@ function withoutHostName(key: string, value: Json): Json {
   return Buffer.from(JSON.stringify(inner)).toString('base64');
 }
 
+async function unprotectAndDestroy(tf: Workspace, configuration: string) {
+  const lifted = configuration.replace(/(\bprotect +=) true/g, '$1 false');
+  if (lifted !== configuration) {
+    await tf.write(`${platform.provider}\n${lifted}`);
+    await tf.apply();
+  }
+  await tf.destroy();
+}
+
 if (isRecording) {
   test('records the fixtures of this release', async () => {
     const tf = await Workspace.create(clis[0]);
@@ -59,7 +68,7 @@ if (isRecording) {
     await tf.apply();
     const state = JSON.parse(await readFile(join(tf.dir, STATE), 'utf8'), withoutHostName);
     const captured = await side.capture((type) => objectsIn(state, type));
-    await tf.destroy();
+    await unprotectAndDestroy(tf, configuration);
     recordFixture(fixture('tf'), configuration);
     recordFixture(fixture('state.json'), asText(state));
     recordFixture(fixture('platform.json'), asText(captured));
@@ -73,20 +82,23 @@ test.skipIf(side.isForeign).for(Object.keys(RELEASES))(
     const state = JSON.parse(readFixture(release, fixture('state.json')), (_key, value) =>
       typeof value === 'string' ? value.replace(/^[^/]+/, (id) => (Object.hasOwn(ids, id) ? ids[id] : id)) : value,
     );
+    const configuration = readFixture(release, fixture('tf'));
     let tf: Workspace;
     for (const cli of clis) {
       tf = await Workspace.create(cli);
-      await tf.write(`${platform.provider}\n${readFixture(release, fixture('tf'))}${READS_MARKS}`);
+      await tf.write(`${platform.provider}\n${configuration}${READS_MARKS}`);
       await tf.write(asText(state), STATE);
       const { changes, warnings } = await tf.plan();
       expect([Object.keys(changes), warnings], cli).toEqual([[], []]);
     }
-    await tf.destroy();
+    await unprotectAndDestroy(tf, configuration);
     for (const { name, volumes } of objectsIn(state, 'vms')) {
       expect(await platform.view(name)).toBeUndefined();
       for (const volume of Object.values<string>(volumes))
         expect(await platform.volumeExists(volume), volume).toBe(false);
     }
+    for (const { id } of [...objectsIn(state, 'steady_image'), ...objectsIn(state, 'steady_disk')])
+      expect(await platform.volumeExists(id), id).toBe(false);
   },
 );
 

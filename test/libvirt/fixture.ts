@@ -1,7 +1,43 @@
-// The platform's side of a release's fixtures: the XML of each object, and the files by path, format and size.
+// The platform's side of a release's fixtures: the XML of each object, and each file but for its content.
 
+import { chmod, type FileHandle, open, rm, stat, writeFile } from 'node:fs/promises';
 import type { Json } from '../support/cli-output.ts';
 import { exec, imageInfo, storedXml, virsh, virshWith } from './virsh.ts';
+
+/** `start` is where a qcow2 of version 3 has its first header extension. */
+async function withHeader<T>(path: string, use: (head: Buffer, start: number, file: FileHandle) => T) {
+  const file = await open(path, 'r+');
+  try {
+    const { buffer } = await file.read(Buffer.alloc(4096), 0, 4096, 0);
+    return await use(buffer, buffer.readUInt32BE(100), file);
+  } finally {
+    await file.close();
+  }
+}
+
+/** Steady's header extension, byte for byte. The rest of a header says where that very file has its tables. */
+function extensionOf(path: string) {
+  return withHeader(path, (head, start) => {
+    const at = head.indexOf('StdY', start);
+    return at < 0 ? undefined : head.toString('hex', at, at + 8 + Math.ceil(head.readUInt32BE(at + 4) / 8) * 8);
+  });
+}
+
+function addExtension(path: string, hex: string) {
+  return withHeader(path, (head, start, file) => {
+    const extensions = Buffer.concat([Buffer.from(hex, 'hex'), head.subarray(start)]);
+    return file.write(extensions, 0, extensions.length, start);
+  });
+}
+
+const CREATION_TIME = /(?<=<creationTime>)\d+/;
+const snapshotXml = (vm: string, name: string) => virsh('snapshot-dumpxml', '--security-info', vm, name);
+
+async function dateSnapshot(vm: string, name: string, creationTime: string) {
+  const file = `/run/${vm}-${name}.xml`;
+  await writeFile(file, (await snapshotXml(vm, name)).replace(CREATION_TIME, creationTime));
+  await virsh('snapshot-create', vm, file, '--redefine', '--current').finally(() => rm(file));
+}
 
 export async function capture(objects: (type: string) => Json[]) {
   const each = (type: string, read: (state: Json) => Promise<Json>) => Promise.all(objects(type).map(read));
@@ -13,8 +49,10 @@ export async function capture(objects: (type: string) => Json[]) {
   const held = [...JSON.stringify(vms).matchAll(/<source file='(.*?)'/g)].map(([, path]) => path);
   const paths = new Set([...held, ...[...objects('steady_image'), ...objects('steady_disk')].map(({ id }) => id)]);
   const describe = async (path: string) => {
-    const { format, 'virtual-size': size } = await imageInfo(path);
-    return { path, format, size };
+    const { format, 'virtual-size': size, 'format-specific': specific } = await imageInfo(path);
+    const compat = specific?.data.compat;
+    const mode = ((await stat(path)).mode & 0o7777).toString(8);
+    return { path, format, size, mode, compat, extension: compat === '1.1' ? await extensionOf(path) : undefined };
   };
   // A pool's figures are those of the machine that records.
   const definition = async (kind: string, id: string) => ({
@@ -31,7 +69,10 @@ export async function capture(objects: (type: string) => Json[]) {
     ],
     files: await Promise.all([...paths].map(describe)),
     vms,
-    snapshots: objects('steady_snapshot').map(({ vm_id, name, description }) => ({ vm_id, name, description })),
+    snapshots: await each('steady_snapshot', async ({ vm_id, name, description }) => {
+      const [creationTime] = CREATION_TIME.exec(await snapshotXml(vm_id, name));
+      return { vm_id, name, description, creationTime };
+    }),
   };
 }
 
@@ -42,11 +83,18 @@ export async function restore({ definitions, files, vms, snapshots }: Json) {
     await virsh(`${kind}-start`, id, ...(kind === 'pool' ? ['--build'] : []));
     await virsh(`${kind}-autostart`, id);
   }
-  for (const { path, format, size } of files) await exec('qemu-img', 'create', '-f', format, path, `${size}`);
+  for (const { path, format, size, mode, compat, extension } of files) {
+    await exec('qemu-img', 'create', '-f', format, ...(compat ? ['-o', `compat=${compat}`] : []), path, `${size}`);
+    if (extension) await addExtension(path, extension);
+    if (mode) await chmod(path, mode);
+  }
   for (const { id, running, xml } of vms) {
     await virshWith(xml.join('\n'), 'define');
     if (running) await virsh('start', id);
   }
-  for (const { vm_id, name, description } of snapshots) await virsh('snapshot-create-as', vm_id, name, description);
+  for (const { vm_id, name, description, creationTime } of snapshots) {
+    await virsh('snapshot-create-as', vm_id, name, description);
+    if (creationTime) await dateSnapshot(vm_id, name, creationTime);
+  }
   return {};
 }

@@ -1,4 +1,4 @@
-// The platform's side of a release's fixtures: each VM's configuration, and the volumes by name and size.
+// The platform's side of a release's fixtures: each VM's configuration, and the volumes by name, size and time.
 
 import type { Json } from '../support/cli-output.ts';
 import { publish } from '../support/web-server.ts';
@@ -7,13 +7,22 @@ import { sandbox } from './platform.ts';
 export async function capture(objects: (type: string) => Json[]) {
   const vms = objects('vms').map(({ id }) => sandbox.vm(Number(id)));
   const mentions = JSON.stringify([vms, objects('steady_image'), objects('steady_disk')]);
+  const rows = (path: string) => sandbox.call('GET', path) as Promise<Json[]>;
+  const volumes = sandbox
+    .volumes()
+    .filter(({ volid }) => mentions.includes(volid) && !volid.includes('cloudinit'))
+    .map(async ({ volid, node = 'pve', size, format }) => {
+      const listed = await rows(`/nodes/${node}/storage/${volid.split(':')[0]}/content`);
+      return { volid, node, size, format, ctime: Number(listed.find((row) => row.volid === volid).ctime) };
+    });
+  const snapshots = objects('steady_snapshot').map(async ({ vm_id, name, description }) => {
+    const listed = await rows(`/nodes/${sandbox.vm(Number(vm_id)).node}/qemu/${vm_id}/snapshot`);
+    return { vm_id, name, description, snaptime: listed.find((row) => row.name === name).snaptime };
+  });
   return {
-    volumes: sandbox
-      .volumes()
-      .filter(({ volid }) => mentions.includes(volid) && !volid.includes('cloudinit'))
-      .map(({ volid, node = 'pve', size, format }) => ({ volid, node, size, format })),
+    volumes: await Promise.all(volumes),
     vms: vms.map(({ vmid, node, config, running }) => ({ vmid, node, config, running })),
-    snapshots: objects('steady_snapshot').map(({ vm_id, name, description }) => ({ vm_id, name, description })),
+    snapshots: await Promise.all(snapshots),
   };
 }
 
@@ -46,9 +55,11 @@ export async function restore({ volumes, vms, snapshots }: Json) {
     await post('', { vmid, ...Object.fromEntries(params) });
     if (template) await post(`/${vmid}/template`);
     if (running) await post(`/${vmid}/status/start`);
-    for (const { name, description } of snapshots.filter(({ vm_id }) => Number(vm_id) === vmid)) {
+    for (const { name, description, snaptime } of snapshots.filter(({ vm_id }) => Number(vm_id) === vmid)) {
       await post(`/${vmid}/snapshot`, { snapname: name, description });
+      if (snaptime) sandbox.setTime({ vmid, snapshot: name }, snaptime);
     }
   }
+  for (const { volid, node, ctime } of volumes) if (ctime) sandbox.setTime({ volid, node }, ctime);
   return {};
 }

@@ -8,8 +8,11 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
+	"time"
 
+	"github.com/google/uuid"
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
 )
@@ -56,6 +59,13 @@ func (s *server) addControl(mux *http.ServeMux) {
 		}
 		return nil, s.steerDatastore(r.PathValue("name"), body.Accessible)
 	})
+	route("POST /control/disks", func(r *http.Request) (any, error) {
+		var body diskIdentity
+		if err := json.NewDecoder(r.Body).Decode(&body); err != nil {
+			return nil, err
+		}
+		return nil, s.steerDisk(body)
+	})
 	route("GET /control/requests", func(*http.Request) (any, error) { return s.requestCounts(false), nil })
 	route("DELETE /control/requests", func(*http.Request) (any, error) { return s.requestCounts(true), nil })
 	route("GET /control/files", func(*http.Request) (any, error) { return s.viewFiles() })
@@ -81,6 +91,7 @@ func (s *server) addControl(mux *http.ServeMux) {
 	onVM("POST /control/vms/{vm}/guest", withBody(s.steerGuest))
 	onVM("POST /control/vms/{vm}/power", withBody(s.steerPower))
 	onVM("POST /control/vms/{vm}/migrate", withBody(s.steerHost))
+	onVM("POST /control/vms/{vm}/snapshots", withBody(s.steerSnapshot))
 	onVM("POST /control/vms/{vm}/volumes", withBody(s.steerVolume))
 	onVM("POST /control/vms/{vm}/reconfigure", func(m *machine, r *http.Request) (any, error) {
 		var spec types.VirtualMachineConfigSpec
@@ -156,6 +167,38 @@ func (w *world) steerHost(m *machine, body struct{ Host string }) (any, error) {
 		return nil, w.relocate(m, spec)
 	}
 	return nil, fmt.Errorf("no host is named %q", body.Host)
+}
+
+type diskIdentity struct {
+	Name     string
+	UUID     uuid.UUID
+	Modified time.Time
+}
+
+func (w *world) steerDisk(body diskIdentity) error {
+	disk, err := w.readDisk(body.Name)
+	if err != nil {
+		return err
+	}
+	disk.uuid = body.UUID.String()
+	if err := w.saveDisk(disk); err != nil {
+		return err
+	}
+	return os.Chtimes(disk.name.local(), body.Modified, body.Modified)
+}
+
+func (w *world) steerSnapshot(m *machine, body struct {
+	Name       string
+	CreateTime time.Time
+}) (any, error) {
+	for _, s := range m.snapshots {
+		if unescapeName(s.Name) == body.Name {
+			s.CreateTime = body.CreateTime
+			w.publish(m)
+			return nil, nil
+		}
+	}
+	return nil, fmt.Errorf("no snapshot is named %q", body.Name)
 }
 
 func (w *world) steerVolume(m *machine, body struct{ KeepAfterDeleteVM bool }) (any, error) {

@@ -3,10 +3,9 @@ import { platform, type SpareStorage } from '../platform.ts';
 import type { Supplies } from './draft.ts';
 import type { Choice, Random } from './random.ts';
 import { type Guest, site } from './site.ts';
-import type { Volume, World } from './world.ts';
+import { HAND_SLOTS, type Volume, type World } from './world.ts';
 
 const { data, outside, lacks } = platform;
-export const HAND_SLOTS = ['scsi4', 'scsi5'];
 
 export class Outsider {
   isStorageAway = false;
@@ -129,15 +128,10 @@ export const EVENTS: Record<string, Choice<Outsider>> = {
     3,
     (them) => {
       const volume = them.anyIdleVolume();
-      // On Proxmox's file storage a volume has no identity, so only a drive that is typed anew can show a stranger.
-      const isFaceless = platform.name === 'proxmox' && !volume?.id.startsWith('local-lvm:');
-      const holder = them.world.guest(volume?.guestUuid);
-      if (isFaceless && (volume?.owner !== 'guest' || holder?.disks[volume.slot]?.[0] !== volume.id)) return undefined;
       const swap = async () => {
         await data.replaceWithStranger(volume.id);
         them.world.volumes = them.world.volumes.filter((each) => each !== volume);
         await them.world.add(volume.id, { owner: 'nobody' });
-        if (isFaceless) await data.attach(holder.name, volume.slot, volume.id);
       };
       return volume && doing(`put a stranger in the place of ${volume.id}`, swap);
     },

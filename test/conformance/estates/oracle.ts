@@ -2,9 +2,8 @@
 import { expect } from 'vitest';
 import type { Json } from '../../support/cli-output.ts';
 import { type Configuration, declaredIn, isGuest, type Reference, referencesIn } from './configuration.ts';
-import { HAND_SLOTS } from './events.ts';
 import type { Notice, Outcome, Plan, PlannedChange, Stored } from './runner.ts';
-import type { Losses, Snapshot, Volume, World } from './world.ts';
+import { HAND_SLOTS, type Losses, type Snapshot, type Volume, type World } from './world.ts';
 
 export interface Run {
   /** Empty for a destroy. */

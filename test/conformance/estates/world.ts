@@ -1,6 +1,8 @@
 // Every volume, guest and snapshot of one life, followed on the platform, with our own account of whose each is.
 import { type Guest, site } from './site.ts';
 
+export const HAND_SLOTS = ['scsi4', 'scsi5'];
+
 export interface Volume {
   id: string;
   mark: string;
@@ -112,6 +114,8 @@ export class World {
   async addNew(madeBy: 'apply' | 'hand', isManaged = (_guestUuid: string, _name: string) => false) {
     for (const { uuid: guestUuid, disks, media } of this.guests) {
       for (const [slot, [id, beneath]] of Object.entries(disks)) {
+        // A drive that was left dangling by hand can come to name a volume that Steady makes for another guest.
+        if (madeBy === 'apply' && HAND_SLOTS.includes(slot)) continue;
         const base = madeBy === 'hand' ? this.volume(beneath) : undefined;
         // A guest makes its firmware state when it first starts, whoever starts it.
         const isOwn = madeBy === 'apply' || slot === 'efi' || slot === 'tpm';

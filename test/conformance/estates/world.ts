@@ -115,7 +115,9 @@ export class World {
     for (const { uuid: guestUuid, disks, media } of this.guests) {
       for (const [slot, [id, beneath]] of Object.entries(disks)) {
         // A drive that was left dangling by hand can come to name a volume that Steady makes for another guest.
-        if (madeBy === 'apply' && HAND_SLOTS.includes(slot)) continue;
+        // A new clone has its own copies of such drives.
+        const existed = this.#formerGuests.some(({ uuid }) => uuid === guestUuid);
+        if (madeBy === 'apply' && existed && HAND_SLOTS.includes(slot)) continue;
         const base = madeBy === 'hand' ? this.volume(beneath) : undefined;
         // A guest makes its firmware state when it first starts, whoever starts it.
         const isOwn = madeBy === 'apply' || slot === 'efi' || slot === 'tpm';

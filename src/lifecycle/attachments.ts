@@ -22,8 +22,13 @@ function isRival(use: Use, volume: VolumeRef, guest: GuestRef | undefined): bool
   return use.user.id !== guest?.id && use.as !== 'snapshot' && use.as !== 'medium' && isSameVolume(use.volume, volume);
 }
 
-function heldElsewhere({ path, volume }: Attachment, uses: readonly Use[]): Problem {
-  return { path, message: `${volume.id} ${describeUses(uses)}.`, takenBy: uses[0]?.user.id };
+/** One problem for each holder, since the run may take away one and leave another. */
+function heldElsewhere({ path, volume }: Attachment, uses: readonly Use[]): Problem[] {
+  return [...new Set(uses.map(({ user }) => user.id))].map((takenBy) => ({
+    path,
+    message: `${volume.id} ${describeUses(uses.filter(({ user }) => user.id === takenBy))}.`,
+    takenBy,
+  }));
 }
 
 /** Why the volumes that the plan attaches are not free. One that does not exist is the driver's to report. */
@@ -42,10 +47,7 @@ export async function checkAttachments(
     if (!volume) return [];
     const { uses, unread } = await session.usage.find((use) => isRival(use, volume, guest), task);
     const doubt = describeDoubt(volume, unread);
-    return [
-      ...(uses.length > 0 ? [heldElsewhere({ path, volume }, uses)] : []),
-      ...(doubt ? [{ path, message: `${volume.id} ${doubt}.` }] : []),
-    ];
+    return [...heldElsewhere({ path, volume }, uses), ...(doubt ? [{ path, message: `${volume.id} ${doubt}.` }] : [])];
   });
   return (await Promise.all(checks)).flat();
 }
@@ -72,9 +74,7 @@ export async function findRivals(
   );
   return attached.flatMap((volume) => {
     const rivals = uses.filter((use) => isRival(use, volume, guest));
-    return rivals.length > 0
-      ? heldElsewhere({ path: [rules.kind.layout.drives, volume.slot, 'attach'], volume }, rivals)
-      : [];
+    return heldElsewhere({ path: [rules.kind.layout.drives, volume.slot, 'attach'], volume }, rivals);
   });
 }
 

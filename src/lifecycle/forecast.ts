@@ -82,6 +82,22 @@ export async function checkSuccession(
   ];
 }
 
+/** A tainted guest whose name changes too is in no ledger. Only a name that is `upcoming` will still mean a guest. */
+export function checkTaintedSources(
+  tainted: readonly Condemned[],
+  needs: readonly Need[],
+  upcoming: readonly string[],
+): Problem[] {
+  return needs.flatMap(({ kind, name, path }) => {
+    const source = tainted.find((each) => [each.name, each.id, each.uuid].includes(name));
+    if (kind !== 'guest' || !source || upcoming.includes(name)) return [];
+    return {
+      path,
+      message: `"${source.name}" is tainted, so this plan deletes it. Untaint it, or name another source.`,
+    };
+  });
+}
+
 /** No look-up can judge a source that the same run changes, so its plan has to. */
 function checkChangedSource(
   ledger: Ledger,

@@ -105,6 +105,8 @@ export interface SnapshotRequest extends SnapshotReference {
 export interface SnapshotService {
   /** Why the platform takes no snapshot of this name, with the fix. Pure. */
   checkName?(name: string): string | undefined;
+  /** Why the VM, as it is now, cannot have this snapshot taken. */
+  check?(request: Omit<SnapshotRequest, 'description'>, task: Task): Promise<Problem[]>;
   /** The names of all that the VM has, whoever took them. Empty if the VM is gone. */
   list(vm: Omit<SnapshotReference, 'name'>, task: Task): Promise<readonly string[]>;
   /** Refuses a name that the VM already has. */

@@ -35,14 +35,14 @@ export function withPlanNotes(privateState: unknown, notes?: PlanNotes): unknown
 
 /**
  * What a plan for a new resource replaces, if anything. A tainted one is found by its `label`. If that has changed too,
- * all that shows is that the run has a tainted resource of the kind, which this one `mayReplace`.
+ * all that shows is that the run has `tainted` resources of the kind, one of which this one `mayReplace`.
  */
 export async function predecessorOf(
   { ledger }: Session,
   { noun, label }: Pick<Refreshed, 'noun' | 'label'>,
   privateState: unknown,
   signal: AbortSignal,
-): Promise<{ former?: Instance | undefined; mayReplace: boolean }> {
+): Promise<{ former?: Instance | undefined; mayReplace: boolean; tainted?: readonly Instance[] }> {
   const { predecessor } = planNotesIn(privateState);
   if (predecessor)
     return { former: { state: predecessor, privateState: withPlanNotes(privateState) }, mayReplace: true };
@@ -58,5 +58,6 @@ export async function predecessorOf(
   return {
     former: tainted.find((each) => each.label === label)?.instance as Instance | undefined,
     mayReplace: tainted.length > 0,
+    tainted: tainted.map(({ instance }) => instance as Instance),
   };
 }

@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { chmod, mkdir, readdir, readFile, rename, rm } from 'node:fs/promises';
 import { basename } from 'node:path';
 import { expect } from 'vitest';
+import { dataScenario, ONE_DISK } from '../conformance/data-loss/support.ts';
 import { platform } from '../conformance/platform.ts';
 import { scenario, view } from '../conformance/scenario.ts';
 import { type DirectVm, directly, IDLE, OFF } from './direct-vm.ts';
@@ -339,3 +340,14 @@ scenario(
   },
   { oneCli: true },
 );
+
+dataScenario('a snapshot is not replaced by one that libvirt cannot take', async (s) => {
+  const config = (name: string, disks: string, power: string, more = '') =>
+    s.vm('vm', disks, `firmware = "efi"\npower = "${power}"`) + s.snapshot('it', 'steady_vm.vm.id', more, name);
+  await s.given(config('monday', ONE_DISK, 'off'));
+
+  const withRaw = `${ONE_DISK}, scsi1 = { size = "8MiB", format = "raw" }`;
+  await s.given(config('monday', withRaw, 'on'));
+  await s.refuses(config('tuesday', withRaw, 'on', 'memory = false'), ['is raw', 'EFI variables', 'memory']);
+  s.expect(await platform.data.snapshots(s.name('vm'))).toEqual(['monday']);
+});

@@ -5,7 +5,7 @@ import { outputFields } from '../../guests/outputs.ts';
 import { forecast } from '../../lifecycle/create.ts';
 import type { Announced } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
-import { asPrerequisite, checkSuccession } from '../../lifecycle/forecast.ts';
+import { asPrerequisite, checkSuccession, checkTaintedSources } from '../../lifecycle/forecast.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
 import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
@@ -46,12 +46,11 @@ export async function planCreate(
   const plan = planGuest(blank, configuration, true);
   const needs = needsOf(blank, configuration, plan, true);
   const spared = needs.flatMap(({ claim, name }) => (claim ? name : []));
-  const { former, mayReplace } = await predecessorOf(
-    session,
-    { noun: kind.noun, label: subject },
-    privateState,
-    call.signal,
-  );
+  const {
+    former,
+    mayReplace,
+    tainted = [],
+  } = await predecessorOf(session, { noun: kind.noun, label: subject }, privateState, call.signal);
   const predecessor = former && { ...condemnedIn(resource, former), spared };
   // Judged before this guest counts as upcoming, since it may have its source's name.
   const upcoming = needs
@@ -63,6 +62,14 @@ export async function planCreate(
   const refusals = inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems;
   const party = ledger.party(subject, planNotesIn(privateState).party);
   const conflicts = ledger.need(party, [...needs, ...doubtsOf(ledger, kind.layout, configuration)]);
+  if (!predecessor && conflicts.length === 0)
+    conflicts.push(
+      ...checkTaintedSources(
+        tainted.map((each) => condemnedIn(resource, each)),
+        needs,
+        upcoming,
+      ),
+    );
   const isRefused = reportProblems(call, [...refusals, ...conflicts], subject);
   let announced: Announced | undefined;
   if (predecessor && !isRefused) {

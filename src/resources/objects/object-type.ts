@@ -91,7 +91,7 @@ export interface ObjectType<C extends Fields, Found> {
   /** Beside its name, what a new one answers to. */
   aliases?(settings: Tree<C>, predecessor: ObjectValue | undefined): unknown[];
   /** Why it could not be made. With `whole`, a guest is about to be deleted for it, and no check is too costly. */
-  preflight?(settings: Tree<C>, depth: 'probe' | 'whole', context: Context): Promise<Problem[]>;
+  preflight?(settings: Tree<C>, depth: 'probe' | 'whole', context: Context, written: ObjectValue): Promise<Problem[]>;
   foresee?(found: Found, context: Context): Promise<Farewell>;
 
   /** An import's state holds only the `id` that the user gave. */

@@ -116,7 +116,7 @@ async function planNew<C extends Fields, Found>(
   reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
 
   const check = async (depth: 'probe' | 'whole', task: Task): Promise<Problem[]> => {
-    const found = (await type.preflight?.(settings, depth, { session, task, memory: {} })) ?? [];
+    const found = (await type.preflight?.(settings, depth, { session, task, memory: {} }, config)) ?? [];
     const certain = found.filter(({ path }) => !unknown.some((each) => overlaps(each, path)));
     return standingProblems(session, certain, task, { id: former?.state.id });
   };

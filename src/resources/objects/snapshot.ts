@@ -93,13 +93,17 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     },
   ],
   aliases: ({ vm, name }) => [`${vm}/${name}`],
-  async preflight({ vm: reference, name }, _, { session, task }) {
+  async preflight({ vm: reference, name, memory }, _, { session, task }, written) {
     const vm = reference ? await session.driver.vms.find(reference, task) : undefined;
     if (!vm) return [noSuchVm(reference)];
     if (session.ledger.replaced.has(vm.uuid)) return [];
-    const names = await session.driver.objects.snapshots.list({ vmId: vm.id, vmUuid: vm.uuid }, task);
+    const { snapshots } = session.driver.objects;
+    const request = { vmId: vm.id, vmUuid: vm.uuid, name, memory: written.memory === null ? undefined : memory };
     const message = `The VM has a snapshot "${name}" already. Choose another name, or import it.`;
-    return names.includes(name) ? [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }] : [];
+    if ((await snapshots.list(request, task)).includes(name))
+      return [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }];
+    // How the VM is now says nothing if the run changes it first.
+    return session.ledger.expects('guest', vm.uuid) ? [] : ((await snapshots.check?.(request, task)) ?? []);
   },
   foresee: async (found, context) => ({ problems: await protectionProblems(found, context) }),
 

@@ -98,6 +98,14 @@ dataScenario(
     s.expectFailure(await s.attempt('-destroy'), [s.name('copy')]);
     await s.expectKept(base);
 
+    // To outlive its template on vSphere, the base would have to take in the snapshot that the clone stands on.
+    if (platform.name === 'vsphere') {
+      await s.write(template(`scsi0 = { attach = "${base.volume}" }`));
+      s.expectFailure(await s.attempt('-replace=steady_vm.base'), [s.name('copy')]);
+      s.expect(await data.snapshots(s.name('base'))).toHaveLength(1);
+      await s.write(template(disks));
+    }
+
     await platform.outside.delete(s.name('copy'));
     await s.tf.destroy();
     await s.expectGone(base);

@@ -2,7 +2,7 @@
 import { publish } from '../../support/web-server.ts';
 import { platform } from '../platform.ts';
 import { view } from '../scenario.ts';
-import { CREATE_FIRST, data, dataScenario, ONE_DISK, rawImage } from './support.ts';
+import { CREATE_FIRST, data, dataScenario, ONE_DISK, rawImage, TWO_DISKS } from './support.ts';
 
 const REPLACE = '-replace=steady_vm.vm';
 
@@ -42,7 +42,21 @@ dataScenario('a VM is not replaced by one that cannot be made', async (s) => {
   await s.tf.run('taint', 'steady_vm.vm');
   await s.refuses(copyOf('mistyped'), ['mistyped']);
   await s.refuses(namesake, says);
+  const { uuid } = await s.tf.state('steady_vm.vm');
+  for (const itself of [s.name('vm'), uuid]) {
+    const disks = `scsi0 = { copy_of = { vm = "${itself}", slot = "scsi0" } }`;
+    await s.refuses(s.vm('vm', disks, '', s.name('renamed')), [s.name('vm')]);
+  }
   await s.expectKept(scsi0);
+});
+
+dataScenario('a VM is not replaced by one that attaches a disk which an outsider has too', async (s) => {
+  await s.given(s.vm('vm', TWO_DISKS));
+  const { scsi0, scsi1 } = await s.markDisks('vm');
+  const outsider = await s.outsider();
+  await data.attach(outsider, 'scsi4', scsi1.volume);
+  await s.refuses(s.vm('vm', `${ONE_DISK}, scsi2 = { attach = "${scsi1.volume}" }`), [outsider], REPLACE);
+  await s.expectKept(scsi0, scsi1);
 });
 
 dataScenario('a clone is not replaced once its source is gone', async (s) => {

@@ -166,7 +166,9 @@ function checkSuccessors(changes: PlannedChange[], losses: Losses, { applied, st
   const went = ({ before }: PlannedChange) =>
     losses.guests.some(({ uuid }) => uuid === before.uuid) ||
     losses.volumes.some(({ id }) => id === before.id) ||
-    losses.snapshots.some(({ guestUuid, name }) => guestUuid === before.vm_uuid && name === before.name);
+    // A snapshot that goes with its VM does not go for its successor's sake.
+    (losses.snapshots.some(({ guestUuid, name }) => guestUuid === before.vm_uuid && name === before.name) &&
+      !losses.guests.some(({ uuid }) => uuid === before.vm_uuid));
   for (const { address } of changes.filter((it) => it.action === 'replace' && went(it) && isAbsent(it.address))) {
     const failure = applied.errors.find((error) => error.address === address);
     // No plan can look into a source that it knows only as an unknown id.

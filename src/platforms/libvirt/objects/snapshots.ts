@@ -1,9 +1,9 @@
 // Internal snapshots, which live in the VM's qcow2 files.
 
-import { Refusal } from '../../../schema/problem.ts';
-import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
-import { child, element, parseXml, serializeXml, setChild, text } from '../../shared/xml.ts';
-import type { Daemon } from '../daemon.ts';
+import { type Problem, Refusal, refuseIfAny } from '../../../schema/problem.ts';
+import type { Snapshot, SnapshotReference, SnapshotRequest, SnapshotService } from '../../objects.ts';
+import { child, children, element, parseXml, serializeXml, setChild, text, type XmlElement } from '../../shared/xml.ts';
+import { type Daemon, XmlView } from '../daemon.ts';
 import { snapshotNames } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
@@ -15,6 +15,25 @@ const MAX_NAME_BYTES = 247;
 const WITH_SECRETS = 1;
 /** Saving a large guest's memory takes as long as it takes; the operation's signal bounds it. */
 const UNHURRIED_MS = 24 * 3600 * 1000;
+
+/** The files that libvirt would have to put a snapshot into, and cannot. */
+function obstaclesIn(domain: XmlElement, runs: boolean): Problem[] {
+  const isLeftOut = (disk: XmlElement): boolean =>
+    disk.attributes.snapshot === 'no' ||
+    !child(disk, 'source') ||
+    Boolean(child(disk, 'readonly') ?? child(disk, 'shareable'));
+  const disks = children(child(domain, 'devices'), 'disk')
+    .filter((disk) => !isLeftOut(disk) && child(disk, 'driver')?.attributes.type === 'raw')
+    .map((disk) => `its disk ${child(disk, 'target')?.attributes.dev} is raw. Give it format = "qcow2".`);
+  const hasRawVariables =
+    child(domain, 'os', 'loader')?.attributes.type === 'pflash' &&
+    child(domain, 'os', 'nvram')?.attributes.format !== 'qcow2';
+  const firmware = runs && hasRawVariables ? ['the EFI variables of this running one are raw. Power it off.'] : [];
+  return [...disks, ...firmware].map((why) => ({
+    path: ['vm'],
+    message: `libvirt keeps a VM's snapshots in qcow2 files, and ${why}`,
+  }));
+}
 
 export function snapshotService(daemon: Daemon): SnapshotService {
   const { client } = daemon;
@@ -33,8 +52,18 @@ export function snapshotService(daemon: Daemon): SnapshotService {
       mark: { taken: text(child(root, 'creationTime')) ?? '' },
     };
   };
+  const check = async ({ vmUuid: uuid, memory }: Omit<SnapshotRequest, 'description'>): Promise<Problem[]> => {
+    const domain = await client.call('domainLookupByUuid', { uuid });
+    const root = parseXml(await client.call('domainGetXml', { domain, flags: XmlView.live }));
+    const message = "libvirt saves a running guest's memory with its disks. Remove this, or power the VM off.";
+    return [
+      ...(memory === false && isRunning(domain) ? [{ path: ['memory'], message }] : []),
+      ...obstaclesIn(root, isRunning(domain)),
+    ];
+  };
 
   return {
+    check,
     checkName(name) {
       if (name.includes('/') || name.startsWith('.'))
         return 'libvirt allows no "/" in a snapshot\'s name, and no "." at its start. Choose another.';
@@ -42,16 +71,13 @@ export function snapshotService(daemon: Daemon): SnapshotService {
     },
     list: ({ vmUuid }) => snapshotNames(daemon, vmUuid),
     async create(request, { signal }) {
-      const { name, description, memory } = request;
+      const { name, description } = request;
       const domain = await client.call('domainLookupByUuid', { uuid: request.vmUuid });
       if (await lookUp(request)) {
         const message = `"${domain.name}" already has a snapshot "${name}". Import it, or choose another name.`;
         throw new Refusal({ path: ['name'], message });
       }
-      if (memory === false && isRunning(domain)) {
-        const message = "libvirt saves a running guest's memory with its disks. Remove this, or power the VM off.";
-        throw new Refusal({ path: ['memory'], message });
-      }
+      refuseIfAny(await check(request));
       const notes = description ? element('description', {}, description) : undefined;
       const xml = serializeXml(element('domainsnapshot', {}, element('name', {}, name), notes));
       const options = { signal, timeoutMs: UNHURRIED_MS };

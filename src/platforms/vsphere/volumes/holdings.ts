@@ -37,5 +37,6 @@ export async function holdings(
     ];
   });
   const scrap = copies.filter(isUnfinished).map((id): Holding => ({ id, role: 'scrap', slot: '' }));
-  return [...new Map([...held, ...scrap].map((each) => [each.id, each])).values()];
+  // A snapshot has the same disk without its later deltas, so the VM's own entry counts.
+  return [...held, ...scrap].filter(({ id }, at, all) => all.findIndex((each) => each.id === id) === at);
 }

@@ -351,3 +351,18 @@ dataScenario('a snapshot is not replaced by one that libvirt cannot take', async
   await s.refuses(config('tuesday', withRaw, 'on', 'memory = false'), ['is raw', 'EFI variables', 'memory']);
   s.expect(await platform.data.snapshots(s.name('vm'))).toEqual(['monday']);
 });
+
+dataScenario("a running VM's snapshot is deleted though a disk has changed its slot since", async (s) => {
+  const vm = (slot: string, power: string) =>
+    s.disk('data') + s.vm('vm', `${ONE_DISK}, ${slot} = { attach = steady_disk.data.id }`, `power = "${power}"`);
+  const snapshot = (name: string) => s.snapshot(name, 'steady_vm.vm.id');
+  await s.given(vm('scsi1', 'off') + snapshot('monday'));
+  await s.given(vm('scsi1', 'off') + snapshot('monday') + snapshot('tuesday'));
+  await s.given(vm('scsi3', 'on') + snapshot('monday') + snapshot('tuesday'));
+
+  await s.given(vm('scsi3', 'on') + snapshot('tuesday'));
+  s.expect(await platform.data.snapshots(s.name('vm'))).toEqual(['tuesday']);
+  for (const { volume } of Object.values((await view(s.name('vm'))).disks))
+    s.expect((await imageInfo(volume)).snapshots.map(({ name }) => name)).toEqual(['tuesday']);
+  await s.expectSettled();
+});

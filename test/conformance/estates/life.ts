@@ -14,9 +14,9 @@ const ROUNDS = 20;
 const FOUNDING_EDITS = 4;
 /** After so many rounds in a row that did not apply, the estate is given up. */
 const MOST_SETBACKS = 6;
-/** The CLIs' own complaints about a provider, and exceptions that nobody meant. */
+/** The CLIs' own complaints about a provider, exceptions that nobody meant, and a platform that has crashed. */
 const DEFECT =
-  /Provider produced|Provider returned|bug in the provider|Cannot read properties|is not (a function|iterable|defined$)/;
+  /cannot connect to|lost the connection|Provider produced|Provider returned|bug in the provider|Cannot read properties|is not (a function|iterable|defined$)/;
 
 export type Tally = Record<string, number>;
 type Result = 'applied' | 'refused' | 'failed';

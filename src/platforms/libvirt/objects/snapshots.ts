@@ -7,6 +7,7 @@ import { type Daemon, XmlView } from '../daemon.ts';
 import { snapshotNames } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
+import { makeDeletable } from './snapshot-deletion.ts';
 import { isRunning } from './users.ts';
 
 const CREATE = { redefine: 1, current: 2, atomic: 128 } as const;
@@ -95,9 +96,11 @@ export function snapshotService(daemon: Daemon): SnapshotService {
       const flags = CREATE.redefine | ((await client.call('snapshotIsCurrent', { snapshot })) ? CREATE.current : 0);
       await client.call('snapshotCreateXml', { domain: snapshot.domain, xml: serializeXml(root), flags });
     },
-    async delete(reference, { signal }) {
+    async delete(reference, task) {
       const snapshot = await lookUp(reference);
-      if (snapshot) await ifFound(client.call('snapshotDelete', { snapshot }, { signal, timeoutMs: UNHURRIED_MS }));
+      if (!snapshot) return;
+      await ifFound(makeDeletable(daemon, snapshot, task));
+      await ifFound(client.call('snapshotDelete', { snapshot }, { signal: task.signal, timeoutMs: UNHURRIED_MS }));
     },
   };
 }

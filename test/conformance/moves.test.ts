@@ -4,7 +4,7 @@ import { IDLE, type Scenario, scenario, view } from './scenario.ts';
 import { adoptAndApply, expectStateOnly, expectUntouched, INCUMBENTS, movedBlock, writeOldState } from './switching.ts';
 
 /** The CLIs move state in different ways, but alike on every platform, so one platform runs both. */
-const CLIS = { oneCli: platform.name !== 'proxmox' };
+const CLIS = { oneCli: platform.name !== 'proxmox', eachCli: true };
 
 const vmBlock = (type: string, label: string, name: string, body = '') =>
   `resource "${type}" "${label}" {\n name = "${name}"\n${body}\n}\n`;

@@ -60,8 +60,10 @@ export function summaries(result: { warnings: { summary: string }[] }) {
 
 interface Options {
   needs?: Feature;
-  /** For a costly scenario in which the CLI makes no difference. */
+  /** For a scenario in which the CLI makes no difference. It runs with the first. */
   oneCli?: boolean;
+  /** For one that is about how the CLIs differ. */
+  eachCli?: boolean;
   /** For one that runs so many guests that others beside it would starve. */
   alone?: boolean;
   timeout?: number;
@@ -70,15 +72,25 @@ interface Options {
 /** Proxmox hands out a freed id again, and its volumes' names with it, so one test could see another's as its own. */
 export const RUNS_ALONE = platform.name === 'proxmox';
 
-/** A test that runs once with each CLI. On vSphere, which adds nothing to how the CLIs differ, it runs with one. */
+/** Proxmox begins with the other CLI, so that a scenario meets one there and the other on libvirt. */
+let turn = platform.name === 'proxmox' ? 1 : 0;
+
+/** The CLIs take turns, which keeps CI within its time. vSphere adds nothing to how they differ. */
+function clisFor({ oneCli, eachCli }: Options) {
+  if (oneCli || platform.name === 'vsphere') return clis.slice(0, 1);
+  return eachCli ? clis : [clis[turn++ % clis.length]];
+}
+
+/** A test through a real CLI. A founding case runs with each, and launches the provider. */
 export function scenario(title: string, body: (scenario: Scenario) => Promise<void>, options: Options = {}) {
   const define = RUNS_ALONE || options.alone ? test : test.concurrent;
-  for (const cli of options.oneCli || platform.name === 'vsphere' ? clis.slice(0, 1) : clis) {
+  const isFounding = title.startsWith('founding case');
+  for (const cli of clisFor({ eachCli: isFounding, ...options })) {
     define(`${title} [${cli}]`, options.timeout ? { timeout: options.timeout } : {}, async (context) => {
       const lack = options.needs && platform.lacks[options.needs];
       if (lack) context.skip(lack);
       const current = new Scenario(await Workspace.create(cli), context.expect);
-      current.tf.launches ||= title.startsWith('founding case');
+      current.tf.launches ||= isFounding;
       try {
         await body(current);
       } finally {

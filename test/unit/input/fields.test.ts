@@ -75,7 +75,7 @@ test('any size survives formatting', () => {
 
 describe('limits', () => {
   const problemsOf = (inputs: Record<string, unknown>) =>
-    readConfiguration(vmKind, vmKind, inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
+    readConfiguration(vmKind, inputs).problems.map(({ path, message }) => `${path.join('.')}: ${message}`);
   const many = <T>(length: number, entry: (at: number) => T) => Array.from({ length }, (_, at) => entry(at));
   const keyed = (length: number, prefix: string, value: unknown) =>
     Object.fromEntries(many(length, (at) => [`${prefix}${at}`, value]));

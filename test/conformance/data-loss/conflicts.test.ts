@@ -54,7 +54,9 @@ dataScenario('a VM or a snapshot that a successor or a snapshot names is not rem
   await s.refuses(copy, [name], '-replace=steady_cloned_vm.copy');
   await s.given(source + copy + snapshot);
   await s.refuses(copy + snapshot, [name]);
-  await s.refuses(source + copy + snapshot, [name], '-replace=steady_vm.source');
+  // Planned after its VM, the snapshot would pass for one that refers to it, and be announced as replaced.
+  const plannedLast = s.vm('source', ONE_DISK, 'depends_on = [steady_snapshot.monday]');
+  await s.refuses(plannedLast + copy + snapshot, [name], '-replace=steady_vm.source');
   await s.refuses(source + copy + s.vm('late', '', `clone = { vm = "${name}", snapshot = "monday" }`), ['monday']);
   await s.expectKept(scsi0, copied);
   s.expect(await data.snapshots(name)).toEqual(['monday']);

@@ -19,10 +19,11 @@ function clusterWith(replies: Record<string, unknown>) {
     '/cluster/resources': [{ vmid: 100, node: 'a', type: 'qemu' }],
     '/nodes/a/storage': [storage('tank', 'zfspool', 0), storage('ceph', 'rbd', 1), storage('drbd', 'drbd', 1)],
     '/nodes/a/qemu/100/snapshot': [],
+    '/nodes/a/tasks': [],
     ...replies,
   };
   const get = async (path: string) => all[path] ?? expect.fail(`GET ${path}`);
-  return new Cluster({ get, user: 'steady@pve', writes: 0, lifetime: signal }, '');
+  return new Cluster({ get, user: 'steady@pve', writes: 0, lifetime: signal, serverTime: () => 1_700_000_000 }, '');
 }
 
 test('a survey has containers, pending and unused volumes, snapshots, bases, paths, and guests that are down', async () => {

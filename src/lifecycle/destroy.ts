@@ -41,6 +41,7 @@ export async function destroyGuest(
       const destruction = await check(observed);
       await driver.destroy(observed, destruction.cleared, task);
       session.usage.noteDestroyed(observed.id);
+      session.ledger.hasDestroyedGuest = true;
       for (const objection of leftBehind(destruction)) task.warn(describeObjection(objection));
     });
     return true;

@@ -80,6 +80,8 @@ export class Ledger {
   readonly prerequisites: ((task: Task) => Promise<Problem[]>)[] = [];
   /** Whether the run makes a standalone disk. */
   makesDisks = false;
+  /** Whether the run is an apply that has destroyed a guest. */
+  hasDestroyedGuest = false;
 
   constructor(private readonly namesVolume: (reference: string, id: string) => boolean) {}
 

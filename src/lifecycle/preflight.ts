@@ -73,13 +73,31 @@ export async function preflight(
   return [...lost, ...certainProblems(rules.kind.layout, configuration, found.flat())];
 }
 
+/**
+ * A name that is written out gives the CLI no order, so a successor can find its source missing while that is replaced
+ * too. It then looks again once the rest of the run is done. Sooner, it might find the source half made.
+ */
+export async function awaitingReplacements(
+  { ledger, activity }: Pick<Session, 'ledger' | 'activity'>,
+  look: () => Promise<Problem[]>,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  const problems = await look();
+  if (!ledger.hasDestroyedGuest || !problems.some(({ missing, warning }) => missing && !warning)) return problems;
+  await activity.outlast(async () => false, Boolean, signal);
+  return look();
+}
+
 /** For an apply. A name or a volume that is taken may be on its way to being free in this very run. */
 export async function insistOnPreflight(context: GuestContext, proposed: Proposed, task: Task): Promise<void> {
   const isFinal = (problems: Problem[]): boolean => {
     const errors = problems.filter(({ warning }) => !warning);
     return errors.length === 0 || errors.some(({ takenBy }) => takenBy === undefined);
   };
-  refuseIfAny(await context.session.activity.outlast(() => preflight(context, proposed, task), isFinal, task.signal));
+  const { session } = context;
+  const look = (): Promise<Problem[]> =>
+    session.activity.outlast(() => preflight(context, proposed, task), isFinal, task.signal);
+  refuseIfAny(await awaitingReplacements(session, look, task.signal));
 }
 
 /**

@@ -26,8 +26,7 @@ function usesExecutable(tier: string) {
 
 /** Those that launch the provider in every test. The others mostly attach to one in the test's process, which is cheaper. */
 function launchingClis(tier: string): Cli[] {
-  if (tier === 'cli' || process.env.STEADY_EXECUTABLE) return wantedClis();
-  return inCi && tier === 'proxmox' ? wantedClis().slice(0, 1) : [];
+  return tier === 'cli' || process.env.STEADY_EXECUTABLE ? wantedClis() : [];
 }
 
 export default async function setup(project: TestProject) {

@@ -6,7 +6,7 @@ import { forecast } from '../../lifecycle/create.ts';
 import type { Announced } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import { asPrerequisite, checkSuccession, checkTaintedSources } from '../../lifecycle/forecast.ts';
-import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
+import { awaitingReplacements, preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
 import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
@@ -83,7 +83,9 @@ export async function planCreate(
     const succession = predecessor ? await checkSuccession(context, predecessor, configuration, needs, task) : [];
     if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source)))
       return succession;
-    const found = await lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
+    const look = (): Promise<Problem[]> =>
+      lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
+    const found = await awaitingReplacements(session, look, task.signal);
     const standing = await standingProblems(session, found, task, mayReplace && { id: predecessor?.id });
     // For this guest a taken name is only a warning, but another must not be deleted to become its clone.
     const doubts = standing.filter(({ takenBy }) => takenBy).map((problem) => asPrerequisite(subject, problem));

@@ -1,12 +1,16 @@
 // Reports the simulator's Go tests one by one, so that they count with the rest of the suite.
-import { spawnSync } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { beforeAll, expect, test } from 'vitest';
 
 const cwd = fileURLToPath(new URL('.', import.meta.url));
-const run = (program: string, ...args: string[]) => spawnSync(program, args, { cwd, encoding: 'utf8' });
+/** Never blocks: vitest fails a run whose worker is silent for a minute. */
+const run = (program: string, ...args: string[]) =>
+  new Promise<{ error: Error | null; stdout: string }>((resolve) => {
+    execFile(program, args, { cwd, maxBuffer: 2 ** 28 }, (error, stdout) => resolve({ error, stdout }));
+  });
 
 const names = readdirSync(cwd)
   .filter((file) => file.endsWith('_test.go'))
@@ -14,9 +18,9 @@ const names = readdirSync(cwd)
 
 let events: { Test?: string; Action: string; Output?: string }[] = [];
 
-beforeAll(() => {
-  const { stdout, stderr, error } = run('go', 'test', '-json', '-vet=off', '-count=1', '-timeout=5m', '.');
-  if (!stdout) throw new Error(`go test did not run (it needs Go 1.25 or later): ${error?.message ?? stderr}`);
+beforeAll(async () => {
+  const { stdout, error } = await run('go', 'test', '-json', '-vet=off', '-count=1', '-timeout=5m', '.');
+  if (!stdout) throw new Error(`go test did not run (it needs Go 1.25 or later): ${error?.message}`);
   events = stdout
     .trim()
     .split('\n')
@@ -31,7 +35,7 @@ test.for(names)('%s', (name, { skip }) => {
   expect(outcome, output).toBe('pass');
 });
 
-test('the sources pass gofmt and go vet', () => {
-  expect(run('gofmt', '-l', '.')).toMatchObject({ status: 0, stdout: '' });
-  expect(run('go', 'vet', '.')).toMatchObject({ status: 0 });
+test('the sources pass gofmt and go vet', async () => {
+  expect(await run('gofmt', '-l', '.')).toMatchObject({ error: null, stdout: '' });
+  expect(await run('go', 'vet', '.')).toMatchObject({ error: null });
 });

@@ -6,7 +6,7 @@ import { child, type XmlElement } from '../../shared/xml.ts';
 import { type Daemon, domainRef } from '../daemon.ts';
 import { describedTraits } from '../volumes/marks.ts';
 import { hasImageExtension, isDiskNameOf, isSnapshotNameOver } from '../volumes/names.ts';
-import { diskFormat, findVolume, type PoolVolume, refreshIfMounted, volumeIn } from '../volumes/pools.ts';
+import { diskFormat, findVolume, type PoolVolume, refreshPatiently, volumeIn } from '../volumes/pools.ts';
 import { ErrorCode, hasCode, LibvirtError, unlessRefused } from '../wire/errors.ts';
 import type { Definition } from './domain/definition.ts';
 import { slotInAlias, targetOf } from './domain/slots.ts';
@@ -84,7 +84,7 @@ function traitsOf(volume: PoolVolume, slot: string, disk: XmlElement): Mark {
 async function describeFile(daemon: Daemon, path: string): Promise<PoolVolume | undefined> {
   const pool = await daemon.poolAt(path);
   return pool?.holdsFiles
-    ? unlessRefused(volumeIn(daemon.client, pool, posix.basename(path), refreshIfMounted))
+    ? unlessRefused(volumeIn(daemon.client, pool, posix.basename(path), refreshPatiently))
     : undefined;
 }
 

@@ -56,6 +56,7 @@ export const BUSY_TIMEOUT_MS = 60_000;
 const OWN_MODE = '0700';
 const STANDALONE_MODE = '0710';
 const OWNER_EXECUTES = 0o100;
+const REFRESH_PATIENCE_MS = 15_000;
 const FILES_TO_PROBE = 8;
 
 /** Pools that exist for a moment, to reach a file outside any other. */
@@ -192,6 +193,13 @@ export async function refreshPool(client: Client, pool: PoolRef): Promise<boolea
 /** Keeps the list of a pool whose file system is away, since nothing else would tell that its files exist. */
 export async function refreshIfMounted(client: Client, pool: PoolRef): Promise<boolean> {
   return (await looksUnmounted(client, pool)) || refreshPool(client, pool);
+}
+
+/** For a VM's new overlay, which would pass for a stranger while unlisted. A long copy must not stall a plan. */
+export async function refreshPatiently(client: Client, pool: PoolRef): Promise<void> {
+  await poll(
+    async (elapsedMs) => (await refreshIfMounted(client, pool)) || elapsedMs > REFRESH_PATIENCE_MS || undefined,
+  );
 }
 
 /** For a file that the pool does not list: only a refresh shows whether it is missing or just new. */

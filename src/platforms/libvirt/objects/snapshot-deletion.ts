@@ -5,17 +5,18 @@ import { listInWords } from '../../../schema/problem.ts';
 import { child, children, parseXml, serializeXml, setChild, type XmlElement } from '../../shared/xml.ts';
 import type { Task } from '../../task.ts';
 import { type Daemon, XmlView } from '../daemon.ts';
+import { targetOf } from '../vm/domain/slots.ts';
+import { CREATE } from '../vm/snapshots.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
 import { isRunning } from './users.ts';
 
 const METADATA_ONLY = 2;
-const REDEFINE = 1;
 
 /** By target, what each drive holds. */
 function drivesOf(domain: XmlElement | undefined): Map<string, string> {
   const drives = children(child(domain, 'devices'), 'disk').map((disk) => {
     const { file, dev, volume, name } = child(disk, 'source')?.attributes ?? {};
-    return [child(disk, 'target')?.attributes.dev ?? '', file ?? dev ?? volume ?? name ?? ''] as const;
+    return [targetOf(disk), file ?? dev ?? volume ?? name ?? ''] as const;
   });
   return new Map(drives);
 }
@@ -34,7 +35,7 @@ export async function makeDeletable({ client }: Daemon, snapshot: SnapshotRef, t
   setChild(record, 'domain', live);
   // A redefinition in place may not change the drives.
   await client.call('snapshotDelete', { snapshot, flags: METADATA_ONLY });
-  await client.call('snapshotCreateXml', { domain, xml: serializeXml(record), flags: REDEFINE });
+  await client.call('snapshotCreateXml', { domain, xml: serializeXml(record), flags: CREATE.redefine });
 
   const detached = parts
     .flatMap(({ attributes }) => (attributes.snapshot === 'internal' && then.get(attributes.name ?? '')) || [])

@@ -4,16 +4,15 @@ import { type Problem, Refusal, refuseIfAny } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotRequest, SnapshotService } from '../../objects.ts';
 import { child, children, element, parseXml, serializeXml, setChild, text, type XmlElement } from '../../shared/xml.ts';
 import { type Daemon, XmlView } from '../daemon.ts';
-import { snapshotNames } from '../vm/snapshots.ts';
+import { targetOf } from '../vm/domain/slots.ts';
+import { CREATE, snapshotNames, WITH_SECRETS } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
 import { makeDeletable } from './snapshot-deletion.ts';
 import { isRunning } from './users.ts';
 
-const CREATE = { redefine: 1, current: 2, atomic: 128 } as const;
 /** The name is also a file's, with ".xml.new" after it. */
 const MAX_NAME_BYTES = 247;
-const WITH_SECRETS = 1;
 /** Saving a large guest's memory takes as long as it takes; the operation's signal bounds it. */
 const UNHURRIED_MS = 24 * 3600 * 1000;
 
@@ -25,7 +24,7 @@ function obstaclesIn(domain: XmlElement, runs: boolean): Problem[] {
     Boolean(child(disk, 'readonly') ?? child(disk, 'shareable'));
   const disks = children(child(domain, 'devices'), 'disk')
     .filter((disk) => !isLeftOut(disk) && child(disk, 'driver')?.attributes.type === 'raw')
-    .map((disk) => `its disk ${child(disk, 'target')?.attributes.dev} is raw. Give it format = "qcow2".`);
+    .map((disk) => `its disk ${targetOf(disk)} is raw. Give it format = "qcow2".`);
   const hasRawVariables =
     child(domain, 'os', 'loader')?.attributes.type === 'pflash' &&
     child(domain, 'os', 'nvram')?.attributes.format !== 'qcow2';

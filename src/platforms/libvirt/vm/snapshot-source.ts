@@ -12,9 +12,8 @@ import { untilWhole } from '../wire/client.ts';
 import type { Definition } from './domain/definition.ts';
 import { setSource } from './domain/sources.ts';
 import type { Vm } from './observe.ts';
-import { readSnapshot } from './snapshots.ts';
+import { CREATE, readSnapshot } from './snapshots.ts';
 
-const REDEFINE = 1;
 const WITH_SNAPSHOT_RECORDS = 2;
 
 export const LINKED_TO_INTERNAL_SNAPSHOT: Problem = {
@@ -93,7 +92,11 @@ async function revert({ client }: Daemon, volume: PoolVolume, name: string): Pro
   );
   const domain = await client.call('domainDefineXml', { xml: serializeXml(definition) });
   try {
-    const snapshot = await client.call('snapshotCreateXml', { domain, xml: serializeXml(record), flags: REDEFINE });
+    const snapshot = await client.call('snapshotCreateXml', {
+      domain,
+      xml: serializeXml(record),
+      flags: CREATE.redefine,
+    });
     await client.call('snapshotRevert', { snapshot });
   } finally {
     await client.call('domainUndefine', { domain, flags: WITH_SNAPSHOT_RECORDS });

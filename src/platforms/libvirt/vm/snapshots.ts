@@ -9,7 +9,8 @@ import { Definition } from './domain/definition.ts';
 import { targetOf } from './domain/slots.ts';
 import { locationOf } from './domain/sources.ts';
 
-const WITH_SECRETS = 1;
+export const WITH_SECRETS = 1;
+export const CREATE = { redefine: 1, current: 2, atomic: 128 } as const;
 
 export interface SnapshotRecord {
   readonly name: string;

@@ -6,7 +6,7 @@ import type { Path, Problem } from '../schema/problem.ts';
 import type { Difference } from './change.ts';
 import type { Layout } from './layout.ts';
 import type { Policy } from './policy-fields.ts';
-import type { PartialSpec, Spec } from './spec.ts';
+import type { PartialSpec, Place, Spec } from './spec.ts';
 
 /** One configuration, by meaning. */
 export interface Intent<P extends PartialSpec = PartialSpec> {
@@ -25,6 +25,28 @@ export interface Reference {
   readonly atCreation?: boolean;
 }
 
+export interface SeedEdit<S extends Spec = Spec> {
+  readonly stored: S;
+  readonly desired: S;
+  /** The platform makes the seed from settings of its own. */
+  readonly isByPlatform: boolean;
+  /** False for a seed that the guest came with and that the configuration says nothing of. */
+  readonly followsName: boolean;
+}
+
+/** What a first-boot seed means. */
+export interface SeedKind<S extends Spec = Spec> {
+  /** Whether this setting reaches the guest through the seed alone. */
+  holds(place: Place, key: string): boolean;
+  isAlteredBy(difference: Difference, edit: SeedEdit<S>): boolean;
+  /** Whether it alters the seed's network configuration. */
+  readdresses(difference: Difference, edit: SeedEdit<S>): boolean;
+  /** Whether a guest that has booted before acts on a new seed. */
+  runsAgain(spec: S): boolean;
+  /** `desired`, with what only spells the same seed differently left as it is stored. */
+  withStoredSpelling(edit: Omit<SeedEdit<S>, 'followsName'>): S;
+}
+
 export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = PartialSpec> {
   /** How messages name one. */
   readonly noun: string;
@@ -35,6 +57,7 @@ export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = Partia
   readonly sourceKey: string;
   /** Its own inputs that make up the first-boot seed. */
   readonly seedInputs: readonly string[];
+  readonly seed?: SeedKind<S>;
   /** What a drive calls the inputs that give its `content` at creation, or make it a `device`, `cdrom` or `seed`. */
   readonly driveInputs: {
     readonly content: readonly string[];
@@ -45,6 +68,8 @@ export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = Partia
 
   /** Whether the guest can be asked for its addresses, and so confirm a static one. */
   answers(stored: S): boolean;
+  /** The slots of its volumes, the one that it boots from first. */
+  bootSlots(spec: P): string[];
   /** The firmware state that it has beside its drives, as slots of `deletes_disks`. */
   stateIn(stored: P): string[];
   /** Whether a drive of this `kind` has the setting. */

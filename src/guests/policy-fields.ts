@@ -1,9 +1,10 @@
-// The options that every kind of guest takes. A kind's own `policyFields` add its source and its choices of `replace_on`.
+// The options that every kind of guest takes. A kind's own `policyFields` add its source and its choices of inputs.
 
-import { cidr } from '../schema/addresses.ts';
+import { cidr, familyOf, IP_FAMILIES, inCidr, staticAddress } from '../schema/addresses.ts';
 import { choice, flag, line, name, setOf } from '../schema/codecs.ts';
 import { type Group, group, option, type Settings } from '../schema/field.ts';
 import { duration } from '../schema/units.ts';
+import type { BySlot, Link } from './spec.ts';
 
 const MINUTE = 60_000;
 
@@ -18,10 +19,11 @@ export const policyFields = {
     choice('allow', 'defer', 'deny'),
     'What to do with a change that cannot be made live: restart once, store it for the next boot, or fail the plan.',
   ),
-  restart_group: option(line, 'VMs in one group restart one at a time, and a failure spares the rest.'),
+  restart_group: option(line, 'A VM restarts only while the others of its group are up and pass their `wait_for`.'),
   force_shutdown: option(flag, 'Cut the power if the guest ignores a shutdown.'),
   force_destroy: option(flag, 'Destroy the VM even where that deletes a disk that it does not own.'),
   replace_on: option(setOf(name), 'Inputs whose change replaces the guest.'),
+  rebuild_on: option(setOf(name), 'Inputs whose change gives the guest a new disk.'),
   secrets_version: option(line, 'Change this to send the write-only secrets again.'),
   timeouts: group('Time limits, such as `"90s"` or `"10m"`.', {
     create: option(duration, 'For creating, with `wait_for`.', { initial: 20 * MINUTE }),
@@ -50,6 +52,25 @@ export type Policy = Settings<typeof policyFields & typeof inheritanceFields & C
   readonly source: string;
 };
 
-export function waitsForAddress(policy: Policy): boolean {
+export type WaitFor = Pick<Policy, `wait_for.${keyof typeof policyFields.wait_for.children}`>;
+
+export function waitsForAddress(policy: WaitFor): boolean {
   return Boolean(policy['wait_for.address'] || policy['wait_for.nic'] || policy['wait_for.cidr']);
+}
+
+/** Whether this address, on the NIC in `slot`, is one that `wait_for` asks for. */
+export function isAwaited(policy: WaitFor, slot: string, address: string): boolean {
+  const { 'wait_for.address': family, 'wait_for.nic': nic, 'wait_for.cidr': range } = policy;
+  return (
+    ['', slot].includes(nic) && ['', 'any', familyOf(address)].includes(family) && (!range || inCidr(address, range))
+  );
+}
+
+/** Whether `wait_for` asks for an address that none of the static ones is. */
+export function awaitsReport(nics: BySlot<Link>, policy: WaitFor): boolean {
+  const isStatic = ([slot, nic]: [string, Link]): boolean =>
+    IP_FAMILIES.flatMap((family) => staticAddress(nic[`${family}.address`]) ?? []).some((each) =>
+      isAwaited(policy, slot, each),
+    );
+  return waitsForAddress(policy) && !Object.entries(nics).some(isStatic);
 }

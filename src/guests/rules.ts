@@ -50,6 +50,8 @@ export interface SettingRule<T extends Meaning = Meaning, F extends Facts = Fact
   same?(wanted: T, found: T, context: { readonly slot: string; readonly desired: S; readonly found: S }): boolean;
   /** The state that this change of an existing guest deletes, such as `efi` or `tpm`. The plan treats it as a disk. */
   erases?(from: T, to: T, stored: S): string | undefined;
+  /** For native keys: whether a value that somebody else set may be a secret, which state then never holds. */
+  mayBeSecret?(value: T, slot: string): boolean;
   /** Why the platform cannot take a declared value, with the fix. */
   check?(value: T, context: { readonly slot: string; readonly desired: S }): string | undefined;
 }
@@ -92,6 +94,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   readonly laterFields?: readonly string[];
   /** The slot for a first-boot seed that no disk places, given the slots in use. Absent where no drive is needed. */
   seedSlot?(taken: readonly string[]): string | undefined;
+  /** Who makes the seed of such a guest, if not Steady. With `nobody`, its settings reach the guest in another way. */
+  seedMaker?(spec: S): 'platform' | 'nobody' | undefined;
   /**
    * Whether an `attach`, `image` or `iso` value names the volume with this id. Equality unless given. `facts` are those
    * of a guest that has the volume, if one is in question.
@@ -101,6 +105,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   succeedsVolume?(last: Sighting<F>, now: Sighting<F>, slot: string): boolean;
   /** Where the source has to be off: for a `clone` that names no snapshot, and for the copy of a `disk`. */
   readonly copiesStoppedOnly?: readonly ('clone' | 'disk')[];
+  /** One disk cannot be copied out of a snapshot, only the whole guest. */
+  readonly clonesSnapshotsWhole?: true;
   /** A disk that moves to another storage takes the guest's snapshots with it. */
   readonly movesSnapshots?: true;
   /** Whether a change to the guest's own setting gives its volumes new ids, beside `host`. */

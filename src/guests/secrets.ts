@@ -8,7 +8,7 @@ import type { Layout } from './layout.ts';
 /** What saved inputs hold in place of a write-only value. */
 export const SEALED = true;
 
-const SET_OUTSIDE = '\0outside';
+export const SET_OUTSIDE = '\0outside';
 
 /** Stands for whichever write-only value went with this `secrets_version`. */
 export function writeOnlyStandIn(version: string): string {

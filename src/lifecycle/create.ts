@@ -7,14 +7,24 @@ import type { Creation, Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import { blankGuest, cloneToBe, newGuest } from '../reconcile/baseline.ts';
 import { isDisruptive } from '../reconcile/impact.ts';
+import type { SeedRecord } from '../reconcile/known-guest.ts';
 import { type ChangePlan, planGuest } from '../reconcile/plan.ts';
+import { memberOf } from '../reconcile/readiness.ts';
 import { messageOf, type Problem, Refusal, refuseIfAny } from '../schema/problem.ts';
 import { discardMade } from './deletion.ts';
 import { type Caller, reportFailure } from './diagnostics.ts';
-import { findSource, insistOnPreflight } from './preflight.ts';
+import { insistOnPreflight } from './preflight.ts';
 import { type Outcome, Progress, revealed } from './progress.ts';
+import { findForeignSeed, recordOf } from './seed.ts';
 import type { GuestContext } from './session.ts';
+import { findSource } from './sources.ts';
 import { awaitGuest } from './wait.ts';
+
+interface Forecast {
+  readonly plan: ChangePlan;
+  readonly source?: Observed;
+  readonly foreignSeed?: SeedRecord['foreign'];
+}
 
 /** The plan for a guest that is yet to be made, from the creation defaults or from its source. */
 export async function forecast(
@@ -22,13 +32,20 @@ export async function forecast(
   inherits: boolean,
   configuration: Configuration,
   task: Task,
-): Promise<{ plan: ChangePlan; source: Observed | undefined } | Problem> {
+): Promise<Forecast | Problem> {
   const { rules } = context;
-  const source = inherits
-    ? await findSource(context, configuration.policy.source, rules.kind.sourceKey.split('.'), task)
-    : undefined;
-  if (source && 'message' in source) return source;
-  return { plan: planGuest(source ? cloneToBe(rules, source) : blankGuest(rules, false), configuration, true), source };
+  if (!inherits) return { plan: planGuest(blankGuest(rules, false), configuration, true) };
+  const source = await findSource(context, configuration.policy.source, rules.kind.sourceKey.split('.'), task);
+  if ('message' in source) return source;
+
+  const { layout } = rules.kind;
+  const located = await findForeignSeed(context, source, task);
+  const plain = planGuest(cloneToBe(rules, source), configuration, true);
+  const isDeclaredCd = located && layout.drivesIn(configuration.declared)[located.slot]?.kind === 'cdrom';
+  // One that cannot be read is taken over only if the clone needs a seed.
+  if (!located || isDeclaredCd || (located.found.withheld && !plain.seed)) return { plan: plain, source };
+  const foreignSeed = recordOf(located);
+  return { plan: planGuest(cloneToBe(rules, source, foreignSeed), configuration, true), source, foreignSeed };
 }
 
 /** `made` is set once the guest exists, whatever fails next. */
@@ -44,15 +61,19 @@ export async function createGuest(
   const volumes: VolumeRef[] = [];
   let made: GuestRef | undefined;
   let progress: Progress | undefined;
+  let origin: Omit<Forecast, 'plan'> = {};
+  const member = memberOf(blankGuest(rules, inherits), undefined, configuration);
+  session.restartGroups.note(member);
 
   const make = async (task: Task): Promise<void> => {
     const foreseen = await forecast(context, inherits, configuration, task);
     if ('message' in foreseen) throw new Refusal(foreseen);
     const { plan, source } = foreseen;
+    origin = foreseen;
     refuseIfAny([...configuration.problems, ...plan.problems]);
-    await insistOnPreflight(context, { configuration, plan }, task);
+    await insistOnPreflight(context, { configuration, plan, source }, task);
     const creation: Creation = {
-      desired: revealed(rules.kind, plan.desired, configuration),
+      desired: revealed(plan.desired, configuration, []),
       policy,
       created: (guest) => (made = guest),
       making: (volume) => volumes.push(volume),
@@ -63,7 +84,9 @@ export async function createGuest(
     session.usage.noteChanged(guest.id);
     const observed = await driver.observe(guest, task);
     if (!observed) throw new Error(`The ${rules.kind.noun} was deleted as soon as it was made.`);
-    return new Progress(context, configuration, newGuest(rules, inherits, observed), observed, volumes);
+    session.restartGroups.note({ ...member, ref: { id: observed.id, uuid: observed.uuid } });
+    const known = { ...newGuest(rules, inherits, observed, origin.foreignSeed), images: session.images.seenFrom({}) };
+    return new Progress(context, configuration, known, observed, volumes);
   };
 
   try {
@@ -75,7 +98,7 @@ export async function createGuest(
         await make(task);
         if (!made) throw new Error(`The platform reported success, but named no ${rules.kind.noun}.`);
         progress = await firstLook(made, task);
-        return configure(context, progress, configuration, task);
+        return configure(context, progress, configuration, origin.source, task);
       },
     );
     await progress?.finish(call, subject);
@@ -99,7 +122,7 @@ export async function createGuest(
   });
   // Inputs that count only at creation were used, even if nothing else was written.
   if (progress && Object.keys(progress.guest.applied).length === 0)
-    progress.guest = { ...progress.guest, applied: configuration.inputs };
+    progress.guest = { ...progress.guest, applied: configuration.inputs, isHalfApplied: true };
   return { hasFailed: true, progress, made };
 }
 
@@ -107,6 +130,7 @@ async function configure(
   { driver }: GuestContext,
   progress: Progress,
   configuration: Configuration,
+  source: Observed | undefined,
   task: Task,
 ): Promise<GuestAddresses | undefined> {
   let plan = planGuest(progress.guest, configuration, true);
@@ -118,7 +142,7 @@ async function configure(
   }
   // `remove` was checked against the source, and a driver need not copy what it names.
   refuseIfAny(plan.problems.filter(({ path }) => path[0] !== 'remove'));
-  await progress.write(plan, true, task);
+  await progress.write(plan, true, task, source);
   await progress.discard(task);
   if (!plan.endsRunning) return undefined;
   await (progress.guest.running ? progress.look(task) : progress.start(task));

@@ -4,6 +4,8 @@ import type { Configuration } from '../guests/configuration.ts';
 import type { Rules } from '../guests/rules.ts';
 import type { Holding, Use } from '../guests/volumes.ts';
 import type { Task } from '../platforms/task.ts';
+import { cloneToBe } from '../reconcile/baseline.ts';
+import { planGuest } from '../reconcile/plan.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
 import { type Problem, pathText } from '../schema/problem.ts';
 import { foresee, refusalsIn } from './deletion.ts';
@@ -124,4 +126,36 @@ export function asPrerequisite(subject: string, { path, message, takenBy }: Prob
     message: `It would be deleted, and then ${subject} could not be made (${pathText(path)}). ${message}`,
     takenBy,
   };
+}
+
+/** Why the disks of a successor would not fit those of a source that the same run changes, as its plan leaves it. */
+export function checkAgainstPlannedSource(
+  { session, rules }: GuestContext,
+  configuration: Configuration,
+  source: unknown,
+): Problem[] {
+  const { layout } = rules.kind;
+  const desired = session.ledger.outcomes.get(source)?.desired;
+  if (!desired) return [];
+  const entries = Object.entries(layout.drivesIn(desired));
+  const drives = entries.map(([slot, drive]) => [
+    slot,
+    { ...drive, volume: drive.kind === 'volume' ? drive.attach || drive.volume || slot : '' },
+  ]);
+  const stored = { ...desired, [layout.drives]: Object.fromEntries(drives) };
+  const borrowed = entries.flatMap(([slot, { attach }]) => (attach ? slot : []));
+  const planned = {
+    id: '',
+    uuid: '',
+    host: '',
+    power: 'off',
+    stored,
+    running: stored,
+    boot: '',
+    borrowed,
+    marks: {},
+    facts: {},
+  } as const;
+  const { problems } = planGuest(cloneToBe(rules, planned), configuration, true);
+  return problems.filter(({ path: [root] }) => root === layout.drives || root === 'remove');
 }

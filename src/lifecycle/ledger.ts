@@ -1,6 +1,7 @@
 // A plan sees itself. One process plans every resource of a run, in any order, so each enters here what it makes, needs
 // and deletes. A conflict is an error from whichever resource comes second. Pure.
 
+import type { Spec } from '../guests/spec.ts';
 import type { Task } from '../platforms/task.ts';
 import { type Path, type Problem, pathText } from '../schema/problem.ts';
 
@@ -71,7 +72,10 @@ export class Ledger {
   /** By UUID, the names that guests will have, or null for one that is not known yet. */
   readonly renames = new Map<string, string | null>();
   /** By name, id and UUID, how the guests that the run makes or changes end up. A new clone's slots are not known. */
-  readonly outcomes = new Map<unknown, { readonly isRunning: boolean; readonly slots?: readonly string[] }>();
+  readonly outcomes = new Map<
+    unknown,
+    { readonly isRunning: boolean; readonly slots?: readonly string[]; readonly desired?: Spec }
+  >();
   /** By former id, the ids of standalone volumes that the refresh found moved. */
   readonly moves = new Map<string, string>();
   /** The UUIDs of the guests that are replaced. */

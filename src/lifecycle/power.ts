@@ -1,17 +1,17 @@
 import type { Policy } from '../guests/policy-fields.ts';
-import type { GuestDriver, Observed } from '../platforms/driver.ts';
+import type { GuestDriver, Observed, Shutdown } from '../platforms/driver.ts';
 import { withGrace } from '../platforms/shared/waiting.ts';
 import type { Task } from '../platforms/task.ts';
 
 /** A guest that has been asked goes down whether or not we wait. So an interrupt gives it a moment, and then stops the work. */
-async function askToShutDown(driver: GuestDriver, observed: Observed, timeoutMs: number, task: Task): Promise<boolean> {
+async function askToShutDown(driver: GuestDriver, observed: Observed, request: Shutdown, task: Task): Promise<boolean> {
   task.signal.throwIfAborted();
-  const isOff = await withGrace(task.signal, (signal) =>
-    driver.shutDown(observed, timeoutMs, { ...task, signal }),
-  ).catch((error) => {
-    if (task.signal.aborted) task.warn('The guest was asked to shut down, and may still do so. Plan again to see.');
-    throw error;
-  });
+  const isOff = await withGrace(task.signal, (signal) => driver.shutDown(observed, request, { ...task, signal })).catch(
+    (error) => {
+      if (task.signal.aborted) task.warn('The guest was asked to shut down, and may still do so. Plan again to see.');
+      throw error;
+    },
+  );
   task.signal.throwIfAborted();
   return isOff;
 }
@@ -23,8 +23,9 @@ export async function shutDown(
   policy: Pick<Policy, 'timeouts.shutdown' | 'force_shutdown'>,
   task: Task,
 ): Promise<void> {
+  const request = { timeoutMs: policy['timeouts.shutdown'], mayForce: policy.force_shutdown };
   // A paused guest cannot answer, so there is no point in waiting for it.
-  if (observed.power === 'on' && (await askToShutDown(driver, observed, policy['timeouts.shutdown'], task))) return;
+  if (observed.power === 'on' && (await askToShutDown(driver, observed, request, task))) return;
   if (policy.force_shutdown) return driver.powerOff(observed, task);
   throw new Error(
     observed.power === 'paused'

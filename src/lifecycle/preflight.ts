@@ -1,55 +1,40 @@
 // Checks that need the platform, at plan and again before an apply does anything. They add problems, never values.
 
+import type { Difference } from '../guests/change.ts';
 import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { Reference } from '../guests/kind.ts';
 import type { GuestRef } from '../guests/observation.ts';
-import type { GuestDriver, Observed } from '../platforms/driver.ts';
+import type { Observed, Proposal } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
-import type { ChangePlan } from '../reconcile/plan.ts';
+import { type ChangePlan, shutsDown } from '../reconcile/plan.ts';
 import { certainProblems } from '../reconcile/unknown-inputs.ts';
 import { listInWords, neverShrinks, type Path, type Problem, refuseIfAny } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
 import { checkAttachments } from './attachments.ts';
 import { checkDetachments, takesVolumes } from './detachments.ts';
+import { checkSeed } from './seed.ts';
 import type { GuestContext, Session } from './session.ts';
+import { findSource, withCloneSource } from './sources.ts';
 
 /** What is checked: a plan, for a guest that is yet to be made or for an `existing` one. */
 export interface Proposed {
   readonly configuration: Configuration;
   readonly plan: ChangePlan;
   readonly existing?: { readonly ref: GuestRef; readonly guest: KnownGuest; readonly observed?: Observed };
-}
-
-export async function lookUpGuest(driver: GuestDriver, reference: string, task: Task): Promise<Observed | undefined> {
-  const found = await driver.find(reference, task);
-  return found && driver.observe(found, task);
-}
-
-export async function findSource(
-  { driver, rules }: GuestContext,
-  name: string,
-  path: Path,
-  task: Task,
-): Promise<Observed | Problem> {
-  const message = `There is no ${rules.kind.noun} or template "${name}". Give the name or id of one that exists.`;
-  return (await lookUpGuest(driver, name, task)) ?? { path, message, missing: { kind: 'guest', name } };
+  /** What a new guest is cloned from. */
+  readonly source?: Observed | undefined;
 }
 
 /** `isUpcoming` tells the guests that this run has yet to make or change. */
 export async function preflight(
   context: GuestContext,
-  { configuration, plan, existing }: Proposed,
+  proposed: Proposed,
   task: Task,
   isUpcoming: (guestName: string) => boolean = () => false,
 ): Promise<Problem[]> {
   const { driver, rules } = context;
-  const proposal = {
-    guest: existing?.ref,
-    differences: plan.changes,
-    desired: plan.desired,
-    policy: configuration.policy,
-  };
+  const { configuration, plan, existing, source } = proposed;
   const copies = rules.kind
     .references(plan.declared)
     .filter(
@@ -59,18 +44,48 @@ export async function preflight(
         !isUpcoming(name) &&
         !isUncertain(configuration, [family, slot]),
     );
-  const detachments = async (): Promise<Problem[]> => {
-    if (!existing || !takesVolumes(plan)) return [];
-    const observed = existing.observed ?? (await driver.observe(existing.ref, task));
-    return observed ? checkDetachments(context, existing.guest, observed, plan, task) : [];
-  };
+  const needsReading = existing && !existing.observed && (takesVolumes(plan) || plan.seed);
+  const observed = needsReading ? await driver.observe(existing.ref, task) : existing?.observed;
   const [lost, ...found] = await Promise.all([
-    detachments(),
-    driver.preflight(proposal, task),
+    existing && observed && takesVolumes(plan) ? checkDetachments(context, existing.guest, observed, plan, task) : [],
+    checkOnPlatform(context, proposed, isUpcoming, task),
+    checkSeed(context, configuration, plan, observed ?? source, task),
     checkAttachments(context, existing?.ref, plan, task),
     ...copies.map((copy) => checkCopy(context, plan, copy, task)),
   ]);
   return [...lost, ...certainProblems(rules.kind.layout, configuration, found.flat())];
+}
+
+async function checkOnPlatform(
+  context: GuestContext,
+  { configuration, plan, existing }: Proposed,
+  isUpcoming: (guestName: string) => boolean,
+  task: Task,
+): Promise<Problem[]> {
+  const { policy } = configuration;
+  const { drives } = context.rules.kind.layout;
+  const resolved = isUpcoming(policy.source) ? plan : await withCloneSource(context, configuration, plan, task);
+  if ('message' in resolved) return [resolved];
+  const rebuilt = plan.rebuilds.certain.map(({ slot }) => slot);
+  const swaps = rebuilt.flatMap((slot): Difference[] => [
+    { part: drives, slot, path: [drives, slot], action: 'remove', deletes: true },
+    { part: drives, slot, path: [drives, slot], action: 'add' },
+  ]);
+  const proposal: Proposal = {
+    guest: existing?.ref,
+    differences: [...plan.changes, ...swaps],
+    // A snapshot is copied whatever its guest is doing now.
+    desired: policy['clone.snapshot'] ? plan.desired : resolved.desired,
+    policy,
+    rebuilt,
+    sealed: plan.sealed,
+    reseeds: plan.seed !== undefined,
+    shutsDown: existing !== undefined && shutsDown(existing.guest, plan),
+  };
+  const cloned = plan.rebuilds.certain.find(({ path }) => path[0] === 'clone');
+  const isAboutSource = ([, slot, key]: Path): boolean => slot === cloned?.slot && key === 'copy_of';
+  const problems = await context.driver.preflight(proposal, task);
+  return problems.map((problem) => (isAboutSource(problem.path) ? { ...problem, path: ['clone'] } : problem));
 }
 
 /**

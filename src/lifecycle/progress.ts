@@ -2,37 +2,35 @@
 
 import type { Change } from '../guests/change.ts';
 import type { Configuration } from '../guests/configuration.ts';
-import type { GuestKind } from '../guests/kind.ts';
 import type { GuestAddresses } from '../guests/observation.ts';
 import { isStandIn } from '../guests/secrets.ts';
-import { type Place, type Spec, valuesAt, withSettings } from '../guests/spec.ts';
+import { type Place, SELF, type Spec, valuesAt, withSettings } from '../guests/spec.ts';
 import type { Holding, VolumeRef } from '../guests/volumes.ts';
-import { EditConflict, LiveChangeRefused, type Observed } from '../platforms/driver.ts';
+import { type ChangeSet, EditConflict, LiveChangeRefused, type Observed } from '../platforms/driver.ts';
 import { withGrace } from '../platforms/shared/waiting.ts';
 import type { Task } from '../platforms/task.ts';
+import type { Making } from '../platforms/volume-store.ts';
 import { compare } from '../reconcile/compare.ts';
 import { pendingOn } from '../reconcile/equivalence.ts';
+import { withTrustedSettings } from '../reconcile/foreign-seed.ts';
 import { isPower, withImpacts } from '../reconcile/impact.ts';
 import { type KnownGuest, layoutOf } from '../reconcile/known-guest.ts';
 import { mergeObservation } from '../reconcile/merge-observation.ts';
 import { type ChangePlan, labelsOf } from '../reconcile/plan.ts';
 import { onceApplied, whileApplying } from '../reconcile/record.ts';
-import { mapFields } from '../schema/field.ts';
 import { listInWords, messageOf, type Problem, pathText, Refusal, refuseIfAny } from '../schema/problem.ts';
 import { disown, findRivals } from './attachments.ts';
 import { warnOfLeftovers } from './deletion.ts';
 import { discardData, discardScrap, doomedBy } from './detachments.ts';
 import { type Caller, warn } from './diagnostics.ts';
 import { stillDetached, withMarks } from './marks.ts';
+import { orderSeed } from './seed.ts';
 import type { GuestContext } from './session.ts';
 
-/** The spec as a driver needs it: with write-only secrets in place of their stand-ins. */
-export function revealed({ layout }: GuestKind, spec: Spec, { secrets }: Configuration): Spec {
-  const { vm: values } = spec;
-  return withSettings(
-    spec,
-    mapFields(layout.fields, (field, key) => (isStandIn(values[key]) ? secrets[key] : values[key]) ?? field.none),
-  );
+/** The spec as a driver needs it: with the write-only secrets that are due in place of their stand-ins. */
+export function revealed(spec: Spec, { secrets }: Configuration, sealed: readonly string[]): Spec {
+  const due = Object.entries(secrets).filter(([key]) => isStandIn(spec.vm[key]) && !sealed.includes(key));
+  return withSettings(spec, { ...spec.vm, ...Object.fromEntries(due) });
 }
 
 export class Progress {
@@ -51,6 +49,8 @@ export class Progress {
     this.#scrap = { former: [], made: [...made] };
   }
 
+  readonly making: Making = (volume) => void this.#scrap.made.push(volume);
+
   async look(task: Task, assumed?: Spec): Promise<void> {
     const observed = await this.context.driver.observe(this.observed, task);
     if (!observed)
@@ -64,17 +64,21 @@ export class Progress {
     await this.look(task);
   }
 
-  /** Makes the plan's changes and verifies them. What they detach then awaits `discard`. */
-  async write(plan: ChangePlan, isNew: boolean, task: Task): Promise<void> {
+  /** Makes the plan's changes and verifies them. What they detach then awaits `discard`. A new clone's seed is its `source`'s. */
+  async write(plan: ChangePlan, isNew: boolean, task: Task, source?: Observed): Promise<void> {
     const before = this.guest;
-    const holdings = plan.changes.length > 0 ? await this.#holdings(task) : [];
+    const seed = await orderSeed(this.context, this.configuration, plan, source ?? this.observed, task);
+    const hasWork = plan.changes.length > 0 || seed !== undefined;
+    const holdings = hasWork ? await this.#holdings(task) : [];
     const applying = whileApplying(before, this.configuration, plan);
     this.guest = { ...applying, pending: [...applying.pending, ...doomedBy(plan, before, holdings)] };
     this.#scrap.former = holdings.filter(({ role }) => role === 'scrap');
     this.#moved = plan.volumes.moved;
-    if (plan.changes.length > 0) {
+    if (hasWork) {
       try {
-        await this.#send(plan.changes, plan.desired, isNew, task);
+        const changes = seed ? withTrustedSettings(before, plan.desired, plan.changes) : plan.changes;
+        const desired = revealed(plan.desired, this.configuration, plan.sealed);
+        await this.#send({ changes, desired, isNew, seed }, task);
       } catch (error) {
         if (error instanceof EditConflict) this.guest = before;
         if (error instanceof LiveChangeRefused) throw await this.#noteRefusal(error, plan, task);
@@ -84,7 +88,7 @@ export class Progress {
       this.#verify(plan, pendingOn(before));
     }
     await this.#secureAttachments(plan, task);
-    this.guest = onceApplied(this.guest, this.configuration);
+    this.guest = onceApplied(this.guest, this.configuration, plan);
   }
 
   /** Deletes what the guest has let go. After a failure that is only what holds no data of its own. */
@@ -137,16 +141,18 @@ export class Progress {
     return this.context.driver.holdings(this.observed, 'defined', task);
   }
 
-  async #send(planned: readonly Change[], spec: Spec, isNew: boolean, task: Task): Promise<void> {
-    const { session, driver, rules } = this.context;
-    const desired = revealed(rules.kind, spec, this.configuration);
-    const changes = planned.map(
-      (change): Change =>
-        change.action === 'set' && isStandIn(change.to) ? { ...change, to: desired.vm[change.key] ?? '' } : change,
-    );
-    const making = (volume: VolumeRef): void => void this.#scrap.made.push(volume);
+  async #send(request: Omit<ChangeSet, 'policy' | 'making'>, task: Task): Promise<void> {
+    const { session, driver } = this.context;
+    const changes = request.changes.map((change): Change => {
+      const isSecret = change.part === SELF.part && change.action === 'set' && isStandIn(change.to);
+      return isSecret ? { ...change, to: request.desired.vm[change.key] ?? '' } : change;
+    });
     try {
-      await driver.write(this.observed, { changes, desired, policy: this.configuration.policy, isNew, making }, task);
+      await driver.write(
+        this.observed,
+        { ...request, changes, policy: this.configuration.policy, making: this.making },
+        task,
+      );
     } finally {
       session.usage.noteChanged(this.observed.id);
     }
@@ -178,7 +184,7 @@ export class Progress {
     const desired = layout.buildSpec(layout.placesIn(guest.stored).filter(stays), (place) =>
       valuesAt(guest.stored, place),
     );
-    await this.#send(withImpacts(guest, desired, removals), desired, false, task);
+    await this.#send({ changes: withImpacts(guest, desired, removals), desired, isNew: false, seed: undefined }, task);
     throw new Refusal(...rivals);
   }
 

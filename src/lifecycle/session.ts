@@ -7,6 +7,7 @@ import type { Task } from '../platforms/task.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
 import { Activity } from './activity.ts';
 import { type Caller, warn } from './diagnostics.ts';
+import { RunImages } from './images.ts';
 import { Ledger } from './ledger.ts';
 import { RestartGroups } from './restart-groups.ts';
 import { CLEANUP_LIMIT, type Limit, withLimit } from './task.ts';
@@ -22,6 +23,7 @@ export class Session {
   readonly ledger = new Ledger((reference, id) => this.namesVolume(reference, id));
   readonly usage = new Usage(() => this.driver.volumes);
   readonly activity = new Activity();
+  readonly images = new RunImages();
   readonly restartGroups = new RestartGroups();
   readonly ejections: Ejection[] = [];
 

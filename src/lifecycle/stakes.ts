@@ -40,12 +40,13 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
       return { kind: 'volume', name, host, path: [kind.layout.drives, slot], claim: 'has', successor: 'fails' };
     });
   const snapshot = policy['clone.snapshot'] && `${policy.source}/${policy['clone.snapshot']}`;
+  const followsClone = plan.rebuilds.certain.some(({ path }) => path[0] === 'clone');
   const sources: Need[] = [
     { kind: 'guest', name: policy.source, path: ['clone'] },
     { kind: 'snapshot', name: snapshot, path: ['clone'] },
     { kind: 'storage', name: policy['clone.storage'], path: ['clone'] },
   ];
-  return [...named, ...drives, ...held, ...(isNew ? sources : [])].filter(
+  return [...named, ...drives, ...held, ...(isNew ? sources : followsClone ? sources.slice(0, 2) : [])].filter(
     ({ name, path }) => name !== '' && !isUncertain(configuration, path),
   );
 }
@@ -127,7 +128,7 @@ export function noteOutcome(
   const volumes = Object.entries(layout.drivesIn(plan.desired)).filter(([, { kind }]) => kind === 'volume');
   const outcome = {
     isRunning: plan.endsRunning === true,
-    ...(areSlotsKnown && { slots: volumes.map(([slot]) => slot) }),
+    ...(areSlotsKnown && { slots: volumes.map(([slot]) => slot), desired: plan.desired }),
   };
   for (const name of names) ledger.outcomes.set(name, outcome);
 }

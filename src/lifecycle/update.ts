@@ -1,4 +1,4 @@
-// Update: observe, plan as agreed, check, shut down, write, verify, delete, start.
+// Update: observe, plan as agreed, check, make new disks, shut down, write, verify, delete, start.
 
 import { isDeepStrictEqual } from 'node:util';
 import type { Configuration } from '../guests/configuration.ts';
@@ -10,14 +10,17 @@ import { type Agreement, planAsAgreed } from '../reconcile/agreement.ts';
 import { adopt } from '../reconcile/baseline.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import { mergeObservation } from '../reconcile/merge-observation.ts';
-import { planGuest } from '../reconcile/plan.ts';
+import { planGuest, shutsDown, writes } from '../reconcile/plan.ts';
+import { memberOf, waitForOf } from '../reconcile/readiness.ts';
 import { messageOf } from '../schema/problem.ts';
 import { takesVolumes } from './detachments.ts';
 import { type Caller, reportFailure, warn } from './diagnostics.ts';
 import { shutDown } from './power.ts';
 import { insistOnPreflight } from './preflight.ts';
 import { type Outcome, Progress } from './progress.ts';
+import { makeDisks, swapDisks } from './rebuild.ts';
 import type { GuestContext } from './session.ts';
+import { findBlock, inTurn } from './turns.ts';
 import { awaitGuest } from './wait.ts';
 
 const ATTEMPTS_AFTER_OUTSIDE_EDITS = 3;
@@ -41,6 +44,9 @@ export async function updateGuest(
   const { policy } = configuration;
   const guest = adopt(known, configuration);
   const agreement = { guest, plan: planGuest(guest, configuration), untold: known.imported?.untold ?? [] };
+  const turn = { member: memberOf(guest, ref, configuration), peers: guest.peers };
+  const takesTurn = turn.member.group !== '' && agreement.plan.lastChange.restarts === true;
+  session.restartGroups.note(turn.member);
   let progress: Progress | undefined;
   let owesStart = false;
 
@@ -49,34 +55,40 @@ export async function updateGuest(
     if (!observed) throw new Error(`The ${rules.kind.noun} was deleted after the plan was made. Plan again.`);
     const work = new Progress(context, configuration, mergeObservation(guest, observed), observed);
     const plan = planAsAgreed(work.guest, configuration, agreement);
-    if (plan.changes.length > 0 || takesVolumes(plan)) {
+    if (writes(plan) || takesVolumes(plan) || shutsDown(work.guest, plan)) {
       await insistOnPreflight(context, { configuration, plan, existing: { ref, guest: work.guest, observed } }, task);
     }
     progress = work;
 
-    if (work.guest.running && (plan.lastChange.restarts === true || !plan.endsRunning)) {
+    const disks = await makeDisks(context, work, configuration, plan, task);
+    if (shutsDown(work.guest, plan)) {
+      // A copy can take long.
+      const block = takesTurn && disks.length > 0 && (await findBlock(context, turn, task));
+      if (block) throw new Error(block);
       owesStart = plan.endsRunning === true;
       await shutDown(driver, work.observed, policy, task);
       await work.look(task);
     }
+    await swapDisks(context, work, configuration, plan, disks, task);
     await writeDespiteOutsideEdits(work, configuration, agreement, task);
-    await work.discard(task);
+    if (disks.length === 0) await work.discard(task);
     const starts = plan.endsRunning === true && !work.guest.running;
     owesStart = false;
     if (starts) await work.start(task);
 
     const waitsAnew = !isDeepStrictEqual(guest.applied.wait_for, configuration.inputs.wait_for);
     const asksGuest = work.guest.running && (starts || request.wantsAddresses || waitsAnew);
-    return asksGuest ? awaitGuest(driver, work.guest, work.observed, policy, task) : undefined;
+    const waitFor = waitForOf(work.guest, policy);
+    const addresses = asksGuest ? await awaitGuest(driver, work.guest, work.observed, waitFor, task) : undefined;
+    // The old disk is the way back until the new one has proved itself.
+    if (disks.length > 0) await work.discard(task);
+    return addresses;
   };
 
   try {
-    const run = (): Promise<GuestAddresses | undefined> =>
-      session.run(call, subject, { ms: policy['timeouts.update'], setting: 'timeouts.update' }, update);
-    const group = agreement.plan.lastChange.restarts === true ? policy.restart_group : '';
-    const addresses = await (group
-      ? session.restartGroups.takeTurn(group, agreement.plan.desired.vm.name, run)
-      : run());
+    const limit = { ms: policy['timeouts.update'], setting: 'timeouts.update' };
+    const run = (): Promise<GuestAddresses | undefined> => session.run(call, subject, limit, update);
+    const addresses = await (takesTurn ? inTurn(context, turn, { call, subject, limit }, run) : run());
     // An unfinished guest may have been imported.
     await progress?.finish(call, subject);
     return { hasFailed: false, progress, addresses };

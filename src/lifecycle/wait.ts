@@ -1,5 +1,5 @@
 import type { GuestAddresses } from '../guests/observation.ts';
-import { type Policy, waitsForAddress } from '../guests/policy-fields.ts';
+import { type WaitFor, waitsForAddress } from '../guests/policy-fields.ts';
 import type { GuestDriver, Observed } from '../platforms/driver.ts';
 import { poll } from '../platforms/shared/waiting.ts';
 import type { Task } from '../platforms/task.ts';
@@ -35,7 +35,7 @@ export async function awaitGuest(
   driver: GuestDriver,
   guest: KnownGuest,
   observed: Observed,
-  policy: Policy,
+  policy: WaitFor,
   task: Task,
 ): Promise<GuestAddresses | undefined> {
   if (policy['wait_for.cloud_init']) {

@@ -5,7 +5,7 @@ import type { ImageFormat } from './identify.ts';
 import type { Watch } from './progress.ts';
 
 export interface ImageSource {
-  readonly source: { readonly url: string } | { readonly file: string };
+  readonly source: { readonly url: string; readonly isSecret?: boolean } | { readonly file: string };
   readonly checksum?: string;
 }
 

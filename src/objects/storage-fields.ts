@@ -10,6 +10,8 @@ const volumeName = textOf((text) => {
   throw new BadValue(`${JSON.stringify(text)} is not valid. Write up to 100 letters, digits, spaces and \`_.+=-\`.`);
 });
 
+const url = textOf((text) => line.parse(text.trim()));
+
 const placement = {
   storage: sticky(name, "The storage, pool or datastore. Unset: the provider's default, or the only candidate."),
   host: creation(name, 'The Proxmox node, where the storage is local to each. Unset: any.'),
@@ -22,10 +24,11 @@ export const timeouts = group('Time limits, such as `"90s"` or `"10m"`.', {
 });
 
 export const imageFields = {
-  url: creation(
-    textOf((text) => line.parse(text.trim())),
-    'Download the image from this http or https address.',
-  ),
+  url: creation(url, 'Download the image from this http or https address.', { sensitive: true }),
+  url_wo: creation(url, '`url`, kept out of state and plans, for one with a password or a signature.', {
+    writeOnly: true,
+  }),
+  secrets_version: creation(line, 'Change this when `url_wo` names another image, unless `checksum` does that.'),
   file: creation(line, 'Upload the image from this file, on the machine that runs the CLI.'),
   checksum: creation(
     prose,

@@ -11,6 +11,7 @@ import type { Rules } from '../guests/rules.ts';
 import type { PartialSpec, Spec } from '../guests/spec.ts';
 import type { Holding } from '../guests/volumes.ts';
 import type { Cleared } from '../lifecycle/volumes.ts';
+import type { FoundSeed, Seed, SeedIdentity } from '../media/seed/types.ts';
 import type { Path, Problem } from '../schema/problem.ts';
 import type { ConnectionSettings, PlatformName } from '../schema/provider-fields.ts';
 import type { Objects } from './objects.ts';
@@ -52,6 +53,12 @@ export interface Proposal<S extends Spec = Spec> {
   readonly differences: readonly Difference[];
   readonly desired: S;
   readonly policy: Policy;
+  /** Slots whose disks are rebuilt. Among the differences each is a removal and an addition. */
+  readonly rebuilt: readonly string[];
+  /** The write-only secrets that are not to be sent. */
+  readonly sealed: readonly string[];
+  readonly reseeds: boolean;
+  readonly shutsDown: boolean;
 }
 
 export interface Creation<S extends Spec = Spec> {
@@ -71,17 +78,35 @@ export interface Creation<S extends Spec = Spec> {
 
 export interface ChangeSet<S extends Spec = Spec> {
   /**
-   * Removals, then settings, then additions; never empty, and never `power`. Store each, and apply those whose impact
+   * Removals, then settings, then additions; never `power`, and empty only beside a `seed`. Store each, and apply those whose impact
    * is `live` to the guest too. A slot can be removed and added in one write, and an addition may copy or attach what
    * a removal detaches. `offline` changes come only while the guest is off, with impact `none`. An added device's
    * settings are in `desired`, with `size` 0 for "as its source".
    */
   readonly changes: readonly Change[];
-  /** What the guest should be afterwards. Write only what `changes` names. Secrets that are not declared read as empty. */
+  /** What the guest should be afterwards. Write only what `changes` names. A secret that is not to be sent is a stand-in. */
   readonly desired: S;
   readonly policy: Policy;
   /** The guest was made in this apply and has never started: the time for `at creation` settings that need its devices. */
   readonly isNew: boolean;
+  /** Set if the guest gets a new seed. Its slot may still hold another tool's, as a plain CD. */
+  readonly seed: SeedOrder | undefined;
+  readonly making: Making;
+}
+
+export interface SeedOrder {
+  readonly slot: string;
+  /** Unset where the platform makes the seed itself. */
+  build?(guest: SeedIdentity): Seed;
+}
+
+/** A disk that is to take the place of the one in `slot`. */
+export interface DiskOrder<S extends Spec = Spec> {
+  readonly slot: string;
+  /** The disk is as an added one would be. */
+  readonly desired: S;
+  /** If not empty, the source is copied as it was at this snapshot. */
+  readonly snapshot: string;
   readonly making: Making;
 }
 
@@ -100,6 +125,12 @@ export class LiveChangeRefused extends Error {
 
 /** Somebody edited the guest after it was read, and this write has written nothing. The core reads it and tries again. */
 export class EditConflict extends Error {}
+
+export interface Shutdown {
+  readonly timeoutMs: number;
+  /** Whether the platform may cut the power by itself once that time is up. */
+  readonly mayForce: boolean;
+}
 
 /** One result of `steady doctor`. */
 export interface Checkup {
@@ -133,6 +164,9 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
   /** Asks once whether cloud-init has finished; false while the guest is silent. Throws if cloud-init failed. */
   cloudInitFinished(guest: O, task: Task): Promise<boolean>;
 
+  /** What the seed or the CD in this slot holds. Undefined if that is no seed. */
+  readSeed(guest: O, slot: string, task: Task): Promise<FoundSeed | undefined>;
+
   /**
    * Look-ups that write nothing, for what is this platform's own: networks, storages, images, privileges, a name that
    * is taken. Runs at plan, and again before an apply shuts down or writes. The core itself looks up the sources of
@@ -142,13 +176,17 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
 
   /** Makes a stopped guest without devices. Never adopts an existing one, and names one that a killed apply left. */
   create(creation: Creation<S>, task: Task): Promise<void>;
-  /** Makes a stopped copy of `source`, as `policy['clone.*']` says, with a new UUID and new MACs. */
+  /** Makes a stopped copy of `source`, as `policy['clone.*']` says, with a new UUID and new MACs, and an empty seed. */
   clone(source: O, creation: Creation<S>, task: Task): Promise<void>;
   /**
    * Makes, attaches and detaches; never deletes, starts or stops. What it detaches, and the original of what it copies
    * to move, stay on their storage. Throws EditConflict if the guest was edited since it was read.
    */
   write(guest: O, changeSet: ChangeSet<S>, task: Task): Promise<void>;
+  /** Makes a volume for the guest, which may be running and notices nothing. Returns its id. */
+  makeDisk(guest: O, order: DiskOrder<S>, task: Task): Promise<string>;
+  /** Puts that volume in its slot of the stopped guest in one step, and keeps the drive's settings. The old one stays on its storage. */
+  swapDisk(guest: O, order: DiskOrder<S>, volume: string, task: Task): Promise<void>;
   /** Deletes volumes that the guest has let go, with any trace of them in its definition. */
   discard(guest: O, volumes: readonly Cleared[], task: Task): Promise<void>;
   /**
@@ -165,7 +203,7 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
   /** Returns once the guest runs. */
   start(guest: O, task: Task): Promise<void>;
   /** Asks the guest to shut down, and waits. False if it still runs after `timeoutMs`. */
-  shutDown(guest: O, timeoutMs: number, task: Task): Promise<boolean>;
+  shutDown(guest: O, request: Shutdown, task: Task): Promise<boolean>;
   /** Returns once the guest is off. */
   powerOff(guest: O, task: Task): Promise<void>;
 }

@@ -60,7 +60,8 @@ interface VolumeService<Request> {
 
 /** The driver adds the extension to `name` that the content calls for. */
 export interface ImageRequest extends NewVolume {
-  readonly source: { readonly url: string } | { readonly file: string };
+  /** A URL that `isSecret` goes to nobody but its own server. */
+  readonly source: { readonly url: string; readonly isSecret?: boolean } | { readonly file: string };
   /** As the user wrote it. It covers the source's bytes, before any decompression. */
   readonly checksum?: string;
 }

@@ -111,6 +111,8 @@ export interface Listing {
 export interface Action {
   readonly schema: Block;
   validate(config: ObjectValue, call: Call): void;
+  /** Asked of a configured provider, after `validate`. */
+  plan?(config: ObjectValue, call: Call): void;
   invoke(config: ObjectValue, call: Call, progress: (text: string) => void): Promise<void>;
 }
 

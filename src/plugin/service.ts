@@ -101,11 +101,15 @@ function handlersFor(provider: Provider, stop: AbortController): Handlers {
     });
   }
 
-  const validateAction: Handlers['planAction'] = (request) =>
-    on(actions, request, 'validate', (action, exchange) => {
-      action.validate(exchange.unpack(request.config) ?? {}, exchange);
-      return {};
-    });
+  const checkAction =
+    (step: 'validate' | 'plan'): Handlers['planAction'] =>
+    (request) =>
+      on(actions, request, step, (action, exchange) => {
+        const config = exchange.unpack(request.config) ?? {};
+        action.validate(config, exchange);
+        if (step === 'plan') action.plan?.(config, exchange);
+        return {};
+      });
 
   return {
     getProviderSchema: async () => ({
@@ -242,8 +246,8 @@ function handlersFor(provider: Provider, stop: AbortController): Handlers {
       return undefined;
     },
 
-    validateActionConfig: validateAction,
-    planAction: validateAction,
+    validateActionConfig: checkAction('validate'),
+    planAction: checkAction('plan'),
 
     invokeAction: async (request, send) => {
       const { problems } = await on(actions, request, 'invoke', async (action, exchange) => {

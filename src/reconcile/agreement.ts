@@ -4,7 +4,7 @@ import type { Configuration } from '../guests/configuration.ts';
 import { listInWords, refuseIfAny } from '../schema/problem.ts';
 import type { KnownGuest } from './known-guest.ts';
 import { type ChangePlan, labelsOf, planGuest } from './plan.ts';
-import { describeDeletions } from './volume-plan.ts';
+import { deletionsOf, describeDeletions } from './volume-plan.ts';
 
 export interface Agreement {
   /** The guest as the plan knew it. */
@@ -19,14 +19,15 @@ export function planAsAgreed(guest: KnownGuest, configuration: Configuration, ag
   const plan = planGuest(guest, configuration);
   refuseIfAny(plan.problems);
   const labels = [...labelsOf(agreed.plan.changes), ...agreed.untold];
-  const deletions = describeDeletions(agreed.guest, agreed.plan.volumes);
+  const [allowed, deletions] = [deletionsOf(agreed.guest, agreed.plan.volumes), deletionsOf(guest, plan.volumes)];
   const extras = [
     ...labelsOf(plan.changes)
       .filter((label) => !labels.includes(label))
       .map((label) => `a change to ${label}`),
     ...describeDeletions(guest, plan.volumes)
-      .filter((what) => !deletions.includes(what))
+      .filter((_, index) => !allowed.includes(deletions[index] ?? ''))
       .map((what) => `deleting ${what}`),
+    ...(plan.seed && !agreed.plan.seed && agreed.untold.length === 0 ? ['a new seed'] : []),
     ...(plan.lastChange.restarts === true && agreed.plan.lastChange.restarts !== true ? ['a restart'] : []),
     ...(guest.running && !plan.endsRunning && !agreed.guest.running ? ['a shutdown'] : []),
     ...(!guest.running && plan.endsRunning && agreed.guest.running && agreed.plan.lastChange.restarts !== true

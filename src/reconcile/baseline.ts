@@ -1,6 +1,7 @@
 // How Steady comes to know a guest, which fixes its baseline: by making it, by cloning it or by importing it.
 
 import type { Configuration } from '../guests/configuration.ts';
+import { NO_IMAGES } from '../guests/images.ts';
 import type { Observation } from '../guests/observation.ts';
 import type { Rules } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
@@ -8,8 +9,10 @@ import { SELF, type Spec, valuesAt, withSettings } from '../guests/spec.ts';
 import { mapFields, type Values } from '../schema/field.ts';
 import { describeGuest } from './describe.ts';
 import { heldKeys, initialValues } from './equivalence.ts';
-import { type KnownGuest, layoutOf } from './known-guest.ts';
+import { asFoundWithSeed, withSeedAsDeclared } from './foreign-seed.ts';
+import { type KnownGuest, layoutOf, type SeedRecord } from './known-guest.ts';
 import { mergeObservation } from './merge-observation.ts';
+import { seedSlotIn } from './seed-plan.ts';
 
 /** A guest that has only the creation defaults, to plan a create against. */
 export function blankGuest(rules: Rules, inherits: boolean): KnownGuest {
@@ -35,13 +38,17 @@ export function blankGuest(rules: Rules, inherits: boolean): KnownGuest {
     facts: {},
     deferred: [],
     refused: [],
+    contents: {},
+    images: NO_IMAGES,
+    seed: {},
+    peers: [],
   };
 }
 
 /** The guest as it is: every device came with it, and it owns every volume that is not marked as another's. */
-function asFound(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+function asFound(rules: Rules, inherits: boolean, observed: Observation, seed: SeedRecord): KnownGuest {
   const { layout } = rules.kind;
-  const claiming = { ...blankGuest(rules, inherits), claims: Object.keys(layout.drivesIn(observed.stored)) };
+  const claiming = { ...blankGuest(rules, inherits), seed, claims: Object.keys(layout.drivesIn(observed.stored)) };
   const nothing = layout.buildSpec([], () => undefined);
   const guest = mergeObservation(claiming, observed, nothing);
   const devices = layout
@@ -58,23 +65,32 @@ function asFound(rules: Rules, inherits: boolean, observed: Observation): KnownG
 }
 
 /** A guest that a driver has just made or cloned. */
-export function newGuest(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+export function newGuest(
+  rules: Rules,
+  inherits: boolean,
+  observed: Observation,
+  foreign?: SeedRecord['foreign'],
+): KnownGuest {
   const { layout } = rules.kind;
-  const guest = asFound(rules, inherits, observed);
+  const guest = asFound(rules, inherits, observed, { foreign });
   const [initial, found] = [initialValues(rules, SELF), valuesAt(guest.baseline, SELF)];
   const settings = mapFields(
     layout.fields,
     (field, key) => (inherits && !field.neverInherited ? found : initial)?.[key] ?? field.none,
   );
-  const nativeKeys = layout.placesIn(guest.stored).filter((place) => layout.isNativeKey(place));
-  const inherited = inherits ? guest.inherited : nativeKeys.map((place) => layout.labelOf(place));
-  return { ...guest, baseline: withSettings(guest.baseline, settings), inherited };
+  // With its source's seed it would be the same machine to cloud-init, host keys and all.
+  const isDue = seedSlotIn(layout, guest.stored) !== undefined || undefined;
+  return {
+    ...guest,
+    baseline: withSettings(guest.baseline, settings),
+    seed: { ...guest.seed, isDue, isUnbooted: true },
+  };
 }
 
 /** What a clone of `source` would start as, to plan a create against. */
-export function cloneToBe(rules: Rules, source: Observation): KnownGuest {
+export function cloneToBe(rules: Rules, source: Observation, foreign?: SeedRecord['foreign']): KnownGuest {
   const { layout } = rules.kind;
-  const guest = newGuest(rules, true, { ...source, power: 'off' });
+  const guest = newGuest(rules, true, { ...source, power: 'off' }, foreign);
   const stored = layout.buildSpec(layout.placesIn(guest.stored), (place) =>
     mapFields(layout.declarationOf(place.part), (field, key) => {
       const isIdentity = place === SELF ? field.role === 'sticky' || key === 'template' : key === 'mac';
@@ -85,9 +101,15 @@ export function cloneToBe(rules: Rules, source: Observation): KnownGuest {
 }
 
 /** An imported guest owns nothing until an apply has shown which disks the configuration declares. */
-export function importedGuest(rules: Rules, inherits: boolean, observed: Observation): KnownGuest {
+export function importedGuest(
+  rules: Rules,
+  inherits: boolean,
+  found: Observation,
+  foreign?: SeedRecord['foreign'],
+): KnownGuest {
   const { layout } = rules.kind;
-  const guest = asFound(rules, inherits, observed);
+  const guest = asFound(rules, inherits, found, { foreign, isUnbooted: found.stored.vm.template || undefined });
+  const observed = asFoundWithSeed(rules, found, foreign) ?? found;
   const untold = layout.placesIn(guest.stored).flatMap((place) => {
     const values = valuesAt(guest.stored, place) ?? {};
     return heldKeys(rules, place, values)
@@ -100,10 +122,11 @@ export function importedGuest(rules: Rules, inherits: boolean, observed: Observa
 }
 
 /** Takes the first configuration after an import at its word: for what the guest owns, and for what nobody can read. */
-export function adopt(guest: KnownGuest, { declared, inputs }: Configuration): KnownGuest {
-  const layout = layoutOf(guest);
-  if (!guest.imported) return guest;
-  const { untold } = guest.imported;
+export function adopt(found: KnownGuest, { declared, inputs }: Configuration): KnownGuest {
+  const layout = layoutOf(found);
+  if (!found.imported) return found;
+  const { untold } = found.imported;
+  const guest = withSeedAsDeclared(found, declared);
   const trusting = (spec: Spec): Spec =>
     layout.buildSpec(layout.placesIn(spec), (place): Values => {
       const given = Object.entries(valuesAt(declared, place) ?? {});

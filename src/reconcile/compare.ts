@@ -8,6 +8,7 @@ import { mapFields, type Values } from '../schema/field.ts';
 import { actionFor, type DeviceAction } from './device-actions.ts';
 import { initialValues, isAttachedIn, unsatisfiedKeys } from './equivalence.ts';
 import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
+import { seedSlotIn } from './seed-plan.ts';
 
 export interface Comparison {
   /** What the configuration says or implies. */
@@ -38,7 +39,7 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
     if (added.includes(place)) return baselineOfAdded(guest, place, valuesAt(now.declared, place));
     return valuesAt(guest.baseline, place) ?? (valuesAt(now.declared, place) && valuesAt(guest.stored, place));
   });
-  const desired = guest.rules.kind.settle(
+  const settled = guest.rules.kind.settle(
     now.declared,
     layout.buildSpec(places, (place) => {
       const declaredNow = valuesAt(now.declared, place);
@@ -47,6 +48,7 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
       return removed.includes(place) ? undefined : valuesAt(guest.stored, place);
     }),
   );
+  const desired = withStoredSpelling(guest, settled);
 
   const differences: Difference[] = [
     ...removed.map((place) => {
@@ -72,6 +74,14 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
     ...added.map((place) => ({ ...place, path: layout.pathOf(place), action: 'add' }) as const),
   ];
   return { declared: now.declared, desired, differences, actions, baseline };
+}
+
+/** Only a seed that Steady has written is known to have its defaults. */
+function withStoredSpelling({ rules, stored, seed: record }: KnownGuest, desired: Spec): Spec {
+  const { layout, seed } = rules.kind;
+  if (!seed || record.foreign || [stored, desired].some((spec) => !seedSlotIn(layout, spec))) return desired;
+  const isByPlatform = rules.seedMaker?.(stored) !== undefined || record.isDue === true;
+  return seed.withStoredSpelling({ stored, desired, isByPlatform });
 }
 
 function baselineOfAdded(guest: KnownGuest, place: Place, declaredNow: Values | undefined): Values {

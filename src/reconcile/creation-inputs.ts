@@ -1,17 +1,16 @@
-// Inputs that count only when a guest or disk is made. Editing one changes nothing, unless `replace_on` lists it.
+// Inputs that count when a guest or disk is made. An edit changes nothing, unless `rebuild_on` or `replace_on` lists it.
 
 import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import { SELF, valuesAt } from '../guests/spec.ts';
 import { type Children, equal, fieldsOf, type Values } from '../schema/field.ts';
 import type { Path } from '../schema/problem.ts';
+import { type Likeness, likenessOf } from './image-contents.ts';
 import { appliedTo, type KnownGuest } from './known-guest.ts';
 
 export interface CreationEdit {
   readonly path: Path;
-  /** Whether `replace_on` asks for a new guest. */
-  readonly replaces: boolean;
-  /** Whether the edit takes effect without one. */
-  readonly appliesInPlace: boolean;
+  /** `may rebuild` depends on inputs that are not known yet. */
+  readonly effect: 'replaces' | 'rebuilds' | 'may rebuild' | 'in place' | 'none';
 }
 
 function keysUnder(name: string, declaration: Children): string[] {
@@ -21,35 +20,50 @@ function keysUnder(name: string, declaration: Children): string[] {
 
 export function creationEdits(guest: KnownGuest, configuration: Configuration): CreationEdit[] {
   if (guest.imported) return [];
-  const { layout, policyFields, seedInputs, driveInputs } = guest.rules.kind;
+  const { layout, policyFields, seedInputs, driveInputs, sourceKey } = guest.rules.kind;
+  const { policy } = configuration;
   const previous = appliedTo(guest);
-  const listed: readonly string[] = configuration.policy.replace_on;
   const edits: CreationEdit[] = [];
-  const look = (input: string, path: Path, was: Values, is: Values, keys: readonly string[], inPlace = false): void => {
-    const isOpen = isUncertain(configuration, path);
-    const differs = keys.some((key) => !equal(was[key], is[key]));
+  const compare = (path: Path, was: Values, is: Values, keys: readonly string[]): Likeness => {
+    if (keys.some((key) => !equal(was[key], is[key]))) return 'other';
+    return isUncertain(configuration, path) ? 'unknown' : 'same';
+  };
+  const note = (input: string, path: Path, likeness: Likeness, canRebuild = false): void => {
+    const isOpen = canRebuild && isUncertain(configuration, ['rebuild_on']);
+    if (likeness === 'same') return;
     // An input that may yet turn out the same is worth a replacement, as it is for any resource, but no warning.
-    if (differs || (isOpen && listed.includes(input))) {
-      edits.push({ path, replaces: listed.includes(input), appliesInPlace: inPlace });
-    }
+    if (policy.replace_on.includes(input)) {
+      if (likeness !== 'mixed') edits.push({ path, effect: 'replaces' });
+    } else if (isOpen || (canRebuild && policy.rebuild_on.includes(input)))
+      edits.push({ path, effect: likeness === 'other' && !isOpen ? 'rebuilds' : 'may rebuild' });
+    else if (likeness === 'other') edits.push({ path, effect: seedInputs.includes(input) ? 'in place' : 'none' });
   };
 
   // A guest that was imported or moved here has no source on record, so the first one named is taken at its word.
-  if (guest.inherits && previous.inputs.clone !== undefined)
-    look('clone', ['clone'], previous.policy, configuration.policy, keysUnder('clone', policyFields));
+  if (guest.inherits && previous.inputs.clone !== undefined) {
+    const source = compare(['clone'], previous.policy, policy, [sourceKey, 'clone.snapshot']);
+    const whole = compare(['clone'], previous.policy, policy, keysUnder('clone', policyFields));
+    const canRebuild = source !== 'same' && (policy.source !== '' || source === 'unknown');
+    note('clone', ['clone'], canRebuild && !policy.replace_on.includes('clone') ? source : whole, canRebuild);
+  }
   const [was = {}, is = {}] = [valuesAt(previous.declared, SELF), valuesAt(configuration.declared, SELF)];
-  for (const input of seedInputs) look(input, [input], was, is, keysUnder(input, layout.fields), true);
+  for (const input of seedInputs) note(input, [input], compare([input], was, is, keysUnder(input, layout.fields)));
   for (const [key, field] of layout.fieldsAt(SELF.part)) {
     if (field.role !== 'creation' || !guest.rules.vm[key]) continue;
-    look(key, field.secret && configuration.secrets[key] ? layout.twinPath(key) : layout.pathOf(SELF, key), was, is, [
-      key,
-    ]);
+    const path = field.secret && configuration.secrets[key] ? layout.twinPath(key) : layout.pathOf(SELF, key);
+    note(key, path, compare(path, was, is, [key]));
   }
   for (const [slot, disk] of Object.entries(layout.drivesIn(configuration.declared))) {
     if (!guest.volumes[slot]) continue;
+    const keysOf = (input: string): string[] => keysUnder(input, layout.declarationOf(layout.drives));
+    const hasSource = driveInputs.content.some(
+      (input) => keysOf(input).some((key) => disk[key]) || isUncertain(configuration, [layout.drives, slot, input]),
+    );
     for (const input of driveInputs.content) {
-      const keys = keysUnder(input, layout.declarationOf(layout.drives));
-      look(input, [layout.drives, slot, input], layout.drivesIn(previous.declared)[slot] ?? {}, disk, keys);
+      const [path, before] = [[layout.drives, slot, input], layout.drivesIn(previous.declared)[slot] ?? {}];
+      const likeness =
+        input === 'image' ? likenessOf(guest, configuration, slot) : compare(path, before, disk, keysOf(input));
+      note(input, path, likeness, hasSource);
     }
   }
   return edits;

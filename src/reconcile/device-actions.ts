@@ -51,7 +51,8 @@ function isForeign(guest: KnownGuest, place: Place, found: Drive, declared?: Dri
 
 function actionForDeclaredDrive(guest: KnownGuest, { slot }: Place, found: Drive, declared: Drive): DeviceAction {
   const { device } = guest.rules.kind.driveInputs;
-  if (declared.kind !== found.kind) return found.kind === 'seed' ? 'replace' : 'other kind';
+  const takesOverSeed = found.kind === 'cdrom' && declared.kind === 'seed';
+  if (declared.kind !== found.kind) return found.kind === 'seed' || takesOverSeed ? 'replace' : 'other kind';
   if (found.kind === 'device') return declared[device] === found[device] ? 'keep' : 'replace';
   if (found.kind !== 'volume' || namesVolume(guest, declared.attach, found.volume)) return 'keep';
   if (guest.volumes[slot]) return declared.attach === undefined ? 'keep' : 'other kind';

@@ -11,7 +11,7 @@ export function isPower({ part, path }: Difference): boolean {
   return part === SELF.part && path[0] === 'power';
 }
 
-export function isDisruptive({ impact }: Change): boolean {
+export function isDisruptive({ impact }: Pick<Change, 'impact'>): boolean {
   return impact === 'restart' || impact === 'offline';
 }
 

@@ -2,17 +2,9 @@
 
 import type { GuestAddresses } from '../guests/observation.ts';
 import type { Interface, Planned } from '../guests/outputs.ts';
-import type { Policy } from '../guests/policy-fields.ts';
+import { isAwaited, type WaitFor } from '../guests/policy-fields.ts';
 import { type BySlot, type Link, nicsIn } from '../guests/spec.ts';
-import {
-  canonicalIp,
-  familyOf,
-  IP_FAMILIES,
-  type IpFamily,
-  inCidr,
-  isUsable,
-  staticAddress,
-} from '../schema/addresses.ts';
+import { canonicalIp, familyOf, IP_FAMILIES, type IpFamily, isUsable, staticAddress } from '../schema/addresses.ts';
 import { isUnknown, type Maybe, UNKNOWN } from '../schema/inputs.ts';
 import { compareSlots } from '../schema/slots.ts';
 import type { KnownGuest } from './known-guest.ts';
@@ -58,16 +50,11 @@ export function firstAddress(interfaces: Planned<BySlot<Interface>>, family: IpF
 }
 
 /** Without an agent nobody can confirm a static address, so it counts as it stands. */
-export function hasAwaitedAddress(guest: KnownGuest, policy: Policy, addresses: GuestAddresses | undefined): boolean {
-  const wanted = policy['wait_for.address'];
-  const families = IP_FAMILIES.filter((family) => wanted === family || wanted === 'any' || wanted === '');
-  return Object.entries(nicsIn(guest.stored))
-    .filter(([slot]) => ['', slot].includes(policy['wait_for.nic']))
-    .flatMap(([, nic]) =>
-      families.flatMap(
-        (family) =>
-          (!guest.rules.kind.answers(guest.stored) && fixedAddresses(nic, family)) || reported(addresses, nic, family),
-      ),
-    )
-    .some((address) => !policy['wait_for.cidr'] || inCidr(address, policy['wait_for.cidr']));
+export function hasAwaitedAddress(guest: KnownGuest, policy: WaitFor, addresses: GuestAddresses | undefined): boolean {
+  const isUnconfirmed = !guest.rules.kind.answers(guest.stored);
+  return Object.entries(nicsIn(guest.stored)).some(([slot, nic]) =>
+    IP_FAMILIES.flatMap(
+      (family) => (isUnconfirmed && fixedAddresses(nic, family)) || reported(addresses, nic, family),
+    ).some((address) => isAwaited(policy, slot, address)),
+  );
 }

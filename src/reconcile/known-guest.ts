@@ -1,5 +1,7 @@
 import { type Configuration, readApplied } from '../guests/configuration.ts';
+import type { Content, Images } from '../guests/images.ts';
 import type { Layout } from '../guests/layout.ts';
+import type { Member } from '../guests/members.ts';
 import type { Facts, Rules } from '../guests/rules.ts';
 import type { BySlot, Spec } from '../guests/spec.ts';
 import type { Mark, PendingDeletion } from '../guests/volumes.ts';
@@ -11,6 +13,20 @@ export interface Ownership {
   readonly volumes: BySlot<string>;
   readonly marks: BySlot<Mark>;
   readonly pending: readonly PendingDeletion[];
+}
+
+/** What is known of the first-boot seed, beside its settings. */
+export interface SeedRecord {
+  /** It has to be written whatever its settings say: the guest is a new clone, or a write of it may have failed. */
+  readonly isDue?: true | undefined;
+  /** It was written during this run of the guest, which reads it at its next boot. */
+  readonly isPending?: true | undefined;
+  /** It tells cloud-init to keep the SSH host keys that it finds. */
+  readonly keepsHostKeys?: true | undefined;
+  /** The guest has not been seen running from its system disk, so any host keys there are its source's. */
+  readonly isUnbooted?: true | undefined;
+  /** The drive and the medium of another tool's seed, which the platform shows as a plain CD. */
+  readonly foreign?: { readonly slot: string; readonly medium: string } | undefined;
 }
 
 /** All that Steady knows of one guest. A plan follows from this and the configuration alone. */
@@ -39,6 +55,15 @@ export interface KnownGuest extends Ownership {
   readonly attempted: readonly string[];
   /** Set from an import until the first apply, with the settings that the platform would not tell. */
   readonly imported?: { readonly untold: readonly string[] };
+
+  /** By slot, what the image held that its disk was made from. */
+  readonly contents: BySlot<Content>;
+  readonly images: Images;
+  readonly seed: SeedRecord;
+  /** The others of its restart group, as last heard of. An apply hears only of the guests that it changes. */
+  readonly peers: readonly Member[];
+  /** In a restart group: it has reported an address, so its silence means something. */
+  readonly hasAnswered?: true | undefined;
 
   /** Those of the rules' `laterFields` that no reading of this guest has covered yet. */
   readonly unread?: readonly string[];

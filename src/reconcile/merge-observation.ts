@@ -6,14 +6,18 @@ import { conceal } from '../guests/secrets.ts';
 import { devicesIn, type Spec, valuesAt } from '../guests/spec.ts';
 import { type Meaning, mapFields, type Values } from '../schema/field.ts';
 import { pendingOn } from './equivalence.ts';
+import { asFoundWithSeed } from './foreign-seed.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
 import { withLaterFields } from './later-fields.ts';
 import { trackOwnership } from './ownership.ts';
+import { mayBeSecret } from './secrets.ts';
 
 /** Settings that the platform will not tell are taken from `assumed`. */
-export function mergeObservation(known: KnownGuest, observed: Observation, assumed: Spec = known.stored): KnownGuest {
+export function mergeObservation(known: KnownGuest, found: Observation, assumed: Spec = known.stored): KnownGuest {
   const { rules } = known;
   const layout = layoutOf(known);
+  const withForeignSeed = asFoundWithSeed(rules, found, known.seed.foreign);
+  const observed = withForeignSeed ?? found;
   const stored = completeStored(rules, observed, assumed);
   const guest = withLaterFields(known, stored);
   const sameRun = guest.running !== undefined && observed.power !== 'off' && observed.boot === guest.boot;
@@ -43,6 +47,12 @@ export function mergeObservation(known: KnownGuest, observed: Observation, assum
     facts: observed.facts,
     deferred: [...new Set([...guest.deferred, ...guest.attempted])].filter((label) => pending.includes(label)),
     refused: sameRun ? guest.refused : [],
+    seed: {
+      ...guest.seed,
+      isPending: sameRun ? guest.seed.isPending : undefined,
+      isUnbooted: running ? undefined : guest.seed.isUnbooted,
+      foreign: withForeignSeed && guest.seed.foreign,
+    },
   };
 }
 
@@ -58,7 +68,11 @@ function completeStored(rules: Rules, observed: Observation, assumed: Spec): Spe
       if (!held.has(key)) return field.none;
       const value = values?.[key];
       if (value === undefined) return last?.[key] ?? field.none;
-      return field.secret ? conceal(value, last?.[key] ?? field.none) : value;
+      const known = last?.[key] ?? field.none;
+      if (!field.secret && !mayBeSecret({ rules }, place, value)) return value;
+      const isRespelt =
+        !field.secret && held.get(key)?.same?.(known, value, { ...place, desired: assumed, found: assumed });
+      return isRespelt ? known : conceal(value, known);
     });
   });
 }
@@ -77,6 +91,10 @@ function completeRunning(guest: KnownGuest, observed: Observation, stored: Spec,
     return mapFields(layout.declarationOf(place.part), (field, key): Meaning => {
       const isHeld = field.role === 'derived' || (key !== 'power' && held.has(key));
       const value = isHeld && !field.secret ? values?.[key] : undefined;
+      if (value && mayBeSecret(guest, place, value)) {
+        const isAsStored = value === valuesAt(observed.stored, place)?.[key];
+        return (isAsStored && next?.[key]) || conceal(value, last?.[key] ?? field.none);
+      }
       // Where the platform will not tell, only Steady's own record shows that a change is still waiting.
       const waiting = mayWait && guest.deferred.includes(layout.labelOf(place, key)) ? last?.[key] : undefined;
       return value ?? waiting ?? next?.[key] ?? field.none;

@@ -8,7 +8,10 @@ import { listInWords, type Problem, pathText } from '../schema/problem.ts';
 import { type Comparison, compare } from './compare.ts';
 import { isDisruptive, withImpacts } from './impact.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
+import { isSystemSlot, NO_REBUILD, planRebuilds, type RebuildPlan, withRebuilds } from './rebuild-plan.ts';
 import { conflicts, unsupportedInputs } from './refusals.ts';
+import { lostSecrets, sealedKeys } from './secrets.ts';
+import { planSeed, type SeedPlan } from './seed-plan.ts';
 import { certainProblems, isCertain, mayDeleteData, mayDisrupt } from './unknown-inputs.ts';
 import { planVolumes, protectionProblems, slotsDeletedBy, type VolumePlan } from './volume-plan.ts';
 
@@ -16,6 +19,11 @@ export interface ChangePlan extends Comparison {
   /** Those that unknown inputs cannot undo. */
   readonly changes: readonly Change[];
   readonly volumes: VolumePlan;
+  readonly rebuilds: RebuildPlan;
+  /** Set if the guest gets a new seed. */
+  readonly seed: SeedPlan | undefined;
+  /** The write-only secrets that are not to be sent. */
+  readonly sealed: readonly string[];
   readonly endsRunning: Maybe<boolean>;
   readonly lastChange: PlannedFields<LastChange>;
   /** Changes that are stored for the next start, under `restart = "defer"`. */
@@ -23,9 +31,15 @@ export interface ChangePlan extends Comparison {
   readonly problems: readonly Problem[];
 }
 
+/** A change, or the rebuilding of a disk. */
+type Step = Pick<Change, 'path' | 'impact'>;
+
 /** With `isNew`, `guest` is one that is being made, or a forecast of it. */
 export function planGuest(guest: KnownGuest, configuration: Configuration, isNew = false): ChangePlan {
-  const comparison = compare(guest, configuration);
+  const plain = compare(guest, configuration);
+  const rebuilds = isNew ? NO_REBUILD : planRebuilds(guest, configuration, plain);
+  const comparison = withRebuilds(guest, plain, rebuilds.certain);
+  const rebuilt = rebuilds.certain.map(({ slot }) => slot);
   const certain = comparison.differences.filter((difference) => isCertain(guest, configuration, difference));
   const changes = withImpacts(guest, comparison.desired, certain);
   const isOpen = (...names: string[]): boolean => names.some((name) => isUncertain(configuration, [name]));
@@ -36,9 +50,13 @@ export function planGuest(guest: KnownGuest, configuration: Configuration, isNew
   const keepsRunning = guest.running !== undefined && endsRunning;
   const policy = isOpen('restart') ? UNKNOWN : configuration.policy.restart;
 
-  const disruptive = keepsRunning === true ? changes.filter(isDisruptive) : [];
+  const steps: Step[] = [...changes, ...rebuilds.certain.map(({ path }) => ({ path, impact: 'offline' as const }))];
+  const disruptive = keepsRunning === true ? steps.filter(isDisruptive) : [];
   const denied = disruptive.filter(({ impact }) => policy === 'deny' || (policy === 'defer' && impact === 'offline'));
-  const volumes = planVolumes(guest, comparison, changes);
+  const volumes = planVolumes(guest, comparison, changes, rebuilt);
+  const mayRebuild = rebuilds.open.length > 0;
+  const getsSystemDisk = rebuilt.some((slot) => isSystemSlot(guest, slot));
+  const sealed = sealedKeys(guest, configuration, isNew);
   const mayRestart = keepsRunning !== false && (policy === 'allow' || policy === UNKNOWN);
   const isSettled = keepsRunning === true && policy === 'allow';
 
@@ -46,19 +64,35 @@ export function planGuest(guest: KnownGuest, configuration: Configuration, isNew
     ...comparison,
     changes,
     volumes,
+    rebuilds,
+    seed: planSeed(guest, configuration, { ...comparison, changes, isNew, getsSystemDisk }),
+    sealed,
     endsRunning,
     lastChange: {
-      ...(mayRestart ? restartOf(guest, configuration, changes, isSettled) : { restarts: false, reasons: [] }),
-      deletes_disks: mayDeleteData(guest, configuration, volumes) ? UNKNOWN : slotsDeletedBy(volumes),
+      ...(mayRestart
+        ? restartOf(guest, configuration, steps, { isSettled, mayRebuild })
+        : { restarts: false, reasons: [] }),
+      deletes_disks: mayRebuild || mayDeleteData(guest, configuration, volumes) ? UNKNOWN : slotsDeletedBy(volumes),
     },
     deferred: policy === 'defer' ? labelsOf(disruptive) : [],
     problems: [
       ...unsupportedInputs(guest, configuration, comparison),
       ...certainProblems(layoutOf(guest), configuration, conflicts(guest, configuration, comparison, isNew)),
+      ...rebuilds.problems,
+      ...lostSecrets(guest, comparison, sealed),
       ...restartDenied(denied, configuration),
       ...(isNew ? [] : protectionProblems(guest, configuration, volumes)),
     ],
   };
+}
+
+/** Whether it writes to the guest, beside starting or stopping it. */
+export function writes({ changes, rebuilds, seed }: ChangePlan): boolean {
+  return changes.length + rebuilds.certain.length > 0 || seed !== undefined;
+}
+
+export function shutsDown(guest: KnownGuest, { lastChange, endsRunning }: ChangePlan): boolean {
+  return guest.running !== undefined && (lastChange.restarts === true || endsRunning === false);
 }
 
 export function labelsOf(changes: readonly Pick<Change, 'path'>[]): string[] {
@@ -68,8 +102,8 @@ export function labelsOf(changes: readonly Pick<Change, 'path'>[]): string[] {
 function restartOf(
   guest: KnownGuest,
   configuration: Configuration,
-  changes: readonly Change[],
-  policyIsSettled: boolean,
+  changes: readonly Step[],
+  { isSettled, mayRebuild }: { readonly isSettled: boolean; readonly mayRebuild: boolean },
 ): Omit<PlannedFields<LastChange>, 'deletes_disks'> {
   // A deferred change that this plan takes back, or takes live, no longer waits.
   const changed = labelsOf(changes);
@@ -77,14 +111,14 @@ function restartOf(
   const needed = labelsOf(changes.filter(isDisruptive));
   const reasons = [...needed, ...owed].sort();
   const certainlyOwed = owed.filter((label) => !isUncertain(configuration, label.split('.')));
-  const isOpen = mayDisrupt(guest, configuration) || certainlyOwed.length < owed.length;
+  const isOpen = mayDisrupt(guest, configuration) || mayRebuild || certainlyOwed.length < owed.length;
 
   if (!isOpen && reasons.length === 0) return { restarts: false, reasons };
-  if (!policyIsSettled || needed.length + certainlyOwed.length === 0) return { restarts: UNKNOWN, reasons: UNKNOWN };
+  if (!isSettled || needed.length + certainlyOwed.length === 0) return { restarts: UNKNOWN, reasons: UNKNOWN };
   return { restarts: true, reasons: isOpen ? UNKNOWN : reasons };
 }
 
-function restartDenied(denied: readonly Change[], { policy }: Configuration): Problem[] {
+function restartDenied(denied: readonly Step[], { policy }: Configuration): Problem[] {
   const [first] = denied;
   if (!first) return [];
   const why = policy.restart === 'deny' ? 'needs a restart' : 'cannot be stored for later, so it needs a restart';

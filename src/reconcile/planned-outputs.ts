@@ -10,6 +10,7 @@ import { overlaps, type Path } from '../schema/problem.ts';
 import { firstAddress, fixedAddresses } from './interfaces.ts';
 import type { KnownGuest } from './known-guest.ts';
 import { type ChangePlan, labelsOf } from './plan.ts';
+import { mayReseed, PENDING_SEED, seedSlotIn } from './seed-plan.ts';
 import { dropsUnknownDevices, mayRenameVolumes } from './unknown-inputs.ts';
 
 /** Settings of a NIC after whose change the guest may lease another address. */
@@ -76,12 +77,16 @@ function plannedVolumes(forecast: Forecast): Planned<BySlot<string>> {
   if (slotsAreOpen(forecast, layout.drives) || (!prior && guest.inherits)) return UNKNOWN;
   const kindInputs = ['attach', driveInputs.device, driveInputs.cdrom ?? '', driveInputs.seed ?? ''];
   const mayRename = plan.volumes.renamed.length > 0 || mayRenameVolumes(guest, configuration);
+  const rebuilds = [...plan.rebuilds.certain, ...plan.rebuilds.open];
   const volumes: Record<string, Maybe<string>> = {};
   for (const [slot, drive] of Object.entries(layout.drivesIn(plan.desired))) {
     const [at, owned] = [[layout.drives, slot], guest.volumes[slot]];
     const isAdded = plan.differences.some((each) => each.action === 'add' && overlaps(each.path, at));
     if ((isAdded || owned) && kindInputs.some((key) => isUncertain(configuration, [...at, key]))) return UNKNOWN;
-    const moves = mayRename || ['storage', 'format'].some((key) => mayChange(forecast, [...at, key]));
+    const moves =
+      mayRename ||
+      rebuilds.some((each) => each.slot === slot) ||
+      ['storage', 'format'].some((key) => mayChange(forecast, [...at, key]));
     if (isAdded && drive.kind === 'volume' && !drive.attach) volumes[slot] = UNKNOWN;
     else if (owned && !plan.volumes.givenUp.includes(slot)) volumes[slot] = moves ? UNKNOWN : owned;
   }
@@ -128,8 +133,17 @@ function plannedPending({ guest, configuration, plan, prior }: Forecast): Maybe<
   if (!prior || !guest.running || plan.endsRunning === false || plan.lastChange.restarts === true) return [];
   const pending = prior.pending_restart;
   const changed = labelsOf(plan.differences);
-  const touchesPending = pending.some((label) => changed.some((each) => overlaps(each.split('.'), label.split('.'))));
+  const touchesPending = pending.some(
+    (label) => label !== PENDING_SEED && changed.some((each) => overlaps(each.split('.'), label.split('.'))),
+  );
   const mayDefer = configuration.policy.restart === 'defer' || isUncertain(configuration, ['restart']);
   const isOpen = configuration.unknown.length > 0 && (mayDefer || pending.length > 0);
-  return plan.deferred.length > 0 || touchesPending || isOpen ? UNKNOWN : pending;
+  const waitsForBoot = plan.seed?.runsAgain === true;
+  const mayRestartFirst = plan.lastChange.restarts !== false && waitsForBoot;
+  if (plan.deferred.length > 0 || touchesPending || isOpen || mayRestartFirst) return UNKNOWN;
+  if (mayReseed(guest, configuration, plan.desired)) return UNKNOWN;
+  // The mark goes with the seed that it is about.
+  const hasMark =
+    waitsForBoot || (guest.seed.isPending && !plan.seed && seedSlotIn(guest.rules.kind.layout, plan.desired));
+  return [...pending.filter((label) => label !== PENDING_SEED), ...(hasMark ? [PENDING_SEED] : [])].sort();
 }

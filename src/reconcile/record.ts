@@ -6,8 +6,10 @@ import { type Inputs, isObject, withInput } from '../schema/inputs.ts';
 import { compare } from './compare.ts';
 import { withStored, withStoredSetting } from './describe.ts';
 import { namesVolume } from './equivalence.ts';
+import { contentsOnceApplied } from './image-contents.ts';
 import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
 import { type ChangePlan, labelsOf } from './plan.ts';
+import { onceSeeded, seedSlotIn } from './seed-plan.ts';
 
 /** The user's own spelling wherever it still holds. */
 export function inputsInState(guest: KnownGuest): Inputs {
@@ -40,6 +42,8 @@ export function whileApplying(guest: KnownGuest, configuration: Configuration, p
     inherited: guest.inherited.filter((label) => !replaced.includes(label)),
     volumes: Object.fromEntries(Object.entries(guest.volumes).filter(([slot]) => !givenUp.includes(slot))),
     pending: retried,
+    contents: contentsOnceApplied(guest, configuration),
+    seed: plan.seed ? { ...guest.seed, isDue: true } : guest.seed,
     claims: [...made, ...moved, ...renamed],
     attempted: labelsOf(plan.changes.filter(({ impact }) => impact === 'live')),
     deferred: [...new Set([...guest.deferred, ...plan.deferred])],
@@ -47,11 +51,12 @@ export function whileApplying(guest: KnownGuest, configuration: Configuration, p
 }
 
 /** The guest once a plan is through. */
-export function onceApplied(guest: KnownGuest, { inputs, declared }: Configuration): KnownGuest {
+export function onceApplied(guest: KnownGuest, { inputs, declared }: Configuration, plan: ChangePlan): KnownGuest {
   const layout = layoutOf(guest);
   const drives = layout.drivesIn(declared);
   const released = guest.released.filter((slot) => drives[slot] && drives[slot].attach === undefined);
-  return { ...guest, applied: inputs, isHalfApplied: undefined, refused: [], released, lost: {} };
+  const seed = onceSeeded(guest, plan.seed, seedSlotIn(layout, guest.stored) !== undefined);
+  return { ...guest, applied: inputs, isHalfApplied: undefined, refused: [], released, lost: {}, seed };
 }
 
 function mergeInputs(guest: KnownGuest, next: Inputs, plan: ChangePlan): Inputs {

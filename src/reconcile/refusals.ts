@@ -35,9 +35,12 @@ export function unsupportedInputs(guest: KnownGuest, configuration: Configuratio
       if ('unsupported' in rule) {
         return equal(value, layout.fieldsAt(place.part).get(key)?.initial) ? [] : [{ path, message: rule.unsupported }];
       }
+      const field = layout.fieldsAt(place.part).get(key);
+      const isSet = isNew || own.some((each) => 'key' in each && each.key === key);
+      const flaw = isSet && !isStandIn(value) && field?.flaw?.(value);
+      if (flaw) return [{ path, message: flaw }];
       // A secret's stand-in hides whether it changes.
-      const changes =
-        isNew || layout.fieldsAt(place.part).get(key)?.secret || own.some((each) => 'key' in each && each.key === key);
+      const changes = isSet || field?.secret;
       if (isStandIn(value) || !(changes || differences.length > 0)) return [];
       const { message, readsOthers } = runCheck(rule, value, place, desired);
       if (!message || (readsOthers && hasUnknownNeighbours(layout, configuration, place))) return [];

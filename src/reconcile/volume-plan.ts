@@ -11,7 +11,7 @@ import { isProtected, type KnownGuest, layoutOf } from './known-guest.ts';
 
 /** Each is a list of slots. */
 export interface VolumePlan {
-  /** Owned disks that are removed, and so deleted. */
+  /** Owned disks that are removed or rebuilt, and so deleted. */
   readonly deleted: readonly string[];
   /** Firmware state that a change discards, such as `efi`. */
   readonly erased: readonly string[];
@@ -33,6 +33,7 @@ export function planVolumes(
   guest: KnownGuest,
   { declared, desired }: Comparison,
   changes: readonly Change[],
+  rebuilt: readonly string[],
 ): VolumePlan {
   const layout = layoutOf(guest);
   const [owned, drives] = [Object.keys(guest.volumes), layout.drivesIn(desired)];
@@ -41,7 +42,7 @@ export function planVolumes(
       changes.flatMap((each) => (each.part === layout.drives && test(each, drives[each.slot]) ? each.slot : [])),
     ),
   ];
-  const deleted = slotsWhere((change) => change.action === 'remove' && change.deletes);
+  const deleted = [...slotsWhere((change) => change.action === 'remove' && change.deletes), ...rebuilt];
   const givenUp = owned.filter((slot) => isAttachedIn(guest, declared, guest.volumes[slot]));
   const made = slotsWhere(({ action }, drive) => action === 'add' && drive?.kind === 'volume' && !drive.attach);
   const renames = changes.some((change) => pathText(change.path) === 'host' || guest.rules.renamesVolumes?.(change));
@@ -52,7 +53,7 @@ export function planVolumes(
     moved: slotsWhere((change) => isMove(change) && guest.volumes[change.slot]),
     renamed: renames ? owned.filter((slot) => !deleted.includes(slot) && !givenUp.includes(slot)) : [],
     givenUp,
-    made,
+    made: [...made, ...rebuilt],
     remade: made.filter((slot) => guest.lost[slot]),
     attached: slotsWhere(({ action }, drive) => action === 'add' && drive?.attach),
   };
@@ -64,6 +65,11 @@ export function isMove(difference: Difference): boolean {
 
 export function slotsDeletedBy({ deleted, erased, retried }: VolumePlan): string[] {
   return [...new Set([...deleted, ...erased, ...retried.map(({ slot }) => slot)])];
+}
+
+/** What the plan deletes: a volume by its id, and firmware state by its slot. */
+export function deletionsOf(guest: KnownGuest, { deleted, erased, retried }: VolumePlan): string[] {
+  return [...deleted.map((slot) => guest.volumes[slot] ?? ''), ...erased, ...retried.map(({ id }) => id)];
 }
 
 /** What the plan deletes, in words: `scsi1 (its id)`. */

@@ -16,7 +16,8 @@ function fieldAttributes(name: string, field: Field): [string, Attribute][] {
     type: field.type,
     description: describe(field),
     presence: field.required ? 'required' : 'optional',
-    sensitive: field.secret || field.sensitive,
+    sensitive: field.secret || field.sensitive || field.writeOnly,
+    writeOnly: field.writeOnly,
   } as const;
   if (!field.secret) return [[name, plain]];
   const description = `\`${name}\`, kept out of state and plans. It is sent again when \`secrets_version\` changes.`;

@@ -34,8 +34,12 @@ export interface Traits<T> {
   readonly needed?: boolean;
   /** Sensitive, with a write-only twin named `<name>_wo`. */
   readonly secret?: boolean;
-  /** Sensitive, without a twin: for the provider's own settings, which state never holds. */
+  /** Sensitive, without a twin. */
   readonly sensitive?: boolean;
+  /** The CLI passes it on, and keeps it in neither plan nor state. */
+  readonly writeOnly?: boolean;
+  /** Why a value is of no use, with the fix. Asked only of one that is to be written, so a guest may keep what it has. */
+  flaw?(value: T): string | undefined;
   /** A clone starts from `initial`, not from its template, and an outside change is drift. */
   readonly neverInherited?: boolean;
   /** A ceiling for the named sibling. At or below that sibling it means "no room to grow". */

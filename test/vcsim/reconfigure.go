@@ -69,7 +69,18 @@ func (w *world) configured(m *machine, spec *types.VirtualMachineConfigSpec) (*v
 }
 
 func (w *world) applySettings(config *vmConfig, spec *types.VirtualMachineConfigSpec) {
-	overlay(config, spec, "ChangeVersion", "Name", "Version", "ExtraConfig", "Tools", "BootOptions", "CpuAllocation", "MemoryAllocation")
+	overlay(config, spec, "ChangeVersion", "Name", "Version", "ExtraConfig", "Tools", "BootOptions", "CpuAllocation", "MemoryAllocation", "VAppConfig")
+	if spec.VAppConfig != nil {
+		given := spec.VAppConfig.GetVmConfigSpec()
+		info := &types.VmConfigInfo{OvfEnvironmentTransport: given.OvfEnvironmentTransport}
+		for _, property := range given.Property {
+			info.Property = append(info.Property, valueOf(property.Info))
+		}
+		config.VAppConfig = info
+	}
+	if valueOf(spec.VAppConfigRemoved) {
+		config.VAppConfig = nil
+	}
 	overlay(&config.Flags, spec.Flags)
 	overlay(config.Tools, spec.Tools, "PendingCustomization")
 	overlay(config.BootOptions, spec.BootOptions, "BootOrder")

@@ -29,7 +29,10 @@ export function findContradictions(written: Inputs, { declared, policy }: Intent
   for (const raw of ['user_data', 'user_data_wo'].filter((name) => isSet(['cloud_init', name]))) {
     for (const plain of ['user', 'password', 'password_wo', 'ssh_keys']) atMostOne(['cloud_init'], [raw, plain]);
   }
-  for (const ignition of ['ignition', 'ignition_wo']) atMostOne([], ['cloud_init', ignition]);
+  for (const other of ['ignition', 'ignition_wo', 'combustion', 'combustion_wo']) atMostOne([], ['cloud_init', other]);
+  for (const input of policy.rebuild_on.filter((each) => policy.replace_on.includes(each))) {
+    refuse(['rebuild_on'], `replace_on lists "${input}" too. Keep it in one of the two.`);
+  }
 
   if (declared.vm.template && declared.vm.power === 'on') {
     refuse(['power'], 'A template is never started. Remove power, or set template = false.');
@@ -57,6 +60,9 @@ export function findContradictions(written: Inputs, { declared, policy }: Intent
       const address = nic[`${family}.address`];
       if (nic[`${family}.gateway`] && address !== undefined && !staticAddress(address)) {
         refuse(['nics', slot, family, 'gateway'], 'A gateway goes with a static address. Remove it, or give one.');
+      }
+      if (declared.vm.combustion && staticAddress(address ?? '')) {
+        refuse(['nics', slot, family, 'address'], 'Combustion takes no addresses from nics. Set this in the script.');
       }
     }
   }

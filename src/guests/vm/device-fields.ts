@@ -23,12 +23,16 @@ export const nics = keyed('Network interfaces by slot: `net0`, `net1` and so on.
   }),
 });
 
-export const serials = keyed('Serial ports by slot. `serial0 = {}` is a console.', slotOn('serial'), {
-  device: setting(
-    matching(/^\/dev\/[\w./:-]+$/, 'a path such as "/dev/ttyS0"'),
-    "A host's port to pass through instead.",
-  ),
-});
+export const serials = keyed(
+  'Serial ports by slot. `serial0 = {}` is a console, which a Linux VM made from an image has anyway.',
+  slotOn('serial'),
+  {
+    device: setting(
+      matching(/^\/dev\/[\w./:-]+$/, 'a path such as "/dev/ttyS0"'),
+      "A host's port to pass through instead.",
+    ),
+  },
+);
 
 const pciAddress = matching(
   /^([0-9a-f]{4}:)?[0-9a-f]{2}:[0-9a-f]{2}(\.[0-7])?$/i,

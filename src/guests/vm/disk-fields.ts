@@ -17,8 +17,8 @@ export const disks = keyed(
     kind: derived(choice('volume', 'cdrom', 'seed', 'device'), 'What occupies the slot.'),
     volume: derived(line, "The platform's id for the volume, where `kind` is `volume`."),
 
-    image: creation(name, 'Start as an independent copy of this image. Counts only when the disk is made.'),
-    copy_of: group("Start as an independent copy of another VM's disk. Counts only when the disk is made.", {
+    image: creation(name, 'Start as an independent copy of this image. To follow later edits, set `rebuild_on`.'),
+    copy_of: group("Start as an independent copy of another VM's disk. To follow later edits, set `rebuild_on`.", {
       vm: creation(name, 'The VM or template, by name or id.', { required: true }),
       slot: creation(name, 'The slot of the disk on that VM.', { required: true }),
     }),

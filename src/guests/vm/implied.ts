@@ -27,7 +27,7 @@ export function withImplied(
 /** Where first-boot data goes when no disk is declared for it: where it is already, else where the platform likes. */
 function seedSlot({ declared, inputs, policy }: Written, stored: VmSpec, freeSlot: SeedSlot): string | undefined {
   const hasAddress = Object.values(declared.nics ?? {}).some((nic) => IP_FAMILIES.some((ip) => nic[`${ip}.address`]));
-  const needsSeed = inputs.cloud_init !== undefined || declared.vm.ignition || hasAddress;
+  const needsSeed = inputs.cloud_init !== undefined || declared.vm.ignition || declared.vm.combustion || hasAddress;
   if (!needsSeed || Object.values(declared.disks ?? {}).some((disk) => disk.kind === 'seed')) return undefined;
   const spokenFor = [...Object.keys(declared.disks ?? {}), ...policy.remove];
   const slots = Object.keys(stored.disks);
@@ -43,4 +43,10 @@ export function withBootableOrder(declared: PartialVmSpec, desired: VmSpec): VmS
     ...desired,
     vm: { ...desired.vm, boot_order: desired.vm.boot_order.filter((slot) => slots.includes(slot)) },
   };
+}
+
+/** Cloud images write to the first serial port as they grow their root file system, and can panic if there is none. */
+export function needsSerialConsole({ vm, disks, serials }: VmSpec): boolean {
+  const isCopy = Object.values(disks).some((disk) => disk.image || disk['copy_of.vm']);
+  return isCopy && vm.os === 'linux' && Object.keys(serials).length === 0;
 }

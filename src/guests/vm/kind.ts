@@ -1,9 +1,12 @@
 import type { Meaning } from '../../schema/field.ts';
+import { compareSlots, parseSlot } from '../../schema/slots.ts';
 import type { GuestKind, Reference } from '../kind.ts';
 import { checkVm } from './checks.ts';
 import { findContradictions } from './contradictions.ts';
+import { DISK_BUSES } from './disk-fields.ts';
 import { withBootableOrder, withImplied } from './implied.ts';
 import { clonedVmPolicyFields } from './policy-fields.ts';
+import { SEED_INPUTS, vmSeed } from './seed.ts';
 import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
 
 export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
@@ -11,9 +14,11 @@ export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
   layout: vmLayout,
   policyFields: clonedVmPolicyFields,
   sourceKey: 'clone.vm',
-  seedInputs: ['cloud_init', 'ignition'],
+  seedInputs: SEED_INPUTS,
+  seed: vmSeed,
   driveInputs: { content: ['image', 'copy_of'], device: 'device', cdrom: 'iso', seed: 'cloud_init' },
   answers: (stored) => stored.vm.agent,
+  bootSlots,
   stateIn: ({ vm }) => [...(vm.firmware === 'efi' ? ['efi'] : []), ...(vm.tpm ? ['tpm'] : [])],
   driveHas,
   contradictions: findContradictions,
@@ -22,6 +27,12 @@ export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
   check: checkVm,
   references,
 };
+
+function bootSlots({ vm, disks = {} }: PartialVmSpec): string[] {
+  const slots = Object.keys(disks).sort(compareSlots);
+  const byBus = DISK_BUSES.flatMap((bus) => slots.filter((slot) => parseSlot(slot).bus === bus));
+  return [...new Set([...(vm.boot_order ?? []), ...byBus])].filter((slot) => disks[slot]?.kind === 'volume');
+}
 
 function driveHas(kind: Meaning, key: string): boolean {
   if (kind === 'cdrom') return key === 'iso';

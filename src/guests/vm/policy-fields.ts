@@ -8,11 +8,15 @@ export const vmPolicyFields = {
     setOf(choice('clone', 'image', 'copy_of', 'cloud_init', 'ignition')),
     'Inputs whose change replaces the VM, with all the disks that it owns. No other edit does.',
   ),
+  rebuild_on: option(
+    setOf(choice('clone', 'image', 'copy_of')),
+    'Inputs whose change swaps in a new disk and deletes the old one. The VM keeps its identity and its other disks.',
+  ),
 };
 
 export const clonedVmPolicyFields = {
   ...vmPolicyFields,
-  clone: group('The source. A new VM needs one, and it counts only at creation.', {
+  clone: group('The source. A new VM needs one. An edit counts only under `rebuild_on` or `replace_on`.', {
     vm: option(name, 'The template or VM, by name or id.', { required: true }),
     ...cloneOptions,
   }),

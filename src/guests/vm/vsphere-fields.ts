@@ -66,6 +66,11 @@ export const vsphere = group('Settings for vSphere. Other platforms ignore them.
   disk_uuid: setting(flag, "Show each disk's UUID to the guest, as Kubernetes needs (`disk.EnableUUID`)."),
   hv_mode: setting(choice('hvAuto', 'hvOn', 'hvOff'), 'Hardware virtualisation of the CPU. vSphere 8 ignores it.'),
   ept_rvi_mode: setting(choice('automatic', 'on', 'off'), 'Hardware virtualisation of the MMU. vSphere 8 ignores it.'),
+  seed_medium: sticky(
+    choice('', 'guestinfo', 'cd'),
+    "Where cloud-init finds its seed. `cd` adds a drive, for guests without VMware's tools. Unset: as the VM has it; " +
+      'for a first seed, `cd` on Windows and where vSphere has seen no tools.',
+  ),
   customize,
   extra_config: keyedValues('Advanced settings. Only declared keys are managed.', checkNativeKey, nativeValue),
 });

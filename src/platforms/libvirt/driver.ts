@@ -13,6 +13,8 @@ import { powerOff, shutDown, start } from './vm/power.ts';
 import { preflight } from './vm/preflight.ts';
 import { find } from './vm/read.ts';
 import { write } from './vm/update/index.ts';
+import { makeDisk, swapDisk } from './vm/update/rebuild.ts';
+import { readSeed } from './vm/update/seed.ts';
 import { volumeStore } from './volumes/store.ts';
 
 export function createDriver(daemon: Daemon): Driver {
@@ -23,17 +25,20 @@ export function createDriver(daemon: Daemon): Driver {
     holdings: (vm, extent) => holdings(daemon, vm, extent),
     addresses: (vm, task) => guests.addresses(vm, task),
     cloudInitFinished: (vm, task) => guests.cloudInitFinished(vm, task),
+    readSeed: (vm, slot) => readSeed(daemon, vm.native.stored, slot),
     preflight: (proposal) => preflight(daemon, proposal),
     create: (creation) => create(daemon, creation),
     clone: (source, creation, task) => clone(daemon, source, creation, task),
     write: (vm, changeSet, task) => write(daemon, vm, changeSet, task),
+    makeDisk: (vm, order, task) => makeDisk(daemon, vm, order, task),
+    swapDisk: (vm, order, volume) => swapDisk(daemon, vm, order, volume),
     discard: (vm, volumes) => discard(daemon, vm, volumes),
     destroy: (vm, volumes, task) => destroy(daemon, vm, volumes, task),
-    async start(vm, task) {
-      await guests.beforeStart(vm);
-      await start(daemon, vm, task);
+    start: (vm, task) => guests.starting(vm, () => start(daemon, vm, task)),
+    shutDown(vm, { timeoutMs }, task) {
+      guests.beforeShutdown(vm);
+      return shutDown(daemon, vm, timeoutMs, task);
     },
-    shutDown: (vm, timeoutMs, task) => shutDown(daemon, vm, timeoutMs, task),
     powerOff: (vm) => powerOff(daemon, vm),
   };
   return {

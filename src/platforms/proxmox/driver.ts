@@ -11,7 +11,9 @@ import { holdings } from './qemu/holdings.ts';
 import { observe } from './qemu/observe.ts';
 import { powerOff, shutDown, start } from './qemu/power.ts';
 import { preflight } from './qemu/preflight.ts';
+import { readSeed } from './qemu/read-seed.ts';
 import { write } from './qemu/update/index.ts';
+import { makeDisk, swapDisk } from './qemu/update/rebuild.ts';
 import { volumeStore } from './volumes/store.ts';
 import type { Connection } from './wire/settings.ts';
 
@@ -26,15 +28,18 @@ function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
     holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
     addresses: (vm, task) => addresses(api, vm.native, task),
     cloudInitFinished: (vm, task) => cloudInitFinished(api, vm.native, task),
+    readSeed: (vm, slot, { signal }) => readSeed(api, vm.native, slot, signal),
     preflight: (proposal, task) => preflight(cluster, proposal, task),
     create: (creation, task) => create(cluster, creation, task),
     clone: (source, creation, task) => clone(cluster, source.native, creation, task),
     write: (vm, changeSet, task) => write(cluster, vm, changeSet, task),
+    makeDisk: (vm, order, task) => makeDisk(cluster, vm, order, task),
+    swapDisk: (vm, order, volume, task) => swapDisk(cluster, vm, order, volume, task),
     discard: (vm, volumes, task) => discard(cluster, vm.native, volumes, task),
     destroy: (vm, volumes, task) => destroy(cluster, vm.native, volumes, task),
     finish: (vm, task) => finish(cluster, vm.native, task),
     start: (vm, task) => start(cluster, vm.native, task),
-    shutDown: (vm, timeoutMs, task) => shutDown(cluster, vm.native, timeoutMs, task),
+    shutDown: (vm, request, task) => shutDown(cluster, vm.native, request, task),
     powerOff: (vm, task) => powerOff(cluster, vm.native, task),
   };
 }

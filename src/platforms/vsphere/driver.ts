@@ -10,7 +10,9 @@ import { findMachine } from './vm/machine.ts';
 import { observe } from './vm/observe.ts';
 import { powerOff, shutDown, start } from './vm/power.ts';
 import { preflight } from './vm/preflight.ts';
+import { readSeed } from './vm/seed/index.ts';
 import { write } from './vm/update/index.ts';
+import { makeDisk, swapDisk } from './vm/update/rebuild.ts';
 import { Fleet } from './volumes/fleet.ts';
 import { holdings } from './volumes/holdings.ts';
 import { volumeStore } from './volumes/store.ts';
@@ -26,14 +28,17 @@ function vmDriver(client: Client): VmDriver<TaggedMachine> {
     holdings: ({ native }, extent, { signal }) => holdings(client, native, extent, signal),
     addresses: ({ native }, { signal }) => guestAddresses(client, native, signal),
     cloudInitFinished: ({ native }, { signal }) => cloudInitFinished(client, native, signal),
+    readSeed: ({ native }, slot, { signal }) => readSeed(client, native, slot, signal),
     preflight: (proposal, { signal }) => preflight(client, proposal, signal),
     create: (creation, { signal }) => create(client, creation, signal),
     clone: ({ native }, creation, { signal }) => clone(client, native, creation, signal),
     write: ({ native }, changeSet, { signal }) => write(client, native, changeSet, signal),
+    makeDisk: ({ native }, order, { signal }) => makeDisk(client, native, order, signal),
+    swapDisk: ({ native }, order, volume, { signal }) => swapDisk(client, native, order, volume, signal),
     discard: (_vm, volumes, { signal }) => discard(client, volumes, signal),
     destroy: ({ native }, volumes, task) => destroy(client, native, volumes, task),
     start: ({ native }, { signal }) => start(client, native, signal),
-    shutDown: ({ native }, timeoutMs, { signal }) => shutDown(client, native, timeoutMs, signal),
+    shutDown: ({ native }, { timeoutMs }, { signal }) => shutDown(client, native, timeoutMs, signal),
     powerOff: ({ native }, { signal }) => powerOff(client, native, signal),
   };
 }

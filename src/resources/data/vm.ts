@@ -1,7 +1,7 @@
 import { outputFields } from '../../guests/outputs.ts';
 import { vmFields } from '../../guests/vm/fields.ts';
-import { lookUpGuest } from '../../lifecycle/preflight.ts';
 import type { Session } from '../../lifecycle/session.ts';
+import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { askAddresses } from '../../lifecycle/wait.ts';
 import type { Attributes, DataSource, ObjectValue } from '../../plugin/api.ts';

@@ -3,16 +3,21 @@
 import { policyFields } from '../../guests/policy-fields.ts';
 import { reportFailure, reportProblems } from '../../lifecycle/diagnostics.ts';
 import { shutDown } from '../../lifecycle/power.ts';
-import { lookUpGuest } from '../../lifecycle/preflight.ts';
+import { describeBlock } from '../../lifecycle/restart-groups.ts';
 import type { Session } from '../../lifecycle/session.ts';
+import { lookUpGuest } from '../../lifecycle/sources.ts';
+import { inTurn } from '../../lifecycle/turns.ts';
+import { awaitGuest } from '../../lifecycle/wait.ts';
 import type { Driver, Observed } from '../../platforms/driver.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Action, ObjectValue } from '../../plugin/api.ts';
+import { newGuest } from '../../reconcile/baseline.ts';
 import { flag, name, prose } from '../../schema/codecs.ts';
 import { type Children, option, type Settings, withInitials } from '../../schema/field.ts';
 import { type Findings, readSettings } from '../../schema/inputs.ts';
-import { Refusal } from '../../schema/problem.ts';
+import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
 import { inputAttributes } from '../schema.ts';
+import { contextOf, rulesOf } from './state.ts';
 
 const targetFields = { vm: option(name, 'The VM, by name, id or UUID.', { required: true }) };
 const { update: updateTimeout, shutdown: shutdownTimeout } = policyFields.timeouts.children;
@@ -30,12 +35,33 @@ interface Declaration<C extends Children> {
   readonly verb: string;
   readonly description: string;
   readonly fields: C;
+  /** It takes the VM down, and so heeds the VM's `restart` and `restart_group` where the run has heard of them. */
+  readonly restarts?: true;
   perform(settings: Partial<Settings<C>>, occasion: Occasion): Promise<void>;
+}
+
+function refusalsOf({ restartGroups }: Session, vm: string): Problem[] {
+  const message = 'The VM has restart = "deny". Set it to "defer", which allows restarts by this action alone.';
+  return restartGroups.find(vm)?.restart === 'deny' ? [{ path: ['vm'], message }] : [];
+}
+
+/** An apply hears only of the VMs that it changes, so the plan is the only place where the rest can be checked. */
+function foreseeRestart({ restartGroups }: Session, vm: string): Problem[] {
+  const member = restartGroups.find(vm);
+  const say = (message: string, warning = false): Problem[] => [{ path: ['vm'], message, warning }];
+  if (!member)
+    return say('This plan has not read that VM, so the action cannot heed its restart or restart_group.', true);
+  for (const peer of restartGroups.peersOf(member, [])) {
+    const why = restartGroups.foundDown.get(peer.ref?.uuid ?? '');
+    if (why) return say(describeBlock(member, peer, why));
+  }
+  const message = `The action takes its turn in restart group "${member.group}" only if the same apply updates the VM. Otherwise, restart one member at a time.`;
+  return member.group ? say(message, true) : [];
 }
 
 function vmAction<C extends Children>(
   session: Session,
-  { verb, description, fields, perform }: Declaration<C>,
+  { verb, description, fields, restarts, perform }: Declaration<C>,
 ): Action {
   const common = { ...targetFields, timeout };
   const read = <D extends Children>(
@@ -50,16 +76,28 @@ function vmAction<C extends Children>(
       read({ ...common, ...fields }, config, findings);
       reportProblems(call, findings.problems);
     },
+    plan(config, call) {
+      const { vm } = read(common, config);
+      if (restarts && vm)
+        reportProblems(call, [...refusalsOf(session, vm), ...foreseeRestart(session, vm)], `VM "${vm}"`);
+    },
     async invoke(config, call, progress) {
       const target = withInitials(common, read(common, config));
       const subject = `VM "${target.vm}"`;
-      try {
-        await session.run(call, subject, { ms: target.timeout, setting: 'timeout' }, async (task) => {
+      const limit = { ms: target.timeout, setting: 'timeout' };
+      const run = (): Promise<void> =>
+        session.run(call, subject, limit, async (task) => {
           const { driver } = session;
           const vm = await lookUpGuest(driver.vms, target.vm, task);
           if (!vm) throw new Refusal({ path: ['vm'], message: 'There is no such VM. Give its name, id or UUID.' });
           await perform(read(fields, config), { driver, vm, task, progress });
         });
+      try {
+        if (restarts) refuseIfAny(refusalsOf(session, target.vm));
+        const member = restarts && session.restartGroups.find(target.vm);
+        await (member?.group
+          ? inTurn(contextOf({ session }), { member, peers: [] }, { call, subject, limit }, run)
+          : run());
       } catch (error) {
         reportFailure(call, `${verb} ${subject}`, error);
       }
@@ -71,6 +109,7 @@ export function vmActions(session: Session): Record<string, Action> {
   return {
     steady_restart: vmAction(session, {
       verb: 'restart',
+      restarts: true,
       description:
         'Shuts a VM down cleanly and starts it, which puts pending changes into effect. A stopped VM stays off.',
       fields: {
@@ -85,6 +124,10 @@ export function vmActions(session: Session): Record<string, Action> {
         if (!stopped) throw new Error('The VM vanished when it shut down.');
         progress('Starting');
         await driver.vms.start(stopped, task);
+        const member = session.restartGroups.find(vm.uuid);
+        const started = member?.group ? await driver.vms.observe(vm, task) : undefined;
+        if (member && started)
+          await awaitGuest(driver.vms, newGuest(rulesOf(session), false, started), started, member.waitFor, task);
       },
     }),
     steady_snapshot: vmAction(session, {

@@ -1,5 +1,6 @@
 // The plan in words. Each summary names the guest, since the CLI folds warnings with equal summaries into one.
 
+import { type Configuration, isUncertain } from '../../guests/configuration.ts';
 import { warn } from '../../lifecycle/diagnostics.ts';
 import type { DestructionForecast } from '../../lifecycle/forecast.ts';
 import type { Call } from '../../plugin/api.ts';
@@ -7,6 +8,8 @@ import type { CreationEdit } from '../../reconcile/creation-inputs.ts';
 import { isDisruptive } from '../../reconcile/impact.ts';
 import type { KnownGuest } from '../../reconcile/known-guest.ts';
 import { type ChangePlan, labelsOf } from '../../reconcile/plan.ts';
+import { hasRealSign } from '../../reconcile/readiness.ts';
+import { mayReseed, seedSlotIn } from '../../reconcile/seed-plan.ts';
 import { describeDeletions, slotsDeletedBy } from '../../reconcile/volume-plan.ts';
 import { isUnknown } from '../../schema/inputs.ts';
 import { listInWords, pathText } from '../../schema/problem.ts';
@@ -15,7 +18,9 @@ export function announcePlan(call: Call, subject: string, guest: KnownGuest, pla
   const { restarts, reasons, deletes_disks: deletes } = plan.lastChange;
   const forbid = 'To forbid restarts set restart = "deny"; to store changes for the next boot, restart = "defer".';
   if (restarts === true) {
-    const known = isUnknown(reasons) ? [...labelsOf(plan.changes.filter(isDisruptive)), ...guest.deferred] : reasons;
+    const known = isUnknown(reasons)
+      ? [...labelsOf([...plan.changes.filter(isDisruptive), ...plan.rebuilds.certain]), ...guest.deferred]
+      : reasons;
     warn(call, `${subject} will restart`, `It needs a restart for ${listInWords(known)}. ${forbid}`);
   } else if (restarts !== false) {
     warn(call, `${subject} may restart`, `That depends on values that are known only after apply. ${forbid}`);
@@ -27,6 +32,10 @@ export function announcePlan(call: Call, subject: string, guest: KnownGuest, pla
   if (guest.running && plan.endsRunning === false)
     warn(call, `${subject} will shut down`, 'It runs now, and is to be off.');
 
+  for (const { slot, path } of plan.rebuilds.certain) {
+    const detail = `rebuild_on asks for it, since ${pathText(path)} changed. The VM keeps its identity and its other disks. The old disk is deleted last.`;
+    warn(call, `${subject} gets a new disk in ${slot}`, detail);
+  }
   const { remade, retried } = plan.volumes;
   const slots = slotsDeletedBy(plan.volumes);
   if (slots.length > 0) {
@@ -45,6 +54,53 @@ export function announcePlan(call: Call, subject: string, guest: KnownGuest, pla
     const detail = `${former} left its slot outside Steady. The new disk has none of its data. To go on using the old one, declare it with attach.`;
     warn(call, `${subject} gets a new, blank disk in ${listInWords(remade)}`, detail);
   }
+}
+
+export function announceSeed(
+  call: Call,
+  subject: string,
+  guest: KnownGuest,
+  configuration: Configuration,
+  plan: ChangePlan,
+): void {
+  const { seed, desired } = plan;
+  const { layout, seed: kind } = guest.rules.kind;
+  if (seed?.runsAgain) {
+    const when = plan.lastChange.restarts === true ? 'when it restarts' : 'at its next boot';
+    const hostKeys = seed.keepsHostKeys
+      ? 'The SSH host keys stay.'
+      : 'The platform makes this seed, so the guest gets new SSH host keys, and may upgrade its packages. Setting cloud_init.format = "nocloud" keeps the keys.';
+    const detail = `Its seed changes, so cloud-init runs again ${when}, runcmd included. ${hostKeys} It revokes no key, and removes no user.`;
+    warn(call, `${subject} will be reseeded`, detail);
+  } else if (seed && !kind?.runsAgain(desired) && !guest.seed.isUnbooted && plan.rebuilds.certain.length === 0) {
+    const detail =
+      'Ignition and Combustion run once for each system disk. The new seed counts when that disk is rebuilt; for a new VM, use replace_on.';
+    warn(call, `${subject} gets a seed that it will not read`, detail);
+  } else if (seed) {
+    warn(
+      call,
+      `${subject} will be reseeded`,
+      'Its system disk has not booted yet, and reads the new seed when it does.',
+    );
+  } else if (seedSlotIn(layout, desired) && mayReseed(guest, configuration, desired)) {
+    const detail =
+      'That depends on values that are known only after apply. If it is, cloud-init runs again at its next boot.';
+    warn(call, `${subject} may be reseeded`, detail);
+  }
+}
+
+export function announceUnprovenGroup(
+  call: Call,
+  subject: string,
+  guest: KnownGuest,
+  configuration: Configuration,
+): void {
+  const { policy } = configuration;
+  if (!policy.restart_group || isUncertain(configuration, ['wait_for']) || hasRealSign(guest, policy)) return;
+  const detail =
+    `Nothing in its configuration shows that it is back after a restart, so the next member of "${policy.restart_group}" may go down too soon. ` +
+    'A static address proves nothing by itself. Set agent = true, and wait_for = { address = "any" } or { cloud_init = true }.';
+  warn(call, `${subject} has no sign of readiness for its restart group`, detail, ['wait_for']);
 }
 
 function announceLoss(call: Call, subject: string, parts: readonly string[], detail: string): void {
@@ -90,9 +146,9 @@ export function announceAdoption(call: Call, subject: string, guest: KnownGuest,
 }
 
 export function announceIgnoredEdits(call: Call, subject: string, edits: readonly CreationEdit[]): void {
-  for (const { path } of edits.filter((edit) => !edit.appliesInPlace)) {
-    const detail =
-      'It counts only at creation, so this edit changes nothing. For a new VM, use replace_on or -replace.';
+  for (const { path } of edits.filter(({ effect }) => effect === 'none')) {
+    const isSource = ['clone', 'image', 'copy_of'].includes(path.at(-1) ?? '');
+    const detail = `It counts only at creation, so this edit changes nothing. ${isSource ? 'For a new disk, use rebuild_on. ' : ''}For a new VM, use replace_on or -replace.`;
     warn(call, `${subject} keeps what it has: ${pathText(path)} was edited`, detail, path);
   }
 }

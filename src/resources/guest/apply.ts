@@ -24,6 +24,7 @@ import {
   outputsOf,
   recall,
   subjectOf,
+  withGroup,
 } from './state.ts';
 
 export async function applyGuest(resource: GuestResource, request: ApplyRequest, call: Call): Promise<Instance | null> {
@@ -40,7 +41,7 @@ export async function applyGuest(resource: GuestResource, request: ApplyRequest,
       state: fillUnknown(planned, made) as ObjectValue,
       privateState: unseenPrivateState(context.rules.platform),
     };
-    return instanceAfter(outcome, planned, undefined) ?? unseen ?? null;
+    return instanceAfter(resource, outcome, planned, undefined) ?? unseen ?? null;
   }
   const known = await recall(resource, instance);
   if (!known) throw new Error(`${subject} has not been read yet. Plan again without -refresh=false.`);
@@ -51,7 +52,7 @@ export async function applyGuest(resource: GuestResource, request: ApplyRequest,
     call,
     subject,
   );
-  return instanceAfter(outcome, planned, ref) ?? instance;
+  return instanceAfter(resource, outcome, planned, ref) ?? instance;
 }
 
 function destroy(resource: GuestResource, instance: Instance, call: Call): Promise<boolean> {
@@ -65,12 +66,14 @@ function destroy(resource: GuestResource, instance: Instance, call: Call): Promi
 
 /** After a success, the plan with its unknown values filled in. After a failure, the guest as it was last seen. */
 function instanceAfter(
+  { session }: GuestResource,
   { hasFailed, progress, addresses }: Outcome,
   planned: ObjectValue,
   prior: Outputs | undefined,
 ): Instance | undefined {
   if (!progress) return undefined;
-  const { guest, observed } = progress;
+  const { observed } = progress;
+  const guest = withGroup(session, progress.guest, observed, addresses);
   const last = prior?.interfaces ?? {};
   if (hasFailed)
     return instanceOf(

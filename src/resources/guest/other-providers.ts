@@ -1,6 +1,6 @@
 // Which VM another provider's state stands for. The rest of that state is never trusted: the VM itself is read.
 
-import { lookUpGuest } from '../../lifecycle/preflight.ts';
+import { lookUpGuest } from '../../lifecycle/sources.ts';
 import type { Driver, Observed } from '../../platforms/driver.ts';
 import type { Task } from '../../platforms/task.ts';
 import { inputAt } from '../../schema/inputs.ts';

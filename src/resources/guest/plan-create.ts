@@ -5,8 +5,14 @@ import { outputFields } from '../../guests/outputs.ts';
 import { forecast } from '../../lifecycle/create.ts';
 import type { Announced } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
-import { asPrerequisite, checkSuccession, checkTaintedSources } from '../../lifecycle/forecast.ts';
+import {
+  asPrerequisite,
+  checkAgainstPlannedSource,
+  checkSuccession,
+  checkTaintedSources,
+} from '../../lifecycle/forecast.ts';
 import { awaitingReplacements, preflight, standingProblems } from '../../lifecycle/preflight.ts';
+import { checkSeedInputs } from '../../lifecycle/seed.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
 import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
@@ -20,6 +26,7 @@ import type { Problem } from '../../schema/problem.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
 import { planNotesIn, predecessorOf, withPlanNotes } from '../plan-notes.ts';
+import { announceUnprovenGroup } from './announce.ts';
 import { planDestruction } from './plan-destroy.ts';
 import { condemnedIn, contextOf, type GuestResource, subjectOf } from './state.ts';
 
@@ -59,7 +66,12 @@ export async function planCreate(
   ledger.expect('made', 'guest', values.name, String(configuration.declared.vm['proxmox.vm_id']));
 
   // What a clone lacks, it may inherit.
-  const refusals = inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems;
+  const refusals = [
+    ...(inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems),
+    ...(await checkSeedInputs(configuration, plan)),
+  ];
+  if (!inherits || inputAt(values, ['wait_for']) === null)
+    announceUnprovenGroup(call, subject, { ...blank, stored: plan.desired }, configuration);
   const party = ledger.party(subject, planNotesIn(privateState).party);
   const conflicts = ledger.need(party, [...needs, ...doubtsOf(ledger, kind.layout, configuration)]);
   if (!predecessor && conflicts.length === 0)
@@ -81,8 +93,11 @@ export async function planCreate(
   const lookUp = async (task: Task): Promise<Problem[]> => {
     const context = contextOf(resource);
     const succession = predecessor ? await checkSuccession(context, predecessor, configuration, needs, task) : [];
-    if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source)))
-      return succession;
+    if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source))) {
+      // An id is unknown because its guest is replaced, which is most likely the source that this one had.
+      const source = configuration.policy.source || inputAt(former?.state, kind.sourceKey.split('.'));
+      return [...succession, ...(predecessor ? checkAgainstPlannedSource(context, configuration, source) : [])];
+    }
     const look = (): Promise<Problem[]> =>
       lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
     const found = await awaitingReplacements(session, look, task.signal);
@@ -96,7 +111,13 @@ export async function planCreate(
   // Checking a successor's image can take a download.
   const limit = predecessor ? { ms: configuration.policy['timeouts.create'], setting: 'timeouts.create' } : undefined;
   if (!isRefused) await reportLookUps(session, call, subject, lookUp, limit);
-  noteOutcome(ledger, [values.name], kind.layout, plan, !inherits && !isUncertain(configuration, [kind.layout.drives]));
+  noteOutcome(
+    ledger,
+    [values.name, ...(predecessor ? [predecessor.id, predecessor.uuid] : [])],
+    kind.layout,
+    plan,
+    !inherits && !isUncertain(configuration, [kind.layout.drives]),
+  );
   const outputs = plannedOutputs({ guest: blank, configuration, plan, prior: undefined });
   return { outputs, privateState: withPlanNotes(former?.privateState, { spared, announced }) };
 }
@@ -112,5 +133,5 @@ async function lookUpNew(
   if ('message' in foreseen) return [foreseen];
   const problems = inherits ? foreseen.plan.problems : [];
   if (problems.some(({ warning }) => !warning)) return [...problems];
-  return [...problems, ...(await preflight(context, { configuration, plan: foreseen.plan }, task, isUpcoming))];
+  return [...problems, ...(await preflight(context, { configuration, ...foreseen }, task, isUpcoming))];
 }

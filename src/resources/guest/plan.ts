@@ -9,19 +9,28 @@ import { takesVolumes } from '../../lifecycle/detachments.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { type Ledger, needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
+import { checkSeedInputs } from '../../lifecycle/seed.ts';
+import type { Session } from '../../lifecycle/session.ts';
 import { claimsOf, doubtsOf, lossesOfUpdate, needsOf, noteOutcome, protectionOf } from '../../lifecycle/stakes.ts';
 import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
 import { isProtected, type KnownGuest, layoutOf } from '../../reconcile/known-guest.ts';
-import { type ChangePlan, planGuest } from '../../reconcile/plan.ts';
+import { type ChangePlan, planGuest, shutsDown, writes } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
+import { memberOf } from '../../reconcile/readiness.ts';
 import { wasApplied } from '../../reconcile/record.ts';
 import { hasUnknown, type Inputs, inputAt, isObject, isUnknown, UNKNOWN } from '../../schema/inputs.ts';
 import { type Path, type Problem, pathText } from '../../schema/problem.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
 import { withPlanNotes } from '../plan-notes.ts';
-import { announceAdoption, announceIgnoredEdits, announcePlan } from './announce.ts';
+import {
+  announceAdoption,
+  announceIgnoredEdits,
+  announcePlan,
+  announceSeed,
+  announceUnprovenGroup,
+} from './announce.ts';
 import { ALL_UNKNOWN, planCreate } from './plan-create.ts';
 import { planDestruction } from './plan-destroy.ts';
 import { condemnedIn, contextOf, type GuestResource, outputsIn, recall, subjectOf } from './state.ts';
@@ -37,6 +46,7 @@ const FOR_SUCCESSOR = [
   'volumes',
   'volume_marks',
   'pending_deletion',
+  'clone',
 ];
 
 export async function planGuestResource(
@@ -61,7 +71,9 @@ export async function planGuestResource(
   }
   const party = ledger.party(subjectOf(resource, isUnknown(values.name) ? instance.state : values));
   const { outputs, requiresReplace } = await planUpdate(resource, party, instance, values, call);
-  const predecessor = Object.fromEntries(FOR_SUCCESSOR.map((name) => [name, instance.state[name]])) as ObjectValue;
+  const predecessor = Object.fromEntries(
+    FOR_SUCCESSOR.map((name) => [name, instance.state[name] ?? null]),
+  ) as ObjectValue;
   return {
     planned: { ...proposed, ...outputs } as ObjectValue,
     requiresReplace,
@@ -86,7 +98,7 @@ async function planUpdate(
   if (reportProblems(call, configuration.problems, subject)) return {};
 
   const edits = creationEdits(known, configuration);
-  const replacing = edits.filter((edit) => edit.replaces).map((edit) => edit.path);
+  const replacing = edits.filter(({ effect }) => effect === 'replaces').map((edit) => edit.path);
   if (replacing.length > 0) return planReplacement(resource, party, instance, configuration, replacing, call);
 
   const prior = outputsIn(state);
@@ -96,15 +108,22 @@ async function planUpdate(
   const judged = (problems: readonly Problem[]): readonly Problem[] =>
     problems.length > 0 && wasApplied(known, configuration) && !isProtected(guest) ? asDrift(problems) : problems;
   const claims = known.imported ? session.ledger.need(party, claimsOf(guest, kind.layout.drives)) : [];
-  const conflicts = [...claims, ...enterInLedger(session.ledger, party, prior, guest, configuration, plan)];
-  reportProblems(call, [...judged(plan.problems), ...conflicts], subject);
-  const isRefused = [...plan.problems, ...conflicts].some(({ warning }) => !warning);
-  const hasWork = plan.differences.length > 0 || plan.lastChange.restarts !== false || guest.pending.length > 0;
+  const conflicts = [
+    ...claims,
+    ...enterInLedger(session.ledger, party, prior, guest, configuration, plan),
+    ...enterInGroup(session, prior, guest, configuration, plan),
+  ];
+  const problems = [...plan.problems, ...(await checkSeedInputs(configuration, plan))];
+  reportProblems(call, [...judged(problems), ...conflicts], subject);
+  const isRefused = [...problems, ...conflicts].some(({ warning }) => !warning);
+  const hasWork =
+    plan.differences.length > 0 || writes(plan) || plan.lastChange.restarts !== false || guest.pending.length > 0;
   const inputsDiffer = differsFromState(values, state);
   if (isRefused || !(hasWork || inputsDiffer || known.imported || configuration.unknown.length > 0)) return {};
 
   if (
-    plan.changes.length > 0 ||
+    writes(plan) ||
+    shutsDown(guest, plan) ||
     takesVolumes(plan) ||
     !isDeepStrictEqual(configuration.inputs.wait_for, guest.applied.wait_for)
   ) {
@@ -126,15 +145,34 @@ async function planUpdate(
   }
   if (known.imported) announceAdoption(call, subject, guest, plan);
   announceIgnoredEdits(call, subject, edits);
+  announceSeed(call, subject, guest, configuration, plan);
+  if (plan.lastChange.restarts !== false)
+    announceUnprovenGroup(call, subject, { ...guest, stored: plan.desired }, configuration);
   announcePlan(call, subject, guest, plan);
 
   const outputs = plannedOutputs({ guest, configuration, plan, prior });
   if (inputsDiffer || known.imported) return { outputs };
   // The CLI applies only what differs from state, and no input shows this work, such as a secret that is due.
   const marked: PlannedFields<Outputs> =
-    plan.differences.length > 0 ? { ...outputs, pending_restart: UNKNOWN } : outputs;
-  const isCertain = plan.changes.length > 0 || plan.lastChange.restarts === true || guest.pending.length > 0;
+    plan.differences.length > 0 || plan.seed ? { ...outputs, pending_restart: UNKNOWN } : outputs;
+  const isCertain = writes(plan) || plan.lastChange.restarts === true || guest.pending.length > 0;
   return { outputs: isCertain ? marked : whetherOrNotUpdated(marked, prior) };
+}
+
+function enterInGroup(
+  { restartGroups }: Session,
+  ref: GuestRef,
+  guest: KnownGuest,
+  configuration: Configuration,
+  plan: ChangePlan,
+): Problem[] {
+  const member = memberOf(guest, ref, configuration);
+  restartGroups.note(member);
+  if (!member.group) return [];
+  const { restarts } = plan.lastChange;
+  const staysAsItIs = restarts === false && guest.running !== undefined && plan.endsRunning === true;
+  const staysDown = staysAsItIs ? restartGroups.foundDown.get(ref.uuid) : undefined;
+  return restartGroups.notePlan({ member, restarts: restarts === true, staysDown, peers: guest.peers });
 }
 
 function enterInLedger(
@@ -173,7 +211,10 @@ async function planReplacement(
 ): Promise<{ outputs: Inputs; requiresReplace: Path[] }> {
   const { noun, layout } = resource.kind;
   const detail = `replace_on asks for a new ${noun}, since ${paths.map(pathText).join(', ')} changed. The disks that it owns are deleted.`;
+  const { restart_group: group } = configuration.policy;
+  const rolling = `A replacement takes no turn in restart group "${group}", so its members can all go down together. With rebuild_on in place of replace_on, they go one at a time.`;
   warn(call, `${subjectOf(resource, instance.state)} will be replaced`, detail);
+  if (group) warn(call, `${subjectOf(resource, instance.state)} goes down regardless of its restart group`, rolling);
   const spared = Object.values(layout.drivesIn(configuration.declared)).flatMap(({ attach }) => attach ?? []);
   await planDestruction(resource, party, { ...condemnedIn(resource, instance), spared }, true, call);
   // The CLI heeds only paths whose value changes, which a write-only secret's never does.

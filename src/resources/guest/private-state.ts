@@ -1,9 +1,12 @@
 // The format of a guest's private state. Every later release must read what this one wrote.
 
+import { type Content, type Images, NO_IMAGES } from '../../guests/images.ts';
 import type { Layout } from '../../guests/layout.ts';
+import type { Member } from '../../guests/members.ts';
 import type { Facts, Rules } from '../../guests/rules.ts';
 import { type BySlot, type PartialSpec, type Spec, valuesAt } from '../../guests/spec.ts';
-import { type KnownGuest, layoutOf, type Ownership } from '../../reconcile/known-guest.ts';
+import { type KnownGuest, layoutOf, type Ownership, type SeedRecord } from '../../reconcile/known-guest.ts';
+import { withoutOthersSecrets } from '../../reconcile/secrets.ts';
 import { blankOf, equal, type Meaning } from '../../schema/field.ts';
 import { type Inputs, inputAt, isObject } from '../../schema/inputs.ts';
 import { PLATFORM_NAMES, type PlatformName } from '../../schema/provider-fields.ts';
@@ -44,6 +47,11 @@ interface Saved extends Header {
   readonly attempted?: readonly string[];
   readonly deferred?: readonly string[];
   readonly refused?: readonly string[];
+  readonly contents?: BySlot<Content>;
+  readonly images?: Images['existing'];
+  readonly seed?: SeedRecord;
+  readonly peers?: readonly Member[];
+  readonly hasAnswered?: true;
   /** `volumes` are the ones that the first apply may come to own. */
   readonly imported?: { readonly untold: readonly string[]; readonly volumes: BySlot<string> };
   /** From a move out of `steady_cloned_vm` until the next read. */
@@ -70,8 +78,8 @@ function unpack(layout: Layout, packed: PartialSpec): Spec {
   });
 }
 
-function unlessEmpty<T extends string | readonly string[]>(value: T): T | undefined {
-  return value.length > 0 ? value : undefined;
+function unlessEmpty<T extends string | object>(value: T): T | undefined {
+  return Object.values(value).some((each) => each !== undefined) ? value : undefined;
 }
 
 export function toPrivateState(guest: KnownGuest): PrivateState {
@@ -91,10 +99,15 @@ export function toPrivateState(guest: KnownGuest): PrivateState {
     inherited: unlessEmpty(guest.inherited),
     claims: unlessEmpty(guest.claims),
     released: unlessEmpty(guest.released),
-    lost: Object.keys(guest.lost).length > 0 ? guest.lost : undefined,
+    lost: unlessEmpty(guest.lost),
     attempted: unlessEmpty(guest.attempted),
     deferred: unlessEmpty(guest.deferred),
     refused: unlessEmpty(guest.refused),
+    contents: unlessEmpty(guest.contents),
+    images: Object.keys(guest.contents).length > 0 ? { ...guest.images.existing, ...guest.images.made } : undefined,
+    seed: unlessEmpty(guest.seed),
+    peers: unlessEmpty(guest.peers.filter(({ ref }) => ref)),
+    hasAnswered: guest.hasAnswered,
     imported: guest.imported && { untold: guest.imported.untold, volumes: guest.volumes },
   };
 }
@@ -115,8 +128,12 @@ function isWellFormed(saved: Inputs): boolean {
   if ('unseen' in saved)
     return saved.handover === undefined || typeof inputAt(saved, ['handover', 'reference']) === 'string';
   const { applied, facts, lost = {}, baseline, stored, running = true, imported = { untold: [], volumes: {} } } = saved;
+  const { contents = {}, images = {}, seed = {}, peers = [] } = saved;
   return (
-    [applied, facts, lost, inputAt(imported, ['volumes'])].every(isObject) &&
+    Array.isArray(peers) &&
+    peers.every((peer) => isObject(inputAt(peer, ['waitFor']))) &&
+    [contents, images].every((table) => isObject(table) && Object.values(table).every(isObject)) &&
+    [applied, facts, lost, seed, inputAt(imported, ['volumes'])].every(isObject) &&
     [baseline, stored, running === true ? stored : running].every(isSpec) &&
     isList(inputAt(imported, ['untold'])) &&
     ['inherited', 'claims', 'released', 'attempted', 'deferred', 'refused'].every((key) => isList(saved[key] ?? []))
@@ -145,7 +162,7 @@ export function checkPrivateState(value: unknown, platform: PlatformName | undef
 export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, ownership: Ownership): KnownGuest {
   const { layout } = rules.kind;
   const stored = unpack(layout, saved.stored);
-  return {
+  return withoutOthersSecrets({
     rules,
     inherits,
     applied: saved.applied,
@@ -167,5 +184,10 @@ export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, 
     facts: saved.facts,
     deferred: saved.deferred ?? [],
     refused: saved.refused ?? [],
-  };
+    contents: saved.contents ?? {},
+    images: { ...NO_IMAGES, existing: saved.images ?? {} },
+    seed: saved.seed ?? {},
+    peers: saved.peers ?? [],
+    hasAnswered: saved.hasAnswered,
+  });
 }

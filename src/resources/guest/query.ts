@@ -2,7 +2,7 @@
 
 import pMap from 'p-map';
 import { warn } from '../../lifecycle/diagnostics.ts';
-import { lookUpGuest } from '../../lifecycle/preflight.ts';
+import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { vmFilterFields } from '../../objects/listing-fields.ts';
 import type { Driver, Observed } from '../../platforms/driver.ts';

@@ -4,17 +4,21 @@ import { readConfiguration } from '../../guests/configuration.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { withMarks, withPendingReviewed } from '../../lifecycle/marks.ts';
 import { explainMissing } from '../../lifecycle/missing.ts';
-import { lookUpGuest } from '../../lifecycle/preflight.ts';
+import { findForeignSeed, recordOf } from '../../lifecycle/seed.ts';
+import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { protectionOf } from '../../lifecycle/stakes.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { askAddresses } from '../../lifecycle/wait.ts';
 import type { Observed } from '../../platforms/driver.ts';
+import type { Task } from '../../platforms/task.ts';
 import type { Call, Instance } from '../../plugin/api.ts';
 import { importedGuest, newGuest } from '../../reconcile/baseline.ts';
 import { asDeclared } from '../../reconcile/change-of-kind.ts';
+import { withImagesRefreshed } from '../../reconcile/image-contents.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
-import { isProtected, type KnownGuest } from '../../reconcile/known-guest.ts';
+import { isProtected, type KnownGuest, type SeedRecord } from '../../reconcile/known-guest.ts';
 import { mergeObservation } from '../../reconcile/merge-observation.ts';
+import { memberOf, whyDown } from '../../reconcile/readiness.ts';
 import { withMovedAttachments } from '../../reconcile/record.ts';
 import { announceLostVolumes } from './announce.ts';
 import { findHandedOver } from './other-providers.ts';
@@ -29,6 +33,7 @@ import {
   recall,
   rulesOf,
   subjectOf,
+  withGroup,
 } from './state.ts';
 
 export async function refreshGuest(resource: GuestResource, instance: Instance, call: Call): Promise<Instance | null> {
@@ -45,6 +50,8 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
   }
   const context = contextOf(resource);
   const [prior, saved] = [outputsIn(instance.state), checkPrivateState(instance.privateState, undefined)];
+  // Before any request, so that members which are refreshed side by side hear of each other.
+  if (known) session.restartGroups.note(memberOf(known, prior));
   try {
     return await session.run(call, subject, READ_LIMIT, async (task) => {
       const handover = saved && 'handover' in saved ? saved.handover : undefined;
@@ -62,16 +69,19 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
       }
       const read = known
         ? mergeObservation(known, observed)
-        : firstReading(resource, handover ? undefined : instance, observed);
+        : await firstReading(resource, handover ? undefined : instance, observed, task);
       const merged = withMovedAttachments(saved && 'wasClone' in saved ? asDeclared(read) : read, session.ledger.moves);
-      const guest = await withPendingReviewed(
+      const reviewed = await withPendingReviewed(
         context,
         await withMarks(context, merged, observed, task),
         observed,
         task,
       );
+      const addresses = await askAddresses(context.driver, observed, task);
+      const guest = withGroup(session, withImagesRefreshed(reviewed, session.images.existing), observed, addresses);
+      session.restartGroups.foundDown.set(observed.uuid, whyDown(guest, memberOf(guest, observed), addresses));
       if (known) announceLostVolumes(call, subject, known, guest);
-      const interfaces = interfacesOf(guest, await askAddresses(context.driver, observed, task), prior.interfaces);
+      const interfaces = interfacesOf(guest, addresses, prior.interfaces);
       const refreshed = instanceOf(guest, outputsOf(guest, observed, interfaces, prior.last_change));
       session.ledger.noteRefreshed(observed.uuid, {
         noun: resource.kind.noun,
@@ -90,28 +100,42 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
 }
 
 /** For a guest whose create failed early, that another provider managed, or whose private state was lost, as by editing the state file. */
-function firstReading(
+async function firstReading(
   { session, kind, inherits }: GuestResource,
   instance: Instance | undefined,
   observed: Observed,
-): KnownGuest {
+  task: Task,
+): Promise<KnownGuest> {
   const rules = rulesOf(session);
   if (instance?.privateState)
-    return { ...newGuest(rules, inherits, observed), applied: readConfiguration(kind, instance.state).inputs };
-  return importedGuest(rules, inherits, observed);
+    return {
+      ...newGuest(rules, inherits, observed),
+      applied: readConfiguration(kind, instance.state).inputs,
+      isHalfApplied: true,
+    };
+  return importedGuest(
+    rules,
+    inherits,
+    observed,
+    recordOf(await findForeignSeed(contextOf({ session }), observed, task)),
+  );
 }
 
 export async function importGuest(resource: GuestResource, reference: string, call: Call): Promise<Instance> {
   const { noun } = resource.kind;
-  const { driver } = contextOf(resource);
-  const observed = await resource.session.run(call, `${noun} "${reference}"`, READ_LIMIT, (task) =>
-    lookUpGuest(driver, reference, task),
-  );
-  if (!observed) throw new Error(`There is no ${noun} "${reference}". Give its name, id or UUID.`);
-  return importedInstance(resource, observed);
+  const context = contextOf(resource);
+  return resource.session.run(call, `${noun} "${reference}"`, READ_LIMIT, async (task) => {
+    const observed = await lookUpGuest(context.driver, reference, task);
+    if (!observed) throw new Error(`There is no ${noun} "${reference}". Give its name, id or UUID.`);
+    return importedInstance(resource, observed, recordOf(await findForeignSeed(context, observed, task)));
+  });
 }
 
-export function importedInstance({ session, inherits }: GuestResource, observed: Observed): Instance {
-  const guest = importedGuest(rulesOf(session), inherits, observed);
+export function importedInstance(
+  { session, inherits }: GuestResource,
+  observed: Observed,
+  foreignSeed?: SeedRecord['foreign'],
+): Instance {
+  const guest = importedGuest(rulesOf(session), inherits, observed, foreignSeed);
   return instanceOf(guest, outputsOf(guest, observed, interfacesOf(guest, undefined, {}), null));
 }

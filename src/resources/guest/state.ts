@@ -1,7 +1,7 @@
 // Between what Steady knows of a guest and the state that the CLI keeps.
 
 import type { GuestKind } from '../../guests/kind.ts';
-import type { Observation } from '../../guests/observation.ts';
+import type { GuestAddresses, GuestRef, Observation } from '../../guests/observation.ts';
 import type { Interface, LastChange, Outputs } from '../../guests/outputs.ts';
 import type { Rules } from '../../guests/rules.ts';
 import type { BySlot } from '../../guests/spec.ts';
@@ -13,7 +13,9 @@ import type { Instance, ObjectValue } from '../../plugin/api.ts';
 import { pendingOn } from '../../reconcile/equivalence.ts';
 import { firstAddress } from '../../reconcile/interfaces.ts';
 import type { KnownGuest, Ownership } from '../../reconcile/known-guest.ts';
+import { memberOf, withAnswer } from '../../reconcile/readiness.ts';
 import { inputsInState } from '../../reconcile/record.ts';
+import { PENDING_SEED } from '../../reconcile/seed-plan.ts';
 import type { Inputs } from '../../schema/inputs.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { planNotesIn } from '../plan-notes.ts';
@@ -75,7 +77,8 @@ export async function recall(
 ): Promise<KnownGuest | undefined> {
   const saved = checkPrivateState(privateState, session.platform);
   if (!saved || 'unseen' in saved) return undefined;
-  return fromPrivateState(saved, (await loadPlatform(saved.platform)).rules, inherits, ownershipIn(state));
+  const guest = fromPrivateState(saved, (await loadPlatform(saved.platform)).rules, inherits, ownershipIn(state));
+  return { ...guest, images: session.images.seenFrom(guest.images.existing) };
 }
 
 /** What destroying the guest goes by. Private state adds to it, where there is any. */
@@ -120,9 +123,22 @@ export function outputsOf(
     interfaces,
     ipv4_address: firstAddress(interfaces, 'ipv4') as string | null,
     ipv6_address: firstAddress(interfaces, 'ipv6') as string | null,
-    pending_restart: pendingOn(guest).sort(),
+    pending_restart: [...pendingOn(guest), ...(guest.seed.isPending ? [PENDING_SEED] : [])].sort(),
     last_change: lastChange,
   };
+}
+
+/** The guest with what this run has heard of its restart group, which in turn hears of the guest. */
+export function withGroup(
+  { restartGroups }: Session,
+  known: KnownGuest,
+  ref: GuestRef,
+  addresses: GuestAddresses | undefined,
+): KnownGuest {
+  const guest = withAnswer(known, addresses);
+  const member = memberOf(guest, ref);
+  restartGroups.note(member);
+  return { ...guest, peers: restartGroups.peersOf(member, guest.peers) };
 }
 
 /** State that says how the guest is now. */

@@ -6,7 +6,7 @@ import { imageFields, imageOutputs } from '../../objects/storage-fields.ts';
 import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { attempt, type Findings } from '../../schema/inputs.ts';
 import { messageOf, type Problem } from '../../schema/problem.ts';
-import type { Tree } from '../../schema/tree.ts';
+import { contentOf, hidingUrl, type ImageSettings } from './image-source.ts';
 import type { Context, ObjectType } from './object-type.ts';
 import {
   deleteVolume,
@@ -27,12 +27,12 @@ function stemOf(url: string, file: string): string {
   return (base.match(/[a-z0-9]+/gi) ?? ['image']).join('-').slice(0, 60);
 }
 
-const ONE_SOURCE: Problem = { path: ['url'], message: 'Give exactly one of url and file.' };
+const ONE_SOURCE: Problem = { path: ['url'], message: 'Give exactly one of url, url_wo and file.' };
 
 const digestOf = (checksum: string): string => checksum && parseChecksum(checksum).digest;
 
-function requestFor({ url, file, checksum, name, ...place }: Tree<typeof imageFields>): ImageRequest {
-  const source = url ? { url: new URL(url).href } : { file };
+function requestFor({ url, url_wo: secret, file, checksum, name, ...place }: ImageSettings): ImageRequest {
+  const source = url || secret ? { url: new URL(url || secret).href, isSecret: secret !== '' } : { file };
   return {
     source,
     checksum: checksum || undefined,
@@ -65,24 +65,25 @@ async function eject(drive: Use, context: Context): Promise<void> {
 }
 
 /** What ties an image to its successor. */
-function aliasesOf({ id }: VolumeRef, { name, url, file }: Tree<typeof imageFields>): string[] {
-  return [id, name || url || file];
+function aliasesOf({ id }: VolumeRef, { name, url, file }: ImageSettings): string[] {
+  return [id, name || url || file].filter(Boolean);
 }
 
 async function checkSource(
-  request: ImageRequest,
+  settings: ImageSettings,
   depth: 'probe' | 'whole',
   { session, task }: Context,
 ): Promise<Problem[]> {
+  const request = requestFor(settings);
   const { checkImageSource, Unreachable } = await import('../../media/image.ts');
   const isFile = 'file' in request.source;
   try {
-    await checkImageSource(request, isFile ? 'whole' : depth, task);
+    await hidingUrl(settings, task, (quiet) => checkImageSource(request, isFile ? 'whole' : depth, quiet));
     return [];
   } catch (error) {
     task.signal.throwIfAborted();
     if (error instanceof Unreachable && (await session.driver.objects.images.canFetch?.(request, task))) return [];
-    return [{ path: [isFile ? 'file' : 'url'], message: messageOf(error) }];
+    return [{ path: [isFile ? 'file' : settings.url ? 'url' : 'url_wo'], message: messageOf(error) }];
   }
 }
 
@@ -93,21 +94,29 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   fields: imageFields,
   outputs: imageOutputs,
 
-  check({ url, file, checksum }) {
+  check({ url: plain, url_wo: secret, file, checksum }) {
+    const url = plain || secret;
     const findings: Findings = { problems: [], unknown: [] };
     attempt(['checksum'], findings, () => digestOf(checksum));
-    if (url && file) findings.problems.push(ONE_SOURCE);
+    if ([plain, secret, file].filter(Boolean).length > 1) findings.problems.push(ONE_SOURCE);
     if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
-      findings.problems.push({ path: ['url'], message: 'This is no http or https URL. For a local path, use file.' });
+      findings.problems.push({
+        path: [plain ? 'url' : 'url_wo'],
+        message: 'This is no http or https URL. For a local path, use file.',
+      });
     }
     return findings.problems;
   },
-  checkNew: ({ url, file }) => (url || file ? [] : [ONE_SOURCE]),
+  checkNew: ({ url, url_wo: secret, file }) => (url || secret || file ? [] : [ONE_SOURCE]),
+  contentOf,
 
   review({ before, after, changes, isKnown }) {
     const sameDigest = isKnown('checksum') && digestOf(after.checksum) === digestOf(before.checksum);
     const checksumDropped = isKnown('checksum') && !after.checksum;
-    const content = sameDigest && after.checksum ? [] : (['url', 'file'] as const);
+    // Moving a URL into url_wo, or back, only changes where it is kept.
+    const isMoved = (before.url && (after.url_wo || !isKnown('url_wo'))) || (!before.url && !before.file && after.url);
+    const sources = isMoved ? [] : (['url', 'file', 'secrets_version'] as const);
+    const content = sameDigest && after.checksum ? [] : sources;
     const checksum = sameDigest || checksumDropped ? [] : (['checksum'] as const);
     return { replace: [...content, ...checksum, ...(['name', 'storage', 'host'] as const)].filter(changes) };
   },
@@ -122,10 +131,10 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
 
   ...volumeStakes,
   async preflight(settings, depth, context) {
-    if (!settings.url && !settings.file) return [];
-    const request = requestFor(settings);
-    const placement = await context.session.driver.objects.images.preflight(request, context.task);
-    return [...placement, ...(await checkSource(request, depth, context))];
+    if (!settings.url && !settings.url_wo && !settings.file) return [];
+    const { images } = context.session.driver.objects;
+    const placement = await hidingUrl(settings, context.task, (task) => images.preflight(requestFor(settings), task));
+    return [...placement, ...(await checkSource(settings, depth, context))];
   },
   async foresee(found, context) {
     const { session } = context;
@@ -144,7 +153,7 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   async create(settings, context) {
     const { session, task } = context;
     const made = await makeVolume(context, (making) =>
-      session.driver.objects.images.create(requestFor(settings), making, task),
+      hidingUrl(settings, task, (quiet) => session.driver.objects.images.create(requestFor(settings), making, quiet)),
     );
     const aliases = aliasesOf(made, settings);
     const isPredecessor = (ejection: Ejection): boolean => ejection.aliases.some((alias) => aliases.includes(alias));

@@ -1,3 +1,4 @@
+import type { Content } from '../../guests/images.ts';
 import type { Mark } from '../../guests/volumes.ts';
 import type { Loss, Need } from '../../lifecycle/ledger.ts';
 import type { Session } from '../../lifecycle/session.ts';
@@ -20,6 +21,8 @@ export interface Memory {
   imported?: boolean;
   /** What tells it from a stranger under its name. */
   mark?: Mark | undefined;
+  /** For an image: what it held when it was made. Its inputs can change afterwards without replacing it. */
+  content?: Content | undefined;
   /** For an imported disk, until the first apply: the guests that may own it. */
   owners?: readonly string[] | undefined;
 }
@@ -75,6 +78,8 @@ export interface ObjectType<C extends Fields, Found> {
   check?(settings: Tree<C>): Problem[];
   /** The same, for what only a new object needs. An imported one cannot know how it was made. */
   checkNew?(settings: Tree<C>, session: Session): Problem[];
+  /** For an image, whose users compare it by this. */
+  contentOf?(settings: Tree<C>): Content;
   review(edit: Edit<C>): EditVerdict<C> | Promise<EditVerdict<C>>;
   /** The inputs that the platform can confirm, the outputs, and what tells it from a stranger. */
   describe(found: Found): {

@@ -25,6 +25,12 @@ export class ObjectOperations<C extends Fields, Found> {
     return { ...findings, settings };
   }
 
+  /** Neither a plan nor state may hold these. */
+  writeOnlyIn(config: Inputs | null): Inputs {
+    const fields = Object.entries(this.type.fields).filter(([, field]) => field.node === 'field' && field.writeOnly);
+    return Object.fromEntries(fields.map(([name]) => [name, config?.[name] ?? null]));
+  }
+
   /** Undefined also if a stranger has its name. */
   async find(state: ObjectValue, context: Context): Promise<Found | undefined> {
     const found = await this.type.find(state, context);
@@ -73,11 +79,12 @@ export class ObjectOperations<C extends Fields, Found> {
 }
 
 export function memoryIn(privateState: unknown): Memory {
-  const { seen, imported, mark, owners } = isObject(privateState) ? privateState : ({} as Inputs);
+  const { seen, imported, mark, owners, content } = isObject(privateState) ? privateState : ({} as Inputs);
   return {
     seen: isObject(seen) ? seen : undefined,
     imported: imported === true || undefined,
     mark: isObject(mark) ? mapValues(mark, String) : undefined,
+    content: isObject(content) ? mapValues(content, String) : undefined,
     owners: Array.isArray(owners) ? owners.map(String) : undefined,
   };
 }

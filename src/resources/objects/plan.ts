@@ -45,7 +45,10 @@ export async function planObject<C extends Fields, Found>(
       ));
     return { planned: null, privateState: withPlanNotes(privateState, notes ?? undefined) };
   }
-  const inputs = mapValues(type.fields, (_, name) => config[name] ?? null);
+  const inputs = {
+    ...mapValues(type.fields, (_, name) => config[name] ?? null),
+    ...operations.writeOnlyIn(null),
+  } as ObjectValue;
   const outputs = mapValues(type.outputs, (_, name) => (prior ? (prior[name] ?? null) : UNKNOWN));
   const { settings, problems, unknown } = operations.read(config);
   const lacks = prior || problems.length + unknown.length > 0 ? [] : (type.checkNew?.(settings, session) ?? []);
@@ -112,6 +115,11 @@ async function planNew<C extends Fields, Found>(
   const party = ledger.party(operations.subjectOf(config), planNotesIn(privateState).party);
   expectNew(operations, config, former?.state);
   if (former) ledger.withdraw(party);
+  const isKnown = unknown.every(([name]) => ['storage', 'host', 'timeouts'].includes(name ?? ''));
+  if (type.contentOf) {
+    const name = typeof config.name === 'string' ? config.name : '';
+    session.images.upcoming.push({ name, content: isKnown ? type.contentOf(settings) : undefined });
+  }
   if (type.noun === 'disk') ledger.makesDisks = true;
   reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
 

@@ -60,9 +60,13 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
       if (outputs.id !== state.id) this.session.ledger.moves.set(String(state.id), String(outputs.id));
       const drift = type.drift?.(observed, operations.read(state).settings) ?? observed;
       const inputs = mergeObservedTree(type.fields, state, drift, memory.seen);
+      const content = memory.imported
+        ? undefined
+        : (memory.content ?? type.contentOf?.(operations.read(state).settings));
+      if (content) this.session.images.existing[String(outputs.id)] = content;
       const refreshed = {
         state: { ...inputs, ...outputs } as ObjectValue,
-        privateState: { ...memory, seen: observed },
+        privateState: { ...memory, content, seen: observed },
       };
       this.session.ledger.noteRefreshed(operations.keyOf(refreshed.state), {
         ...operations.labelOf(state),
@@ -94,11 +98,11 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
     return planObject(this.#operations, request, call);
   }
 
-  async apply({ prior, planned, privateState }: ApplyRequest, call: Call): Promise<Instance | null> {
+  async apply({ prior, planned, config, privateState }: ApplyRequest, call: Call): Promise<Instance | null> {
     const [operations, type] = [this.#operations, this.type];
     const action = planned ? (prior ? 'update' : 'create') : 'delete';
     const written = planned ?? prior ?? {};
-    const { settings } = operations.read(written);
+    const { settings } = operations.read({ ...written, ...operations.writeOnlyIn(config) });
     const limit = { ms: Number(inputAt(settings, ['timeouts', action])), setting: `timeouts.${action}` };
     const isOwn = prior && (planNotesIn(privateState).predecessor ?? prior).id === prior.id;
     const own = isOwn ? privateState : undefined;
@@ -117,9 +121,11 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
       });
       if (found === undefined) return null;
       const { observed, outputs, mark } = type.describe(found);
+      const content = memory.content ?? type.contentOf?.(settings);
+      if (content && !prior) this.session.images.made[String(outputs.id)] = content;
       return {
         state: fillUnknown(planned, outputs) as ObjectValue,
-        privateState: { seen: observed, mark: { ...memory.mark, ...mark } },
+        privateState: { seen: observed, content, mark: { ...memory.mark, ...mark } },
       };
     } catch (error) {
       reportFailure(call, `${action} ${operations.subjectOf(written)}`, error);

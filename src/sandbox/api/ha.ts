@@ -33,7 +33,8 @@ function managerStatus(cluster: Cluster): unknown[] {
     return {
       ...entry,
       state: status,
-      crm_state: status,
+      // The manager drops a resource that it is to ignore.
+      crm_state: status === 'ignored' ? undefined : status,
       request_state: requested,
       status: `vm:${vmid} (${node}, ${status})`,
     };

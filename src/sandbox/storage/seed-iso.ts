@@ -1,20 +1,26 @@
 const SECTOR = 2048;
 const FIRST_DESCRIPTOR = 16 * SECTOR;
 const ROOT_RECORD = 156;
+const DEEPEST = 2;
 const PRIMARY = 1;
 const JOLIET = 2;
 
-/** The files in the root of an ISO 9660 image labelled `cidata`, as a guest's cloud-init would find them. */
+/** The files of an ISO 9660 image with the label of a seed, by path, as a guest would find them. */
 export function readSeed(image: Buffer): Record<string, string> | undefined {
   const descriptors = new Map<number | undefined, Buffer>();
   for (let at = FIRST_DESCRIPTOR; image.toString('latin1', at + 1, at + 6) === 'CD001'; at += SECTOR) {
     if (at + SECTOR <= image.length) descriptors.set(image[at], image.subarray(at, at + SECTOR));
   }
   const primary = descriptors.get(PRIMARY);
-  if (!primary || !/^(cidata|CIDATA)[ \0]*$/.test(primary.toString('latin1', 40, 72))) return undefined;
+  if (!primary || !/^(cidata|CIDATA|config-2|ignition|combustion)[ \0]*$/.test(primary.toString('latin1', 40, 72)))
+    return undefined;
   const joliet = descriptors.get(JOLIET);
-  const root = extent(image, (joliet ?? primary).subarray(ROOT_RECORD));
-  const files = new Map<string, string>();
+  return Object.fromEntries(filesIn(image, (joliet ?? primary).subarray(ROOT_RECORD), joliet !== undefined, ''));
+}
+
+function filesIn(image: Buffer, directory: Buffer, joliet: boolean, prefix: string): [string, string][] {
+  const root = extent(image, directory);
+  const files: [string, string][] = [];
   for (let at = 0; at < root.length; ) {
     const record = root.subarray(at, at + (root[at] ?? 0));
     if (record.length < 34) {
@@ -23,9 +29,12 @@ export function readSeed(image: Buffer): Record<string, string> | undefined {
     }
     at += record.length;
     const isDirectory = (record.readUInt8(25) & 2) !== 0;
-    if (!isDirectory) files.set(nameOf(record, joliet !== undefined), extent(image, record).toString());
+    const path = prefix + nameOf(record, joliet);
+    const isBelow = record.readUInt8(32) > 1 && prefix.split('/').length <= DEEPEST;
+    if (!isDirectory) files.push([path, extent(image, record).toString()]);
+    else if (isBelow) files.push(...filesIn(image, record, joliet, `${path}/`));
   }
-  return Object.fromEntries(files);
+  return files;
 }
 
 function extent(image: Buffer, record: Buffer): Buffer {

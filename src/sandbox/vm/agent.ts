@@ -51,17 +51,21 @@ function lease(cluster: Cluster, mac: string, network: number): string {
   return `10.${100 + network}.${Math.floor(host / 240) % 256}.${10 + (host % 240)}/16`;
 }
 
-/** An interface that the seed does not mention asks for IPv4 by DHCP. Each bridge has its own range. */
+/**
+ * As with cloud-init, an interface that the seed's network configuration leaves out stays down, and a seed without one
+ * gives DHCP to the first. Without a seed, all ask for IPv4 by DHCP. Each bridge has its own range.
+ */
 export function listInterfaces({ cluster, vm, guest }: Agent): Record<string, unknown>[] {
   const nics = devicesOf(vm.config, 'net').map(([, nic], position) => {
     const name = `eth${position}`;
     const mac = nic.macaddr?.toLowerCase() ?? '';
-    const plan = guest.firstBoot?.interfaces.find((it) => (it.mac ? it.mac === mac : it.name === name));
+    const plan = guest.firstBoot?.interfaces?.find((it) => (it.mac ? it.mac === mac : it.name === name));
     const network = BRIDGES.indexOf(nic.bridge ?? '') + 1;
     const addresses = [...(plan?.addresses ?? [])];
-    if (nic.link_down !== '1') {
+    const isUnseeded = !guest.firstBoot || (!guest.firstBoot.interfaces && position === 0);
+    if (nic.link_down !== '1' && (plan || isUnseeded)) {
       const served = behaviourOf(cluster, vm).dhcp !== false;
-      if (served && (plan?.dhcp4 ?? true)) addresses.unshift(lease(cluster, mac, network));
+      if (served && (plan?.dhcp4 ?? isUnseeded)) addresses.unshift(lease(cluster, mac, network));
       if (served && plan?.dhcp6) addresses.push(`2001:db8:a:${network}:${eui64(mac)}/64`);
       addresses.push(`fe80::${eui64(mac)}/64`);
     }

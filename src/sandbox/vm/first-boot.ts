@@ -13,9 +13,12 @@ export interface InterfacePlan {
 /** What a guest's cloud-init makes of its seed. */
 export interface FirstBoot {
   hostname: string | undefined;
-  interfaces: InterfacePlan[];
+  /** Undefined where the seed has no network configuration. */
+  interfaces: InterfacePlan[] | undefined;
   errors: string[];
 }
+
+const CONFIG_DRIVE = 'openstack/latest/';
 
 type Fields = Record<string, unknown>;
 
@@ -40,7 +43,29 @@ export function readFirstBoot(seed: Record<string, string>): FirstBoot {
     ...items(network.config).flatMap(fromVersion1),
     ...Object.entries(fields(network.ethernets)).map(fromVersion2),
   ];
-  return { hostname: word(user.hostname) ?? word(read('meta-data')['local-hostname']), interfaces, errors };
+  const drive = read(`${CONFIG_DRIVE}meta_data.json`);
+  const driveNetwork = read(`${CONFIG_DRIVE}network_data.json`);
+  const hasNetwork = Object.keys({ ...document, ...driveNetwork }).length > 0;
+  return {
+    hostname: word(user.hostname) ?? word(read('meta-data')['local-hostname']) ?? word(drive.hostname),
+    interfaces: hasNetwork ? [...interfaces, ...fromConfigDrive(driveNetwork)] : undefined,
+    errors,
+  };
+}
+
+function fromConfigDrive({ links, networks }: Fields): InterfacePlan[] {
+  return items(links).flatMap((link) => {
+    const { id, ethernet_mac_address: mac } = fields(link);
+    const own = items(networks)
+      .map(fields)
+      .filter((network) => network.link === id);
+    const subnets = own.map(({ type, ip_address: address, netmask }) => ({
+      type: type === 'ipv4_dhcp' ? 'dhcp4' : type,
+      address,
+      netmask,
+    }));
+    return fromVersion1({ type: 'physical', mac_address: mac, subnets });
+  });
 }
 
 function fromVersion1(entry: unknown): InterfacePlan[] {
@@ -51,7 +76,8 @@ function fromVersion1(entry: unknown): InterfacePlan[] {
   const addresses = all.flatMap(({ address, netmask }) => {
     const host = word(address);
     if (!host) return [];
-    const bits = (word(netmask) ?? '255.255.255.0').split('.').map((octet) => Number(octet).toString(2));
+    const groups = (word(netmask) ?? '255.255.255.0').split(/[.:]/);
+    const bits = groups.map((group) => Number.parseInt(group, host.includes(':') ? 16 : 10).toString(2));
     return host.includes('/') ? host : `${host}/${bits.join('').replaceAll('0', '').length}`;
   });
   return [

@@ -72,6 +72,7 @@ function nextStep(vm: Vm, resource: HaResource): [string, string, (job: Job) => 
 /** One round for one resource. Tells whether another is needed. */
 async function act(cluster: Cluster, vmid: number, resource: HaResource): Promise<boolean> {
   const vm = cluster.vms.get(vmid);
+  if (resource.state === 'ignored') resource.status = 'ignored';
   if (!vm || resource.state === 'ignored') return false;
   if (!cluster.node(vm.node).online) return true;
   // Only disabling a resource gets it out of the error state.

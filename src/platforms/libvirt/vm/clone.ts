@@ -25,7 +25,7 @@ import { Definition } from './domain/definition.ts';
 import { patchChild } from './domain/edit.ts';
 import { setOwnFiles } from './domain/own-files.ts';
 import { familyOf, targetOf } from './domain/slots.ts';
-import { formatOf, isCdrom, setBacking, setSource } from './domain/sources.ts';
+import { formatOf, isCdrom, mediumAt, setBacking, setSource } from './domain/sources.ts';
 import { hasSecureBoot, isEfi } from './fields/boot.ts';
 import { consoleOf, writePort } from './fields/graphics.ts';
 import type { Backing } from './fields/types.ts';
@@ -34,7 +34,7 @@ import { attachedNote } from './layers.ts';
 import type { Vm } from './observe.ts';
 import { type FrozenState, frozenState, LINKED_TO_INTERNAL_SNAPSHOT, volumeAsOf } from './snapshot-source.ts';
 import { notWhileRunning, randomMac, withMacs, withStatedFormat } from './update/prerequisites.ts';
-import { uploadSeed, writeIgnitionEntries } from './update/seed.ts';
+import { writeIgnitionEntries } from './update/seed.ts';
 
 interface Cloning {
   readonly daemon: Daemon;
@@ -73,7 +73,7 @@ export async function clone(daemon: Daemon, source: Vm, creation: VmCreation, ta
   const cloning = { daemon, domain, creation: { ...creation, desired }, snapshot, volumes, task };
   for (const [slot, backing] of backings) await cloneDisk(cloning, slot, backing);
   dropUnslottedDisks(cloning);
-  await renewSeed(cloning, backings);
+  ejectSeed(domain, backings);
   const variables = isEfi(original) ? await variablesPath(daemon, source.native.stored) : undefined;
   if (variables)
     setVariablesPath(domain, await copyVariables(daemon, volumes, variables, domain.uuid, hasSecureBoot(original)));
@@ -176,17 +176,10 @@ function dropUnslottedDisks({ domain, task }: Cloning): void {
   });
 }
 
-async function renewSeed(
-  { domain, creation, volumes }: Cloning,
-  backings: ReadonlyMap<string, Backing>,
-): Promise<void> {
+/** The source's files go when the source does. The write that follows puts in the clone's own. */
+function ejectSeed(domain: Definition, backings: ReadonlyMap<string, Backing>): void {
   writeIgnitionEntries(domain, undefined);
   setOwnFiles(domain, []);
-  const [slot] = [...backings].find(([, { kind }]) => kind === 'seed') ?? [];
-  const drive = slot && domain.slots('disks').get(slot);
-  if (!drive) return;
-  const seed = await uploadSeed(volumes, domain.uuid, slot, creation.desired);
-  setSource(drive, seed.medium);
-  writeIgnitionEntries(domain, seed.ignitionPath);
-  setOwnFiles(domain, [seed.medium.location, seed.ignitionPath]);
+  for (const [slot, drive] of domain.slots('disks'))
+    if (backings.get(slot)?.kind === 'seed') setSource(drive, mediumAt(''));
 }

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { needsSerialConsole } from '../../../guests/vm/implied.ts';
 import type { VmSpec } from '../../../guests/vm/spec.ts';
 import { listInWords, type Problem, refuseIfAny } from '../../../schema/problem.ts';
 import { KiB } from '../../../schema/units.ts';
@@ -43,6 +44,7 @@ function bareDefinition(uuid: string, desired: VmSpec, usesKvm: boolean): Defini
       // Some images' boot loaders hang without a display, even if nobody looks at it.
       element('video', {}, element('model', { type: 'vga' })),
       balloon(),
+      needsSerialConsole(desired) ? element('serial', { type: 'pty' }, element('target', { port: 0 })) : undefined,
     ),
   );
   const domain = new Definition(serializeXml(root));

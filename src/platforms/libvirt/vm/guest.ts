@@ -2,14 +2,17 @@
 
 import type { GuestAddresses } from '../../../guests/observation.ts';
 import { CLOUD_INIT_RESULT, isCloudInitDone } from '../../shared/cloud-init.ts';
-import { child, children } from '../../shared/xml.ts';
+import { child, children, element, serializeXml } from '../../shared/xml.ts';
 import type { Task } from '../../task.ts';
-import { type Daemon, domainRef } from '../daemon.ts';
+import { Affect, type Daemon, domainRef } from '../daemon.ts';
 import { CallTimeoutError, ErrorCode, hasCode, ifFound, LibvirtError } from '../wire/errors.ts';
+import type { Definition } from './domain/definition.ts';
 import { macOf } from './domain/slots.ts';
-import { hasAgent } from './fields/boot.ts';
+import { AGENT_CHANNEL, hasAgent } from './fields/boot.ts';
 import type { Vm } from './observe.ts';
+import { Metadata } from './read.ts';
 
+const BOOT_NAMESPACE = 'urn:steady:boot:1';
 const FROM_AGENT = 1;
 const AGENT_SECONDS = 2;
 /** libvirt's default: wait for the agent for ever. */
@@ -28,25 +31,60 @@ function isSilence(error: unknown): boolean {
   return error instanceof CallTimeoutError || (error instanceof LibvirtError && !isPermanent);
 }
 
+/** The guest has opened its agent's channel. Other tools add that channel whether or not the guest has an agent. */
+function runsAgent(live: Definition): boolean {
+  const targets = children(live.devices, 'channel').map((channel) => child(channel, 'target')?.attributes);
+  return targets.some((target) => target?.name === AGENT_CHANNEL && target.state !== 'disconnected');
+}
+
+function textOf({ address, expiry }: Lease): string {
+  return `${address}@${expiry}`;
+}
+
 export class Guests {
-  /** By UUID: the leases from before a start. They say nothing of the new boot until the guest renews them. */
-  private readonly formerLeases = new Map<string, readonly Lease[]>();
+  /** The UUIDs of those whose agent ran until they were shut down. */
+  private readonly hadAgent = new Set<string>();
+  private readonly asked = new WeakSet<Vm>();
 
   constructor(private readonly daemon: Daemon) {}
 
-  async beforeStart(vm: Vm): Promise<void> {
-    if (vm.power === 'off' && !hasAgent(vm.native.stored)) this.formerLeases.set(vm.uuid, await this.leases(vm));
+  beforeShutdown({ uuid, native: { live } }: Vm): void {
+    if (live && runsAgent(live)) this.hadAgent.add(uuid);
+  }
+
+  /**
+   * A lease from before a start says nothing of the new boot, and one comes sooner than an agent. So the running domain
+   * gets a note of both, which a later apply can read too, and which ends with the run.
+   */
+  async starting(vm: Vm, start: () => Promise<void>): Promise<void> {
+    const leases = vm.power === 'off' ? (await this.leases(vm)).filter(({ expiry }) => expiry !== 0) : [];
+    await start();
+    const awaitsAgent = this.hadAgent.delete(vm.uuid) && hasAgent(vm.native.stored);
+    if (leases.length === 0 && !awaitsAgent) return;
+    const note = element('boot', { leases: leases.map(textOf).join(' '), agent: awaitsAgent ? 'yes' : undefined });
+    const request = { type: Metadata.element, metadata: serializeXml(note), key: 'steadyboot', uri: BOOT_NAMESPACE };
+    await this.daemon.client
+      .call('domainSetMetadata', { domain: domainRef(vm.uuid), ...request, flags: Affect.live })
+      // The guest has stopped again.
+      .catch((error) => (hasCode(error, ErrorCode.operationInvalid) ? undefined : Promise.reject(error)));
   }
 
   async addresses(vm: Vm, task: Task): Promise<GuestAddresses | undefined> {
-    const { live } = vm.native;
+    const live = vm.native.live;
     if (!live) return undefined;
-    if (hasAgent(live)) return this.askAgent(vm, task);
-    const former = this.formerLeases.get(vm.uuid) ?? [];
+    const notes = children(child(live.root, 'metadata'));
+    const boot = notes.find(({ attributes }) => Object.values(attributes).includes(BOOT_NAMESPACE))?.attributes;
+    if (hasAgent(live)) {
+      const isExpected = runsAgent(live) || boot?.agent !== undefined;
+      // The reading may be older than the agent's start.
+      const answer = isExpected || this.asked.has(vm) ? await this.askAgent(vm, task) : undefined;
+      this.asked.add(vm);
+      if (answer || isExpected) return answer;
+    }
     const found = new Map<string, string[]>();
-    for (const { mac, address, expiry } of await this.leases(vm)) {
-      const isFormer = expiry !== 0 && former.some((each) => each.address === address && each.expiry === expiry);
-      if (!isFormer) found.set(mac, [...(found.get(mac) ?? []), address]);
+    for (const lease of await this.leases(vm)) {
+      if (!boot?.leases?.split(' ').includes(textOf(lease)))
+        found.set(lease.mac, [...(found.get(lease.mac) ?? []), lease.address]);
     }
     return found.size > 0 ? found : undefined;
   }

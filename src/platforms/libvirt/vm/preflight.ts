@@ -3,9 +3,8 @@
 import { posix } from 'node:path';
 import type { Difference } from '../../../guests/change.ts';
 import type { GuestRef } from '../../../guests/observation.ts';
-import { waitsForAddress } from '../../../guests/policy-fields.ts';
+import { awaitsReport } from '../../../guests/policy-fields.ts';
 import type { Disk, Nic } from '../../../guests/vm/spec.ts';
-import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
 import { neverShrinks, type Path, type Problem, pathText, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { VmProposal } from '../../vm-driver.ts';
@@ -316,12 +315,11 @@ async function checkWait(daemon: Daemon, { desired, policy }: VmProposal): Promi
       },
     ];
   }
-  if (!waitsForAddress(policy)) return [];
+  if (!awaitsReport(desired.nics, policy)) return [];
   const nics = Object.entries(desired.nics).filter(
     ([slot]) => !policy['wait_for.nic'] || slot === policy['wait_for.nic'],
   );
   for (const [, nic] of nics) {
-    if (IP_FAMILIES.some((family) => staticAddress(nic[`${family}.address`]))) return [];
     const network = nic.network ? await findNetwork(daemon, nic.network) : undefined;
     if (!network || (await traitsOf(daemon, network)).hasDhcp) return [];
   }

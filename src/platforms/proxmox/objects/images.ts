@@ -51,9 +51,9 @@ async function preflight(cluster: Cluster, request: ImageRequest, signal: AbortS
   );
 }
 
-/** The URL that a node may be given. It stays in the task's log, so one with credentials is kept from the node. */
+/** The URL that a node may be given. It stays in the task's log, so a password or a query, which may be a signature, rules it out. */
 function urlForNode({ source }: ImageRequest): string | undefined {
-  return 'url' in source && !/^\w+:\/\/[^/]*@/.test(source.url) ? source.url : undefined;
+  return 'url' in source && !source.isSecret && !/^\w+:\/\/[^/]*@|[?#]/.test(source.url) ? source.url : undefined;
 }
 
 /** Without a look at the content, only these are certain to be what a node stores as it is. */
@@ -100,8 +100,6 @@ async function downloadOnNode(
   const url = urlForNode(request);
   if (!url) return undefined;
   const probe = await probeUrl(url, task);
-  // A query may be a signature, so the node gets one only if this machine cannot reach the URL.
-  if (probe && new URL(url).search) return undefined;
   const format = probe ? probe.format : formatByName(url);
   if (!format || format === 'ova' || format === 'vmdk' || probe?.compression) return undefined;
 

@@ -2,6 +2,7 @@
 // a mark of ours, and counts as made only once that has been read back.
 
 import { randomUUID } from 'node:crypto';
+import { needsSerialConsole } from '../../../guests/vm/implied.ts';
 import { type Problem, Refusal } from '../../../schema/problem.ts';
 import { poll, retry, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
@@ -122,7 +123,13 @@ export async function finish(cluster: Cluster, observed: VmConfig, task: Task): 
 /** A VM without devices. */
 export function createBare(
   cluster: Cluster,
-  vm: { readonly node: string; readonly id: number; readonly name: string; readonly pool: string },
+  vm: {
+    readonly node: string;
+    readonly id: number;
+    readonly name: string;
+    readonly pool: string;
+    readonly hasConsole?: boolean;
+  },
   task: Task,
 ): Promise<VmConfig> {
   const uuid = randomUUID();
@@ -130,7 +137,14 @@ export function createBare(
   const request = (vmid: number): Write => ({
     method: 'POST',
     path: path`/nodes/${vm.node}/qemu`,
-    params: { vmid, name: vm.name, description, smbios1: `uuid=${uuid}`, pool: vm.pool || undefined },
+    params: {
+      vmid,
+      name: vm.name,
+      description,
+      smbios1: `uuid=${uuid}`,
+      pool: vm.pool || undefined,
+      serial0: vm.hasConsole ? 'socket' : undefined,
+    },
   });
   return make(cluster, { id: vm.id, request, hasMark: (config) => config.uuid === uuid }, task);
 }
@@ -140,7 +154,13 @@ export async function create(cluster: Cluster, creation: VmCreation, task: Task)
   const { name, 'proxmox.vm_id': id, 'proxmox.pool': pool } = creation.desired.vm;
   await checkNamesakes(cluster, name, 'recent', task);
   const node = await nodeForNewVm(cluster, creation.desired, signal);
-  creation.created(refOf(await createBare(cluster, { node, id, name, pool }, task).catch(blamingPool)));
+  creation.created(
+    refOf(
+      await createBare(cluster, { node, id, name, pool, hasConsole: needsSerialConsole(creation.desired) }, task).catch(
+        blamingPool,
+      ),
+    ),
+  );
 }
 
 export async function isAllShared(cluster: Cluster, source: VmConfig, signal: AbortSignal): Promise<boolean> {

@@ -1,7 +1,7 @@
 // For a VM under HA, each of these requests only asks the HA manager, so the outcome is awaited on the VM itself.
 
 import type { PowerState } from '../../../guests/observation.ts';
-import { formatDuration } from '../../../schema/units.ts';
+import type { Shutdown } from '../../driver.ts';
 import { poll } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -11,6 +11,7 @@ import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { taskType } from '../wire/tasks.ts';
 import { flagOf, rowOf, textOf } from '../wire/values.ts';
+import { withHaAside } from './ha.ts';
 
 export interface Status {
   readonly node: string;
@@ -90,23 +91,27 @@ export async function start(cluster: Cluster, vm: VmAddress, task: Task): Promis
   if (isUnderHa) await awaitStatus(cluster, vm.id, signal, ({ power }) => power !== 'off');
 }
 
-export async function shutDown(cluster: Cluster, vm: VmAddress, timeoutMs: number, task: Task): Promise<boolean> {
-  const timeout = Math.ceil(timeoutMs / 1000);
-  try {
-    if (!(await request(cluster.api, vm, 'shutdown', { timeout }, task))) return true;
-  } catch (error) {
-    if (says(error, /quit\/powerdown failed/)) return false;
-    throw error;
-  }
-  const asked = performance.now();
-  await awaitStoppedByHa(cluster, vm, task.signal);
-  if (performance.now() - asked >= timeoutMs) {
-    task.warn(
-      `The shutdown took over ${formatDuration(timeoutMs)}, after which HA cuts the power whatever force_shutdown says. ` +
-        'If the guest needs longer, raise timeouts.shutdown.',
-    );
-  }
-  return true;
+/** HA cuts the power of a guest that does not shut down in time. Unless that is allowed, it is told to stand aside. */
+export async function shutDown(
+  cluster: Cluster,
+  vm: VmAddress,
+  { timeoutMs, mayForce }: Shutdown,
+  task: Task,
+): Promise<boolean> {
+  const ask = async (): Promise<boolean> => {
+    try {
+      if (await request(cluster.api, vm, 'shutdown', { timeout: Math.ceil(timeoutMs / 1000) }, task))
+        await awaitStoppedByHa(cluster, vm, task.signal);
+      return true;
+    } catch (error) {
+      if (says(error, /quit\/powerdown failed/)) return false;
+      throw error;
+    }
+  };
+  if (mayForce || (await readStatus(cluster.api, vm, task.signal)).haState === undefined) return ask();
+  const isOff = await withHaAside(cluster, vm.id, ask, task);
+  if (isOff) await awaitStoppedByHa(cluster, vm, task.signal);
+  return isOff;
 }
 
 export async function powerOff(cluster: Cluster, vm: VmAddress, task: Task): Promise<void> {

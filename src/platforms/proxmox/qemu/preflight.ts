@@ -1,9 +1,9 @@
 // Look-ups before anything is written.
 
 import type { Difference } from '../../../guests/change.ts';
-import { waitsForAddress } from '../../../guests/policy-fields.ts';
+import { awaitsReport } from '../../../guests/policy-fields.ts';
 import { valuesAt } from '../../../guests/spec.ts';
-import { IP_FAMILIES, staticAddress } from '../../../schema/addresses.ts';
+import { SEED_INPUTS } from '../../../guests/vm/seed.ts';
 import { listInWords, neverShrinks, type Path, type Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { Task } from '../../task.ts';
@@ -17,6 +17,7 @@ import { baseOf, DISK_KEY, fileNameOf, kindOf, storageOf, volumeAt, volumesIn } 
 import { rowsOf, textOf } from '../wire/values.ts';
 import { idInUse, isAllShared } from './create.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
+import { checkHaShutdown } from './ha.ts';
 import { locateContent, missingContent, nodeForNewVm } from './placement.ts';
 import { missingPrivileges, type Need, needsOf, rootOnlySettings } from './privileges.ts';
 import { seedSlotIn, storageForSeedIso } from './update/seed.ts';
@@ -37,7 +38,9 @@ export async function preflight(cluster: Cluster, proposal: VmProposal, { signal
   const { guest: vm, desired, policy, differences } = proposal;
   const { host } = desired.vm;
   const known = [...rootOnlySettings(proposal, cluster.api.user), ...checkWaitFor(proposal)];
-  if (vm && differences.length === 0) return known;
+  if (vm && proposal.shutsDown && !policy.force_shutdown)
+    known.push(...(await checkHaShutdown(cluster, vm.id, signal)));
+  if (vm && differences.length === 0 && !proposal.reseeds) return known;
   const badHost = host && (await checkHost(cluster, host, signal));
   if (badHost) return [...known, badHost];
 
@@ -72,9 +75,7 @@ function quoted(names: readonly string[]): string {
 }
 
 function checkWaitFor({ desired, policy }: VmProposal): Problem[] {
-  const nics = Object.values(desired.nics);
-  const hasStatic = nics.some((nic) => IP_FAMILIES.some((family) => staticAddress(nic[`${family}.address`])));
-  if (desired.vm.agent || !(policy['wait_for.cloud_init'] || (waitsForAddress(policy) && !hasStatic))) return [];
+  if (desired.vm.agent || !(policy['wait_for.cloud_init'] || awaitsReport(desired.nics, policy))) return [];
   return [
     {
       path: ['wait_for'],
@@ -153,8 +154,8 @@ async function checkClone(context: Context, source: VmConfig): Promise<void> {
 async function checkSeed(context: Context): Promise<void> {
   const { cluster, desired, differences, nodes, signal } = context;
   const slot = seedSlotIn(desired);
-  const cause = differences.find(({ path }) => /^(cloud_init|ignition)$/.test(path[0] ?? ''));
-  if (!slot || !cause || !needsSeedIso(desired)) return;
+  const cause = differences.find(({ path }) => SEED_INPUTS.includes(path[0] ?? '')) ?? { path: ['cloud_init'] };
+  if (!slot || !context.reseeds || !needsSeedIso(desired)) return;
   try {
     const storage = await storageForSeedIso(cluster, nodes[1], desired.disks[slot]?.storage ?? '', signal);
     // The second is what deleting an ISO takes.

@@ -18,7 +18,10 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   kind: vmKind,
   vm: vmRules,
   devices: families,
+  laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion'],
   seedSlot,
+  seedMaker: (spec) => (needsSeedIso(spec) ? undefined : 'platform'),
+  clonesSnapshotsWhole: true,
   namesVolume,
   succeedsVolume,
   renamesVolumes: (difference) => difference.action === 'set' && difference.key === 'template',
@@ -98,7 +101,9 @@ function checkTemplateChange(difference: Difference): Problem[] {
 function checkSnippets(differences: readonly Difference[], desired: VmSpec): Problem[] {
   const snippets = desired['proxmox.config'].cicustom?.value ?? '';
   const overrides = (kind: string, pattern: RegExp): Difference | undefined =>
-    snippets.includes(`${kind}=`) ? differences.find(({ path }) => pattern.test(path.join('.'))) : undefined;
+    snippets.includes(`${kind}=`)
+      ? differences.find((each) => 'to' in each && String(each.to) !== '' && pattern.test(each.path.join('.')))
+      : undefined;
   const ignored =
     overrides('user', /^cloud_init\.(user|password|ssh_keys)$/) ??
     overrides('network', /\.ipv[46]\.|^cloud_init\.dns_/);
@@ -106,8 +111,7 @@ function checkSnippets(differences: readonly Difference[], desired: VmSpec): Pro
   return [
     {
       path: ignored.path,
-      warning: true,
-      message: `This will not reach the guest, since the VM has cicustom = "${snippets}".`,
+      message: `This would not reach the guest, since the VM has cicustom = "${snippets}". Put it in that snippet, or give the snippet's content in cloud_init instead.`,
     },
   ];
 }

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Policy } from '../../../guests/policy-fields.ts';
+import { needsSerialConsole } from '../../../guests/vm/implied.ts';
 import type { VmSpec } from '../../../guests/vm/spec.ts';
 import { listInWords, messageOf, type Problem, Refusal } from '../../../schema/problem.ts';
 import { compareSlots } from '../../../schema/slots.ts';
@@ -18,15 +19,16 @@ import { keyOf, slotsOf, volumeOf } from './devices.ts';
 import { editAfresh } from './edit.ts';
 import { hardwareVersionName } from './fields/boot.ts';
 import { kindOf } from './fields/disks.ts';
-import { guestIdFor, osOf } from './fields/guest-type.ts';
+import { guestIdFor } from './fields/guest-type.ts';
+import { unconnectedPort } from './fields/host-devices.ts';
 import type { TaggedMachine } from './fields/table.ts';
 import { hasAgent } from './fields/vm.ts';
 import { type Machine, reread, withUuid } from './machine.ts';
 import { FORMER_CORES, formatNotes, NOTES_KEY, type Notes, SEED_IS_OURS, SEED_REPORTS } from './notes.ts';
 import { ensureFolder, networksOf, type Placement, place } from './placement.ts';
 import { configSpec, optionValues, type Reconfiguration } from './reconfiguration.ts';
+import { ownSeedKeys, REPORT_KEY } from './seed/guestinfo.ts';
 import { provisioningFlags } from './update/disks.ts';
-import { emptySeedKeys, REPORT_KEY, seedKeys } from './update/seed.ts';
 
 /** How long to look for a VM whose making went unanswered. */
 const SEARCH_MS = 5000;
@@ -67,6 +69,7 @@ export async function create(client: Client, creation: VmCreation, signal: Abort
     numCPUs: 1,
     numCoresPerSocket: 1,
     memoryMB: vm.memory / MiB,
+    deviceChange: needsSerialConsole(creation.desired) ? { operation: 'add', device: unconnectedPort() } : undefined,
     extraConfig: optionValues([[NOTES_KEY, formatNotes({})]]),
     firmware: vm.firmware,
   });
@@ -87,9 +90,8 @@ export async function clone(
   const folder = await ensureFolder(client, desired.vm['vsphere.folder'], signal);
   const [name, uuid] = [escapeName(desired.vm.name), randomUUID()];
   const notes = inheritedNotes(source, policy);
-  const ownsSeed = source.notes?.[SEED_IS_OURS] === true;
-  const report: [string, string][] = source.extraConfig.has(REPORT_KEY) ? [[REPORT_KEY, '']] : [];
-  const extraConfig = optionValues([[NOTES_KEY, formatNotes(notes)], ...report, ...(ownsSeed ? emptySeedKeys() : [])]);
+  const cleared = [REPORT_KEY, ...ownSeedKeys(source)].filter((key) => source.extraConfig.has(key));
+  const extraConfig = optionValues([[NOTES_KEY, formatNotes(notes)], ...cleared.map((key) => [key, ''] as const)]);
 
   let vm: Ref;
   if (desired.vm['vsphere.instant_clone']) {
@@ -118,7 +120,7 @@ export async function clone(
     );
   }
   await Promise.all([
-    giveOwnIdentity(client, vm, source, notes, signal),
+    renewManualMacs(client, vm, source, signal),
     // vCenter leaves them behind.
     source.tags?.length ? client.tagging.set(vm.id, source.tags, signal) : undefined,
   ]);
@@ -131,26 +133,15 @@ function inheritedNotes(source: Machine, policy: Policy): Notes {
   return { ...source.notes, agent, [FORMER_CORES]: undefined, [SEED_REPORTS]: policy['wait_for.cloud_init'] };
 }
 
-/** The server renews only the MACs that it made itself, and the seed names the VM and its MACs. */
-async function giveOwnIdentity(
-  client: Client,
-  vm: Ref,
-  source: Machine,
-  notes: Notes,
-  signal: AbortSignal,
-): Promise<void> {
+/** The server renews only the MACs that it made itself. */
+async function renewManualMacs(client: Client, vm: Ref, source: Machine, signal: AbortSignal): Promise<void> {
   const manualNics = ({ slots }: Machine): Data[] =>
     [...slots.nics.values()].filter((nic) => textAt(nic, 'addressType')?.toLowerCase() === 'manual');
-  const renewMacs = (edit: Reconfiguration): void => {
+  const renew = (edit: Reconfiguration): void => {
     const nics = edit.machine.isOff ? manualNics(edit.machine) : [];
     for (const nic of nics) Object.assign(edit.edit(nic), { addressType: 'generated', macAddress: '' });
   };
-  const writeSeed = async ({ machine, extraConfig }: Reconfiguration): Promise<void> => {
-    for (const [key, value] of await seedKeys(machine, machine.name, osOf(machine), notes, {}))
-      extraConfig.set(key, value);
-  };
-  if (manualNics(source).length > 0) await editAfresh(client, vm, renewMacs, signal);
-  if (notes[SEED_IS_OURS]) await editAfresh(client, vm, writeSeed, signal);
+  if (manualNics(source).length > 0) await editAfresh(client, vm, renew, signal);
 }
 
 /** Disks go straight to where they are declared, and change their provisioning on the way. */

@@ -5,7 +5,7 @@ import type { Client } from '../wire/client.ts';
 import { type Data, itemsAt, listAt, numberAt, textAt } from '../wire/data.ts';
 import { guestPaths, type Machine, reread } from './machine.ts';
 import { SEED_REPORTS } from './notes.ts';
-import { REPORT_KEY } from './update/seed.ts';
+import { REPORT_KEY } from './seed/guestinfo.ts';
 
 /** A reading this young answers the first question, which saves a refresh its second request. */
 const FRESH_MS = 1000;

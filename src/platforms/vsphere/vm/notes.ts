@@ -10,12 +10,13 @@ export const NOTES_KEY = 'guestinfo.steady';
 /** Settings by their path, such as `agent` or `nics.net0.ipv4.address`, and the marks below. Empty ones are left out. */
 export type Notes = Values;
 
-/** The slot that the configuration sees the seed in. No drive is there: the seed is in guestinfo. */
+/** The slot that the configuration sees the seed in. Unless it is on a CD too, no drive is there. */
 export const SEED_SLOT = 'seed.slot';
 /** Steady wrote the guestinfo keys of the seed. */
 export const SEED_IS_OURS = 'seed.written';
 /** The seed has the guest report how cloud-init ended. */
 export const SEED_REPORTS = 'seed.reports';
+export const SEED_HAS_COMBUSTION = 'seed.combustion';
 export const FORMER_CORES = 'vsphere.former_cores';
 
 function isMeaning(value: unknown): value is Meaning {

@@ -18,8 +18,9 @@ import { nicFields } from './fields/nics.ts';
 import type { DeviceTable, TaggedMachine } from './fields/table.ts';
 import { vmFields } from './fields/vm.ts';
 import { locate, type Machine } from './machine.ts';
-import { FORMER_CORES, notedText, SEED_SLOT } from './notes.ts';
-import { DEFAULT_SEED_SLOT, SEED_KEYS } from './update/seed.ts';
+import { FORMER_CORES, notedText } from './notes.ts';
+import { isSeedDrive } from './seed/cd.ts';
+import { seedSlotOf } from './seed/index.ts';
 
 /** From this many VMs on, a refresh reads several at a time, and lists all tags at once. */
 const FLEET_SIZE = 8;
@@ -83,11 +84,6 @@ export function observationOf(machine: TaggedMachine): ObservedVm<TaggedMachine>
   };
 }
 
-/** A seed that another tool wrote counts too, so that an import does not write it anew. */
-export function seedSlotOf({ notes, extraConfig }: Machine): string {
-  return notedText(notes, SEED_SLOT) ?? (SEED_KEYS.some((key) => extraConfig.has(key)) ? DEFAULT_SEED_SLOT : '');
-}
-
 function storedSpec(machine: TaggedMachine): PartialVmSpec {
   const read = <F extends DeviceFamily>(family: F, table: DeviceTable<F>): BySlot<Partial<SettingsOf<F>>> =>
     Object.fromEntries(
@@ -96,7 +92,8 @@ function storedSpec(machine: TaggedMachine): PartialVmSpec {
   const disks: Record<string, Partial<Disk>> = { ...read('disks', diskFields) };
   for (const [slot, device] of machine.slots.disks) {
     const kind = kindOf(device);
-    disks[slot] = { ...disks[slot], kind, volume: kind === 'volume' ? volumeOf(device) : '' };
+    if (isSeedDrive(device)) delete disks[slot];
+    else disks[slot] = { ...disks[slot], kind, volume: kind === 'volume' ? volumeOf(device) : '' };
   }
   const seedSlot = seedSlotOf(machine);
   if (/^[a-z]+\d+$/.test(seedSlot)) disks[seedSlot] ??= { kind: 'seed' };

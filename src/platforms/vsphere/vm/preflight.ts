@@ -1,5 +1,6 @@
 // Checks that need the server. Nothing here writes.
 
+import { vmKind } from '../../../guests/vm/kind.ts';
 import { type Path, type Problem, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { VmProposal } from '../../vm-driver.ts';
@@ -15,14 +16,15 @@ import { volumeOf } from './devices.ts';
 import { hardwareVersionOf } from './fields/boot.ts';
 import { memoryCeiling } from './fields/compute.ts';
 import { folderSteps } from './fields/vm.ts';
-import { NO_REPORT } from './guest.ts';
+import { awaitsCustomization, NO_REPORT } from './guest.ts';
 import { findMachine, locate, type Machine } from './machine.ts';
 import { SEED_REPORTS } from './notes.ts';
 import { folderAt } from './placement.ts';
 import { contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, sourceInUse, touches } from './resolve.ts';
 import { LINKED_DISK, lowerVersion } from './rules.ts';
+import { hidesSeed, mayUpload, UPLOAD_PRIVILEGE } from './seed/index.ts';
 import { destinationFor } from './update/migrate.ts';
-import { changesAddresses, changesSeed } from './update/notes.ts';
+import { changesAddresses } from './update/notes.ts';
 
 type Check = [path: string, failed: unknown, message: string];
 
@@ -70,6 +72,7 @@ export async function preflight(client: Client, proposal: VmProposal, signal: Ab
       : await problemsOf(...(moves ? [host.get()] : []), ...devices(client, proposal, () => host.get(), signal))),
     ...(source ? await cloneProblems(await settled(client, source, signal), proposal) : []),
     ...guestProblems(proposal, machine, sets),
+    ...(await seedProblems(client, proposal, machine ?? source, signal)),
     ...needingNewerVcenter(proposal, (await client.session.login(signal)).version),
     ...(await folderProblems(client, proposal, sets, signal)),
     ...(machine ? await deletionProblems(client, machine, proposal, signal) : []),
@@ -210,18 +213,28 @@ async function cloneProblems(
 }
 
 function guestProblems(
-  { desired, differences, policy }: VmProposal,
+  { desired, differences, policy, reseeds, rebuilt, sealed }: VmProposal,
   machine: Machine | undefined,
   sets: (key: string) => boolean,
 ): Problem[] {
   const { vm } = desired;
   const os = vm['vsphere.customize.os'];
   const readdresses = machine && changesAddresses(differences, desired);
-  const hasCloudInit = Object.values(desired.disks).some(({ kind }) => kind === 'seed') && !os && !vm.ignition;
-  const reports = hasCloudInit && (!machine || changesSeed(differences) || machine.notes?.[SEED_REPORTS]);
+  const hasCloudInit =
+    Object.values(desired.disks).some(({ kind }) => kind === 'seed') && !os && !vm.ignition && !vm.combustion;
+  const reports = hasCloudInit && (!machine || reseeds || machine.notes?.[SEED_REPORTS]);
+  const customizesAgain =
+    rebuilt.includes(vmKind.bootSlots(desired)[0] ?? '') ||
+    (machine && awaitsCustomization(machine) && differences.some(({ part }) => part === 'nics'));
+  const [secret] = sealed.filter((key) => key.startsWith('vsphere.customize.'));
   const ceiling = memoryCeiling(vm.memory, vm['vsphere.guest_id'].startsWith('win') ? 'windows' : vm.os);
   return [
     ...failing([
+      [
+        `${secret}_wo`,
+        secret && customizesAgain,
+        'This edit customizes the guest again, which takes this secret. Change secrets_version, and give the value that the guest should have.',
+      ],
       ['wait_for.cloud_init', policy['wait_for.cloud_init'] && !reports && vm.power !== 'off', NO_REPORT],
       [
         'vsphere.instant_clone',
@@ -260,6 +273,22 @@ function guestProblems(
       true,
     ),
   ];
+}
+
+async function seedProblems(
+  client: Client,
+  { desired: { vm }, reseeds, guest }: VmProposal,
+  origin: Machine | undefined,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  if (!reseeds || !origin || vm.ignition || vm.combustion) return [];
+  if (vm['vsphere.seed_medium'] === 'cd' || vm['cloud_init.format'] === 'configdrive') {
+    const message = `A seed on a CD takes ${UPLOAD_PRIVILEGE} on ${origin.home.datastore}. Grant it, or write "guestinfo".`;
+    return failing([['vsphere.seed_medium', guest && !(await mayUpload(client, origin, signal)), message]]);
+  }
+  const message =
+    'cloud-init would read the VM\'s vApp properties instead of its seed, so they are removed from it. To keep them, set vsphere.seed_medium = "cd".';
+  return failing([['cloud_init', hidesSeed(origin), message]], true);
 }
 
 async function folderProblems(

@@ -10,7 +10,7 @@ const words = (text: string): string[] => text.trim().split(/\s+/);
 
 const SPEC_ORDER = words(`changeVersion name version uuid instanceUuid guestId annotation files flags numCPUs
   numCoresPerSocket memoryMB memoryHotAddEnabled cpuHotAddEnabled deviceChange cpuAllocation memoryAllocation
-  extraConfig bootOptions firmware memoryReservationLockedToMax nestedHVEnabled`);
+  extraConfig bootOptions vAppConfigRemoved firmware memoryReservationLockedToMax nestedHVEnabled`);
 
 /** The fields of VirtualDevice, then those of its subtypes. No two subtypes disagree on the order. */
 const DEVICE_ORDER = words(`key deviceInfo backing connectable slotInfo controllerKey unitNumber numaNode

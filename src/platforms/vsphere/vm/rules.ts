@@ -12,8 +12,8 @@ import { extraConfigRules } from './fields/extra-config.ts';
 import { hostDeviceRules } from './fields/host-devices.ts';
 import { hasStaticAddress, nicRules } from './fields/nics.ts';
 import { vmFields } from './fields/vm.ts';
+import { DEFAULT_SEED_SLOT, declaresKey, isSeedSetting, SEED_KEYS } from './seed/guestinfo.ts';
 import { customizationProblems } from './update/customize.ts';
-import { DEFAULT_SEED_SLOT, isSeedSetting } from './update/seed.ts';
 
 export const LINKED_DISK = 'vSphere cannot grow a disk of a linked clone. Use a full clone, or add another disk.';
 
@@ -107,6 +107,9 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
   copiesStoppedOnly: ['disk'],
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, ...hostDeviceRules, 'vsphere.extra_config': extraConfigRules },
+  laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion', 'vm.vsphere.seed_medium'],
+  seedMaker: (spec) =>
+    spec.vm['vsphere.customize.os'] || SEED_KEYS.some((key) => declaresKey(spec, key)) ? 'nobody' : undefined,
   seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),
   namesVolume: namesFile,
   succeedsVolume,

@@ -2,7 +2,10 @@
 
 import type { Holding } from '../../../guests/volumes.ts';
 import { inSameDirectory, isRawDevice, layersOf, ofType, volumeOf } from '../vm/devices.ts';
+import { isoIn } from '../vm/fields/disks.ts';
 import { devicesInSnapshots, type Machine } from '../vm/machine.ts';
+import { SEED_IS_OURS } from '../vm/notes.ts';
+import { isSeedFileOf } from '../vm/seed/cd.ts';
 import type { Client } from '../wire/client.ts';
 import type { Data } from '../wire/data.ts';
 import { formatPath } from '../wire/datastores.ts';
@@ -37,6 +40,14 @@ export async function holdings(
     ];
   });
   const scrap = copies.filter(isUnfinished).map((id): Holding => ({ id, role: 'scrap', slot: '' }));
+  const hasHadSeed = extent === 'all' && (machine.notes?.[SEED_IS_OURS] || snapshots.length > 0);
+  const { home } = machine;
+  const listed = hasHadSeed ? await client.datastores.list(home.datastore, home.directory, signal) : [];
+  const drives = [machine, ...snapshots].flatMap(({ devices }) => ofType(devices, 'VirtualCdrom'));
+  const inserted = new Map([...machine.slots.disks].map(([slot, drive]) => [isoIn(drive), slot]));
+  const seeds = [...drives.map(isoIn), ...listed.map((file) => formatPath({ ...home, file }))]
+    .filter((id) => isSeedFileOf(machine, id))
+    .map((id): Holding => ({ id, role: 'scrap', slot: inserted.get(id) ?? '' }));
   // A snapshot has the same disk without its later deltas, so the VM's own entry counts.
-  return [...held, ...scrap].filter(({ id }, at, all) => all.findIndex((each) => each.id === id) === at);
+  return [...held, ...scrap, ...seeds].filter(({ id }, at, all) => all.findIndex((each) => each.id === id) === at);
 }

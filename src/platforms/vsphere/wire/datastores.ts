@@ -3,7 +3,7 @@
 import type { Readable } from 'node:stream';
 import type { Mark } from '../../../guests/volumes.ts';
 import type { Cleared } from '../../../lifecycle/volumes.ts';
-import type { HttpsClient } from '../../shared/https.ts';
+import type { HttpsClient, HttpsRequest } from '../../shared/https.ts';
 import { type Data, flagAt, isUuid, itemsAt, numberAt, type Ref, refAt, textAt, type Value } from './data.ts';
 import { Fault, ignoring, isFault } from './fault.ts';
 import { type Entity, type Inventory, LookupError } from './inventory.ts';
@@ -180,21 +180,39 @@ export class Datastores {
 
   /** Overwrites, so `path` should be a name of our own making. */
   async upload(path: DatastorePath, source: Upload, signal: AbortSignal): Promise<void> {
+    const request = (): Partial<HttpsRequest> => ({
+      method: 'PUT',
+      body: { chunks: source.open(), length: source.length },
+    });
+    await this.#transfer(`the upload of ${formatPath(path)}`, path, request, signal);
+  }
+
+  download(path: DatastorePath, maxReplyBytes: number, signal: AbortSignal): Promise<Buffer> {
+    return this.#transfer(`the download of ${formatPath(path)}`, path, () => ({ maxReplyBytes }), signal);
+  }
+
+  async #transfer(
+    action: string,
+    path: DatastorePath,
+    request: () => Partial<HttpsRequest>,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
     const { datacenter } = await this.inventory.tree(signal);
-    const file = `${path.directory}/${path.file}`.split('/').map(encodeURIComponent).join('/');
+    const file = [path.directory, path.file].filter(Boolean).join('/').split('/').map(encodeURIComponent).join('/');
     const query = `dcPath=${encodeURIComponent(datacenter.path.slice(1))}&dsName=${encodeURIComponent(path.datastore)}`;
-    const action = `the upload of ${formatPath(path)}`;
-    await this.session.within(async (_call, { cookie }) => {
+    return this.session.within(async (_call, { cookie }) => {
+      const headers = { cookie, 'content-type': 'application/octet-stream' };
       const reply = await this.https.request({
-        method: 'PUT',
+        method: 'GET',
         path: `/folder/${file}?${query}`,
-        headers: { cookie, 'content-type': 'application/octet-stream' },
-        body: { chunks: source.open(), length: source.length },
+        headers,
         signal,
+        ...request(),
       });
       if (reply.status === 401)
         throw new Fault(action, { $type: 'NotAuthenticated' }, 'Grant the user Datastore.FileManagement.');
       if (reply.status >= 300) throw new Error(`vSphere refused ${action} (HTTP ${reply.status} ${reply.reason}).`);
+      return reply.body;
     }, signal);
   }
 

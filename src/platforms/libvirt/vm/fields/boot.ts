@@ -18,7 +18,7 @@ import { isQ35, replaceChipset } from '../domain/placement.ts';
 import { readCpuModel, writeCpuModel } from './compute.ts';
 import type { VmTable } from './types.ts';
 
-const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
+export const AGENT_CHANNEL = 'org.qemu.guest_agent.0';
 /** Set while nobody has asked for KVM in particular. */
 export const MAY_EMULATE = 'may_emulate';
 

@@ -41,10 +41,11 @@ function writeType(domain: Definition, settings: VmSettings): void {
   const previous = consoleOf(domain);
   removeChildren(domain.devices, (device) => device === previous || (type !== 'spice' && needsSpice(device)));
   if (type === 'none') return;
-  // An inherited password is not in `settings`, and dropping it would open the console.
+  // An inherited or write-only password is not in `settings`, and dropping it would open the console.
+  const password = settings['libvirt.graphics.password'];
   const graphics = element('graphics', {
     type,
-    passwd: settings['libvirt.graphics.password'] || previous?.attributes.passwd,
+    passwd: (!isStandIn(password) && password) || previous?.attributes.passwd,
   });
   writeListen(graphics, settings['libvirt.graphics.listen']);
   writePort(graphics, settings['libvirt.graphics.port']);

@@ -1,5 +1,6 @@
 // The VM's own settings, but for `libvirt.xml`, which is checked against them.
 
+import type { VmSettings } from '../../../../guests/vm/spec.ts';
 import { child, element, setChild, text } from '../../../shared/xml.ts';
 import { bootFields } from './boot.ts';
 import { computeFields } from './compute.ts';
@@ -9,9 +10,9 @@ import type { VmRule, VmTable } from './types.ts';
 /** The name is also a file's, with ".xml.new" after it. */
 const MAX_NAME_BYTES = 247;
 
-function notedText(name: string): VmRule<string> {
+function notedText<T extends string = string>(name: string): VmRule<T> {
   return {
-    read: ({ domain }) => domain.notes.get(name),
+    read: ({ domain }) => domain.notes.get(name) as T,
     write: ({ notes }, value) => notes.set(name, value),
     impact: 'live',
     isStoredOnly: true,
@@ -82,5 +83,8 @@ export const settingFields: Omit<VmTable, 'libvirt.xml'> = {
   'cloud_init.user_data': seedSecret,
   'cloud_init.vendor_data': seedSecret,
   'cloud_init.network_config': seedSecret,
+  'cloud_init.meta_data': seedSecret,
+  'cloud_init.format': notedText<VmSettings['cloud_init.format']>('cloud_init.format'),
   ignition: seedSecret,
+  combustion: seedSecret,
 };

@@ -38,14 +38,14 @@ interface Refused {
 export async function write(
   daemon: Daemon,
   vm: Vm,
-  { changes, desired, making }: VmChangeSet,
+  { changes, desired, seed, making }: VmChangeSet,
   task: Task,
 ): Promise<void> {
   const edit = { changes, desired: withMacs(desired) };
   await refuseIfEdited(daemon, vm.native);
   await cancelAbandonedMoves(daemon, vm);
   const volumes = new NewVolumes(daemon, { name: desired.vm.name, uuid: vm.uuid }, making, task);
-  const prerequisites = await gatherPrerequisites(daemon, vm, edit, volumes);
+  const prerequisites = await gatherPrerequisites(daemon, vm, edit, seed, volumes);
   await refuseIfEdited(daemon, vm.native);
   const domain = await changeOutsideDefinition(daemon, vm, edit, { volumes, making }, task);
   const refused = await redefine(daemon, domain, edit, prerequisites, task);

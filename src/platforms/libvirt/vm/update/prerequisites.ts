@@ -5,6 +5,7 @@ import { posix } from 'node:path';
 import type { Disk, VmSpec } from '../../../../guests/vm/spec.ts';
 import { neverShrinks, type Problem, Refusal } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
+import type { SeedOrder } from '../../../driver.ts';
 import type { Daemon } from '../../daemon.ts';
 import { findNetwork } from '../../networks.ts';
 import { withVolume } from '../../volumes/files.ts';
@@ -16,7 +17,7 @@ import { ownVariablesPath } from '../firmware-state.ts';
 import { observe, type Vm } from '../observe.ts';
 import { find } from '../read.ts';
 import { type Edit, type Prerequisites, sets } from './draft.ts';
-import { changesSeed, seedSlotOf, uploadSeed } from './seed.ts';
+import { uploadSeed } from './seed.ts';
 
 export function randomMac(): string {
   return ['52', '54', '00', ...(randomBytes(3).toString('hex').match(/../g) ?? [])].join(':');
@@ -32,6 +33,7 @@ export async function gatherPrerequisites(
   daemon: Daemon,
   vm: Vm,
   edit: Edit,
+  seed: SeedOrder | undefined,
   volumes: NewVolumes,
 ): Promise<Prerequisites> {
   const { changes, desired } = edit;
@@ -48,32 +50,23 @@ export async function gatherPrerequisites(
       bridges.add(nic.network);
   }
 
-  const seedSlot = changesSeed(changes, vm.stored, desired) ? seedSlotOf(desired) : undefined;
   const changesFirmware = sets(changes, 'vm', 'firmware', 'secure_boot') && desired.vm.firmware === 'efi';
   return {
     sources,
     bridges,
-    seed: seedSlot ? await uploadSeed(volumes, vm.uuid, seedSlot, desired) : undefined,
+    seed: seed && (await uploadSeed(volumes, vm.uuid, seed, desired)),
     variablesPath: changesFirmware ? await ownVariablesPath(daemon, vm.uuid, desired.vm.secure_boot) : undefined,
   };
 }
 
-async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewVolumes): Promise<DiskSource> {
+export async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewVolumes): Promise<DiskSource> {
   const refuse = (key: string, message: string): Refusal => new Refusal({ path: ['disks', slot, key], message });
   const existing = async (key: 'iso' | 'attach' | 'image'): Promise<PoolVolume> => {
     const volume = await findVolume(daemon.client, disk[key]);
     if (!volume) throw refuse(key, `There is no volume "${disk[key]}".`);
     return volume;
   };
-  const create = async (source?: PoolVolume): Promise<DiskSource> => {
-    if (source && disk.size > 0 && disk.size < source.capacity) {
-      throw new Refusal(neverShrinks(['disks', slot, 'size'], 'The source', formatSize(source.capacity)));
-    }
-    const pool = await volumes.pool(disk.storage);
-    const format = disk.format || (pool.holdsFiles ? 'qcow2' : 'raw');
-    const capacity = disk.size || (source?.capacity ?? 0);
-    return sourceOf(await volumes.create(pool, slot, `.${format}`, { capacity, format, source }));
-  };
+  const create = (source?: PoolVolume): Promise<DiskSource> => createDisk(volumes, slot, disk, source);
 
   if (disk.kind === 'device') return { location: disk.device, isBlock: true, format: 'raw' };
   if (disk.kind === 'cdrom') {
@@ -94,6 +87,21 @@ async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volumes: NewV
   if (!original) throw refuse('copy_of', `There is no VM "${disk['copy_of.vm']}".`);
   if (original.power !== 'off') throw refuse('copy_of', notWhileRunning(disk['copy_of.vm']));
   return withDiskOf(daemon, original, disk['copy_of.slot'], create);
+}
+
+export async function createDisk(
+  volumes: NewVolumes,
+  slot: string,
+  disk: Disk,
+  source: PoolVolume | undefined,
+): Promise<DiskSource> {
+  if (source && disk.size > 0 && disk.size < source.capacity) {
+    throw new Refusal(neverShrinks(['disks', slot, 'size'], 'The source', formatSize(source.capacity)));
+  }
+  const pool = await volumes.pool(disk.storage);
+  const format = disk.format || (pool.holdsFiles ? 'qcow2' : 'raw');
+  const capacity = disk.size || (source?.capacity ?? 0);
+  return sourceOf(await volumes.create(pool, slot, `.${format}`, { capacity, format, source }));
 }
 
 export function notWhileRunning(name: string): string {

@@ -2,21 +2,31 @@
 // the native keys are then written all the same, as the readable record of what that ISO holds.
 
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
+import { SEED_PARTS } from '../../../../media/seed/types.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
+import type { Properties } from '../../properties.ts';
 import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { listOf } from '../../wire/values.ts';
 import { CLOUD_INIT_PRIVILEGES, type VmFieldRules, type VmSource } from '../facts.ts';
 
 export function needsSeedIso({ vm }: VmSpec): boolean {
-  const raw = [vm['cloud_init.user_data'], vm['cloud_init.vendor_data'], vm['cloud_init.network_config'], vm.ignition];
-  return raw.some(Boolean) || !['', vm.name].includes(vm['cloud_init.hostname']);
+  const hasRawPart = SEED_PARTS.some((part) => part !== 'cloud_init.password' && vm[part]);
+  return hasRawPart || vm['cloud_init.format'] !== '' || !['', vm.name].includes(vm['cloud_init.hostname']);
+}
+
+/** Proxmox would show a Windows password as it is to whoever may audit the VM, so beside an ISO it gets none. */
+export function recordsPassword(desired: VmSpec): boolean {
+  return desired.vm.os !== 'windows' || !needsSeedIso(desired);
+}
+
+function hasSeedIso(config: Properties): boolean {
+  return config.keys(DISK_KEY).some((key) => isSeedIso(volumeAt(config, key)));
 }
 
 const onlyInIso = {
   keys: [],
   needs: [],
-  read: ({ config }: VmSource) =>
-    config.keys(DISK_KEY).some((key) => isSeedIso(volumeAt(config, key))) ? undefined : '',
+  read: ({ config }: VmSource) => (hasSeedIso(config) ? undefined : ''),
   write: null,
   impact: 'live',
 } as const;
@@ -45,8 +55,10 @@ export const firstBootRules = {
   'cloud_init.password': {
     keys: ['cipassword'],
     needs: CLOUD_INIT_PRIVILEGES,
-    read: ({ config }) => (config.has('cipassword') ? undefined : ''),
-    write: (config, password) => config.put('cipassword', password || undefined),
+    read: ({ config }) =>
+      config.has('cipassword') || (hasSeedIso(config) && config.text('ostype').startsWith('w')) ? undefined : '',
+    write: (config, password, { desired }) =>
+      config.put('cipassword', (recordsPassword(desired) && password) || undefined),
     check(password, { desired }) {
       if (password.trim() !== password) return 'Proxmox VE drops spaces around a password. Remove them.';
       if (needsSeedIso(desired)) return undefined;
@@ -87,7 +99,7 @@ export const firstBootRules = {
   'cloud_init.dns_domain': {
     keys: ['searchdomain'],
     needs: CLOUD_INIT_PRIVILEGES,
-    read: ({ config }) => config.text('searchdomain'),
+    read: ({ config }) => listOf(config.get('searchdomain')).join(' '),
     write: (config, domain) => config.put('searchdomain', domain || undefined),
     impact: 'live',
   },
@@ -98,5 +110,8 @@ export const firstBootRules = {
   'cloud_init.user_data': onlyInIso,
   'cloud_init.vendor_data': onlyInIso,
   'cloud_init.network_config': onlyInIso,
+  'cloud_init.meta_data': onlyInIso,
+  'cloud_init.format': onlyInIso,
   ignition: onlyInIso,
+  combustion: onlyInIso,
 } satisfies Partial<VmFieldRules>;

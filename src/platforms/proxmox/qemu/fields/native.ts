@@ -1,5 +1,6 @@
 // `proxmox.config`: the keys that no attribute stands for.
 
+import { isStandIn } from '../../../../guests/secrets.ts';
 import type { FamilyOn, VmSituation } from '../../../../guests/vm/rules.ts';
 import { equal } from '../../../../schema/field.ts';
 import type { Path } from '../../../../schema/problem.ts';
@@ -39,6 +40,10 @@ const ROOT_ONLY =
 /** Proxmox's own bookkeeping, and the parameters of a request that are no settings. */
 const NOT_SETTINGS =
   /^(unused\d+|running.*|snap.*|digest|meta|lock|parent|vmstate|vmgenid|node|delete|revert|force|skiplock|background_delay|import-working-storage)$/;
+
+/** The ways in which QEMU's command line carries data or credentials. */
+const SECRET_IN_ARGS =
+  /pass|secret|token|key|auth|chap|cookie|string=|data=|value=|serial=|-append|-fw_cfg|-smbios|:\/\/\S*[@?]/i;
 
 const ALWAYS_LIVE =
   /^(hookscript|migrate_downtime|migrate_speed|shares|vmstatestorage|cpulimit|cpuunits|cicustom|citype|ciupgrade)$/;
@@ -94,7 +99,9 @@ const impact = {
 export const nativeFields = {
   value: {
     read: ({ key, config }) => (key === 'smbios1' ? withoutUuid(config.text(key)) : config.text(key)),
-    write: setNativeKey,
+    // A former value that may be a secret was never recorded, so there is none to put back.
+    write: (key, value) => setNativeKey(key, isStandIn(value) ? undefined : value),
+    mayBeSecret: (value, key) => key === 'args' && SECRET_IN_ARGS.test(value),
     // Order counts only in `args`, which is a command line.
     same: (wanted, found, { slot }) =>
       slot !== 'args' && (Number(spelt(wanted)) === Number(found) || equal(partsOf(wanted), partsOf(found))),

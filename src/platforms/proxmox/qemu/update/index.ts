@@ -5,7 +5,7 @@ import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
 import type { Task } from '../../../task.ts';
 import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
-import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
+import { isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
 import { copiesOwnDisk } from '../fields/disks.ts';
 import { keyOfSlot } from '../fields/slots.ts';
@@ -17,14 +17,14 @@ import { Editor } from './editor.ts';
 import { addFirmwareState, endedFirmwareKeys } from './firmware.ts';
 import { migrate } from './migrate.ts';
 import { changePool } from './pool.ts';
-import { release } from './release.ts';
-import { isSeedEjected, writeSeed } from './seed.ts';
+import { release, rememberDrives } from './release.ts';
+import { isSeedEjected, writeSeed, writeSeedKeys } from './seed.ts';
 import { sets, type Work, wasRefused, writeChanges } from './work.ts';
 
 export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChangeSet, task: Task): Promise<void> {
   const editor = new Editor(cluster, vm.native, vm.power !== 'off', task);
   const work: Work = { ...changeSet, editor, before: vm.native, refused: [] };
-  rememberDrives(work);
+  rememberDrives(editor);
   const { changes, desired } = work;
   try {
     // These come before their sources are detached, so that a copy that fails leaves the VM whole.
@@ -38,7 +38,7 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
     const added = sets(changes, 'host') ? await migrateWithDisks(work, waiting) : [];
     await reshapeDisks(work);
     await writeSettings(work);
-    await resendPassword(work, vm);
+    await writeSeedKeys(work);
     await addDisks(
       work,
       waiting.filter((change) => !added.includes(change)),
@@ -60,16 +60,6 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
     work.refused.map(({ path }) => path),
     [...reasons].join('\n'),
   );
-}
-
-/** An unused volume has no options, and the core asks for its stamp once more before it deletes it. */
-function rememberDrives({ editor, before }: Work): void {
-  for (const slot of before.stored.keys(DISK_KEY)) {
-    editor.cluster.formerDrives.set(
-      `${before.node}/${volumeAt(before.stored, slot)}`,
-      before.stored.inner(slot, 'file'),
-    );
-  }
 }
 
 /** A VM is not left unprotected, unbootable or without its seed because a later step failed. */
@@ -178,13 +168,6 @@ async function writeSettings(work: Work): Promise<void> {
   }
   const others = changes.filter(({ impact }) => impact !== 'live');
   await writeChanges(work, patchBetween(editor.vm.stored, draftSettings(draft, others, desired)), others);
-}
-
-/** Proxmox hashes a password, which Windows cannot use, unless the VM was a Windows one before the request. */
-async function resendPassword({ editor, desired }: Work, before: ProxmoxVm): Promise<void> {
-  const { os, 'cloud_init.password': cipassword } = desired.vm;
-  const changesSides = (os === 'windows') !== (before.stored.vm.os === 'windows');
-  if (cipassword && changesSides) await editor.write({ set: { cipassword } });
 }
 
 /** Lets go of disks that are not the VM's, sets the boot order, which Proxmox edits as drives come and go, and protects the VM. */

@@ -2,11 +2,16 @@
 // deletes it. But Proxmox drops the entry when the volume enters any drive, and keeps none for what leaves a CD drive.
 
 import { findVolume, storageNamed } from '../../cluster/storage.ts';
-import { storageOf, volumeAt } from '../../volumes/names.ts';
+import type { VmConfig } from '../../cluster/vms.ts';
+import { DISK_KEY, storageOf, volumeAt } from '../../volumes/names.ts';
 import type { Editor } from './editor.ts';
 
 // These buses have no hot-plug, so a running guest never sees the drive.
 const SPARE_SLOTS = ['sata5', 'sata4', 'sata3', 'sata2', 'sata1', 'sata0', 'ide3', 'ide1', 'ide0', 'ide2'];
+
+export function spareSlot({ stored, running }: VmConfig): string | undefined {
+  return SPARE_SLOTS.find((each) => !stored.has(each) && !running.has(each));
+}
 
 /** Proxmox's protection forbids removing any drive or entry. `work` may also disturb the boot order. */
 export async function unprotected(editor: Editor, work: () => Promise<void>): Promise<void> {
@@ -27,10 +32,10 @@ export async function unprotected(editor: Editor, work: () => Promise<void>): Pr
 /** Takes those of these volumes that are unused off the VM's list. They stay on their storage. */
 export async function release(editor: Editor, volumes: readonly string[]): Promise<void> {
   const { cluster, signal } = editor;
-  const { stored, running, node, id } = editor.vm;
+  const { stored, node, id } = editor.vm;
   const listed = editor.unusedKeysOf(volumes).map((key) => volumeAt(stored, key));
   if (listed.length === 0) return;
-  const slot = SPARE_SLOTS.find((each) => !stored.has(each) && !running.has(each));
+  const slot = spareSlot(editor.vm);
   if (!slot) throw new Error(`VM ${id} can let go of ${listed[0]} only through a free sata or ide slot. Free one.`);
   await unprotected(editor, async () => {
     for (const volume of listed) {
@@ -44,4 +49,10 @@ export async function release(editor: Editor, volumes: readonly string[]): Promi
       signal.throwIfAborted();
     }
   });
+}
+
+/** An unused volume has no options, and the core asks for its stamp once more before it deletes it. */
+export function rememberDrives({ cluster, vm }: Editor): void {
+  for (const slot of vm.stored.keys(DISK_KEY))
+    cluster.formerDrives.set(`${vm.node}/${volumeAt(vm.stored, slot)}`, vm.stored.inner(slot, 'file'));
 }

@@ -6,6 +6,7 @@ import { type Data, flagAt, itemsAt, numberAt, textAt } from '../../wire/data.ts
 import { controllersOn, keyOf, ofType, SCSI_CONTROLLERS } from '../devices.ts';
 import type { Machine } from '../machine.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
+import { isSeedDrive } from '../seed/cd.ts';
 import { guestIdFor, osOf } from './guest-type.ts';
 import type { VmTable } from './table.ts';
 
@@ -16,7 +17,7 @@ function readBootOrder({ config, slots }: Machine): string[] {
   return itemsAt(config, 'bootOptions', 'bootOrder').flatMap((entry) => {
     const isMeant = (device: Data): boolean =>
       entry.$type === `${BOOTABLE}CdromDevice`
-        ? device.$type === 'VirtualCdrom'
+        ? device.$type === 'VirtualCdrom' && !isSeedDrive(device)
         : keyOf(device) === numberAt(entry, 'deviceKey');
     return devices.find(([, device]) => isMeant(device))?.[0] ?? [];
   });

@@ -1,13 +1,13 @@
-import { createHash } from 'node:crypto';
 import type { ImpactRule } from '../../../../guests/rules.ts';
+import { isStandIn } from '../../../../guests/secrets.ts';
 import type { VmDeviceRules, VmSituation } from '../../../../guests/vm/rules.ts';
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import type { FieldRules } from '../../../shared/field-rules.ts';
 import type { VsphereFacts } from '../facts.ts';
 import type { Machine } from '../machine.ts';
-import { NOTES_KEY, SEED_IS_OURS } from '../notes.ts';
+import { NOTES_KEY } from '../notes.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
-import { hasSeedContent, SEED_KEYS } from '../update/seed.ts';
+import { COMBUSTION_KEY, hasSeedContent, ownSeedKeys, SEED_KEYS } from '../seed/guestinfo.ts';
 
 /** vSphere and the guest's tools write these for themselves, so an import must not pin them. */
 const SERVER_KEYS = [
@@ -36,39 +36,39 @@ const TYPED_KEYS: Readonly<Record<string, string>> = {
   guestos: 'vsphere.guest_id',
 };
 
-/** First-boot data and passwords, which may be another tool's. An encoding is of use only with its own payload. */
-const SECRET_KEYS =
-  /^guestinfo\.((meta|user|vendor)data|(ignition|coreos)\.config\.data|talos\.config)(\.encoding)?$|password|vnc\.key$/i;
-const DIGEST = /^\(hidden, SHA-256 [0-9a-f]{64}\)$/;
+/** Whatever a guest is told may be a secret. */
+const SECRET_KEYS = /^guestinfo\.|passw|secret|token|credential|\.key$/i;
 
-/** Whatever is read ends up in private state. A digest is enough to tell whether a declared value still holds. */
-function digestOf(value: string): string {
-  return `(hidden, SHA-256 ${createHash('sha256').update(value).digest('hex')})`;
+/** The server writes its truth values in capitals. */
+function isSame(wanted: string, found: string): boolean {
+  return /^(true|false)$/i.test(wanted) && wanted.toUpperCase() === found.toUpperCase();
 }
 
-function isSame(wanted: string, found: string): boolean {
-  // A value that is known by its digest alone cannot be put back, so the key stays as it is.
-  if (DIGEST.test(wanted)) return true;
-  // The server writes its truth values in capitals.
-  const spellings = /^(true|false)$/i.test(wanted) ? [wanted, wanted.toUpperCase()] : [wanted];
-  if (DIGEST.test(found)) return spellings.map(digestOf).includes(found);
-  return spellings[1] === found.toUpperCase();
+function formerKeyOf(key: string): string {
+  return `${NOTES_KEY}.former.${key}`;
+}
+
+/** State does not hold the value that a declared key replaces, so the VM keeps it, where the guest could read it before. */
+export function keepFormerValue({ machine, extraConfig }: Reconfiguration, key: string): void {
+  if (/^guestinfo\./i.test(key)) extraConfig.set(formerKeyOf(key), machine.extraConfig.get(key) ?? '');
+}
+
+function writeKey({ machine, extraConfig }: Reconfiguration, value: string, key: string): void {
+  const former = machine.extraConfig.get(formerKeyOf(key));
+  if (!isStandIn(value)) extraConfig.set(key, value);
+  else if (former) extraConfig.set(key, former).set(formerKeyOf(key), '');
 }
 
 function isHidden(key: string): boolean {
   return key.startsWith(NOTES_KEY) || SERVER_KEYS.some((pattern) => pattern.test(key));
 }
 
-export function readExtraConfig({ extraConfig, notes }: Machine): Record<string, { value: string }> {
-  const shown = [...extraConfig].filter(
-    ([key]) =>
-      !isHidden(key) &&
-      !Object.hasOwn(TYPED_KEYS, key.toLowerCase()) &&
-      !(notes?.[SEED_IS_OURS] && SEED_KEYS.includes(key)),
+export function readExtraConfig(machine: Machine): Record<string, { value: string }> {
+  const own = ownSeedKeys(machine);
+  const shown = [...machine.extraConfig].filter(
+    ([key]) => !isHidden(key) && !Object.hasOwn(TYPED_KEYS, key.toLowerCase()) && !own.includes(key),
   );
-  return Object.fromEntries(
-    shown.map(([key, value]) => [key, { value: SECRET_KEYS.test(key) ? digestOf(value) : value }]),
-  );
+  return Object.fromEntries(shown.map(([key, value]) => [key, { value }]));
 }
 
 function checkSlot(key: string, desired: VmSpec): string | undefined {
@@ -76,6 +76,8 @@ function checkSlot(key: string, desired: VmSpec): string | undefined {
   if (Object.hasOwn(TYPED_KEYS, lower))
     return `vSphere has a field of its own for this. Set ${TYPED_KEYS[lower]} instead.`;
   if (isHidden(key)) return 'vSphere or Steady keeps this key for itself. Remove it.';
+  if (key === COMBUSTION_KEY && desired.vm.combustion)
+    return 'combustion is delivered in this key. Keep one of the two.';
   if (SEED_KEYS.includes(key) && hasSeedContent(desired)) {
     return 'cloud_init, ignition and the addresses of NICs are delivered in this key. Use either those or the key.';
   }
@@ -93,9 +95,8 @@ export const extraConfigFields: FieldRules<'vsphere.extra_config', 'vsphere', Vs
     impact,
     same: isSame,
     read: (value) => value,
-    write: (edit, value, { slot }) => {
-      if (!DIGEST.test(value)) edit.extraConfig.set(slot, value);
-    },
+    mayBeSecret: (_value, key) => SECRET_KEYS.test(key),
+    write: (edit, value, { slot }) => writeKey(edit, value, slot),
   },
 };
 

@@ -1,6 +1,8 @@
 // These are read from the notes and written with the seed, all at once.
 
 import { notedList, notedText } from '../notes.ts';
+import { seedDriveIn } from '../seed/cd.ts';
+import { seedSlotOf } from '../seed/index.ts';
 import type { VmRule, VmTable } from './table.ts';
 
 function text(key: string): VmRule<string> {
@@ -23,7 +25,25 @@ export const firstBootFields = {
   'cloud_init.user_data': secret,
   'cloud_init.vendor_data': secret,
   'cloud_init.network_config': secret,
+  'cloud_init.meta_data': secret,
+  'cloud_init.format': {
+    impact: 'live',
+    read: ({ notes }) =>
+      (['', 'nocloud', 'configdrive'] as const).find((each) => each === notedText(notes, 'cloud_init.format')),
+    write: null,
+  },
   ignition: secret,
+  combustion: secret,
+  'vsphere.seed_medium': {
+    impact: 'live',
+    read: (machine) => (seedDriveIn(machine.devices) ? 'cd' : seedSlotOf(machine) && 'guestinfo') || '',
+    // It says nothing of a VM without a seed for cloud-init, and a config drive is always a CD.
+    same: (_wanted, found, { desired: { vm } }) =>
+      found === '' ||
+      Boolean(vm.ignition || vm.combustion || vm['vsphere.customize.os']) ||
+      vm['cloud_init.format'] === 'configdrive',
+    write: null,
+  },
   'vsphere.customize.os': {
     impact: 'live',
     read: ({ notes }) =>

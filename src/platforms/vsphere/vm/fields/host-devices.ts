@@ -1,24 +1,33 @@
 // Serial ports, and PCI and USB devices of the host.
 
 import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
-import { dataAt, textAt } from '../../wire/data.ts';
+import { type Data, dataAt, textAt } from '../../wire/data.ts';
 import type { VsphereFacts } from '../facts.ts';
 import type { DeviceTable } from './table.ts';
 
 const HOST_SERIAL = 'VirtualSerialPortDeviceBackingInfo';
+
+/** vSphere has no serial console. An unconnected port is enough for cloud images, which hang without one. */
+function wiringOf(slot: string, deviceName: string): Data {
+  return {
+    backing: deviceName
+      ? { $type: HOST_SERIAL, deviceName }
+      : { $type: 'VirtualSerialPortPipeBackingInfo', pipeName: slot, endpoint: 'server' },
+    connectable: { startConnected: deviceName !== '', allowGuestControl: false, connected: false },
+  };
+}
+
+/** For a VM that is being made, whose controller the server chooses. */
+export function unconnectedPort(): Data {
+  return { $type: 'VirtualSerialPort', key: -1, ...wiringOf('serial0', ''), yieldOnPoll: true };
+}
 
 export const serialFields: DeviceTable<'serials'> = {
   device: {
     impact: 'offline',
     read: ({ device }) =>
       dataAt(device, 'backing')?.$type === HOST_SERIAL ? textAt(device, 'backing', 'deviceName') : '',
-    // vSphere has no serial console. An unconnected port is enough for cloud images, which hang without one.
-    write: (port, deviceName, { slot }) => {
-      port.backing = deviceName
-        ? { $type: HOST_SERIAL, deviceName }
-        : { $type: 'VirtualSerialPortPipeBackingInfo', pipeName: slot, endpoint: 'server' };
-      port.connectable = { startConnected: deviceName !== '', allowGuestControl: false, connected: false };
-    },
+    write: (port, deviceName, { slot }) => void Object.assign(port, wiringOf(slot, deviceName)),
   },
 };
 

@@ -2,6 +2,7 @@
 
 import { randomBytes } from 'node:crypto';
 import type { Change } from '../../../../guests/change.ts';
+import { isStandIn } from '../../../../guests/secrets.ts';
 import { SELF } from '../../../../guests/spec.ts';
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { compareSlots } from '../../../../schema/slots.ts';
@@ -9,7 +10,7 @@ import { writeFields } from '../../../shared/field-rules.ts';
 import type { Data } from '../../wire/data.ts';
 import { NIC_MODELS, nicUnit } from '../devices.ts';
 import { writeMemoryLock } from '../fields/compute.ts';
-import { extraConfigFields } from '../fields/extra-config.ts';
+import { extraConfigFields, keepFormerValue } from '../fields/extra-config.ts';
 import { serialFields, usbFields } from '../fields/host-devices.ts';
 import { ADDRESS_KEYS, nicFields } from '../fields/nics.ts';
 import { vmFields } from '../fields/vm.ts';
@@ -83,6 +84,7 @@ function write(edit: Reconfiguration, change: Change, work: Work): void {
       break;
     }
     case 'vsphere.extra_config':
+      if (action === 'set' && isStandIn(change.from)) keepFormerValue(edit, slot);
       writeFields(extraConfigFields, edit, change, work);
       break;
   }

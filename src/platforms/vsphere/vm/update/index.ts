@@ -15,6 +15,7 @@ import { type Machine, reread } from '../machine.ts';
 import { ensureFolder } from '../placement.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
 import { contentOf, datastoreNamed, networkBacking, pciBacking, touches } from '../resolve.ts';
+import { writeSeed } from '../seed/index.ts';
 import { customize, customizes } from './customize.ts';
 import { reconfigurationFor, type Work } from './devices.ts';
 import { growCopy, type Prepared, provisioningOf } from './disks.ts';
@@ -42,7 +43,7 @@ export async function write(client: Client, read: Machine, request: VmChangeSet,
     await markAsVm(client, machine, signal, desired.vm['vsphere.resource_pool']);
     machine = await reread(client, read.ref, signal);
   }
-  if (defining.length > 0 || !machine.onVcenter) {
+  if (defining.length > 0 || request.seed || !machine.onVcenter) {
     const before = machine;
     refusal = await asVm(
       client,
@@ -79,7 +80,7 @@ async function redefine(
 ): Promise<LiveChangeRefused | undefined> {
   const { changes, desired } = request;
   const sets = (key: string): boolean => touches(changes, 'vm', '', key);
-  const moved = await relocate(client, read, changes, desired, signal);
+  const moved = await relocate(client, read, request, signal);
   if (sets('vsphere.hardware_version')) {
     const version = hardwareVersionName(desired.vm['vsphere.hardware_version']);
     await runOnVm(client, read.ref, 'UpgradeVM_Task', { version }, signal);
@@ -155,7 +156,7 @@ async function reconfigure(
       if (work.contents.get(slot)?.kind === 'copy') growCopy(edit, slot, disk);
     const followsDevices = desired.vm.boot_order.length > 0 && renewsDevices(request);
     if (followsDevices || touches(request.changes, 'vm', '', 'boot_order')) writeBootOrder(edit, desired);
-    await writeNotes(edit, machine, request);
+    writeNotes(edit, machine, request, await writeSeed(client, edit, request, signal));
   };
   // New devices get their keys, MACs and sizes from the server, and some settings must wait for those.
   const twoPasses = renewsDevices(request) || customizes(machine, request);

@@ -2,6 +2,7 @@
 
 import type { Difference } from '../../../../guests/change.ts';
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
+import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Client } from '../../wire/client.ts';
 import { type Data, refAt } from '../../wire/data.ts';
 import { parsePath } from '../../wire/datastores.ts';
@@ -11,6 +12,7 @@ import { runOnVm } from '../edit.ts';
 import type { Machine } from '../machine.ts';
 import { type Placement, place } from '../placement.ts';
 import { datastoreNamed, touches } from '../resolve.ts';
+import { withSeedCarried } from '../seed/index.ts';
 
 interface Layout {
   readonly home: Entity;
@@ -68,8 +70,7 @@ export async function destinationFor(
 export async function relocate(
   client: Client,
   machine: Machine,
-  changes: readonly Difference[],
-  desired: VmSpec,
+  { changes, desired, making }: VmChangeSet,
   signal: AbortSignal,
 ): Promise<boolean> {
   const destination = await destinationFor(client, machine, changes, desired, signal);
@@ -88,6 +89,8 @@ export async function relocate(
     // Every disk is listed: one that is not would follow the VM's files, whoever owns it.
     disk: moved?.disks.map(({ disk, to }) => ({ diskId: keyOf(disk), datastore: to.ref })),
   };
-  await runOnVm(client, machine.ref, 'RelocateVM_Task', { spec }, signal);
+  const move = (): Promise<unknown> => runOnVm(client, machine.ref, 'RelocateVM_Task', { spec }, signal);
+  const leavesHome = moved && moved.home.name !== machine.home.datastore;
+  await (leavesHome ? withSeedCarried(client, machine, making, move, signal) : move());
   return true;
 }

@@ -1,4 +1,6 @@
 import { BlockList, isIPv6 } from 'node:net';
+import type { Values } from '../../schema/field.ts';
+import { toYaml } from './yaml.ts';
 
 export interface AddressSettings {
   /** CIDR form, `dhcp`, or for IPv6 also `auto`. */
@@ -19,18 +21,36 @@ export interface Resolver {
 }
 
 /**
- * Version 2 of cloud-init's network configuration, or undefined where nothing is set. Without settings the lowest
- * NIC takes DHCP and the others stay down, which is also what cloud-init does when it is given no configuration.
+ * None where nothing is set. Without settings the lowest NIC takes DHCP and the others stay down, which is also what
+ * cloud-init does when it is given no configuration.
  */
-export function networkConfig(nics: readonly SeedNic[], resolver: Resolver | undefined): object | undefined {
+export function configuredNics(
+  nics: readonly SeedNic[],
+  resolver: Resolver | undefined,
+): (SeedNic & { name: string })[] {
   const isSet = (nic: SeedNic): boolean => Boolean(nic.ipv4?.address || nic.ipv6?.address);
-  if (nics.length === 0 || (!resolver && !nics.some(isSet))) return undefined;
-  const ethernets = nics
+  if (!resolver && !nics.some(isSet)) return [];
+  return nics
     .toSorted((a, b) => slotNumber(a) - slotNumber(b))
     .map((nic, index) => (index === 0 && !isSet(nic) ? { ...nic, ipv4: { address: 'dhcp' } } : nic))
     .filter(isSet)
-    .map((nic) => [`eth${slotNumber(nic)}`, ethernet(nic, resolver)]);
-  return { version: 2, ethernets: Object.fromEntries(ethernets) };
+    .map((nic) => ({ ...nic, name: `eth${slotNumber(nic)}` }));
+}
+
+/** Version 2 of cloud-init's network configuration. */
+export function networkConfig(nics: readonly SeedNic[], resolver: Resolver | undefined): string | undefined {
+  const ethernets = configuredNics(nics, resolver).map((nic) => [nic.name, ethernet(nic, resolver)]);
+  return ethernets.length > 0 ? toYaml({ version: 2, ethernets: Object.fromEntries(ethernets) }) : undefined;
+}
+
+export function seedNics(nics: Readonly<Record<string, Values>>, macs: Readonly<Record<string, string>>): SeedNic[] {
+  return Object.entries(nics).map(([slot, nic]) => {
+    const [ipv4, ipv6] = ['ipv4', 'ipv6'].map((family) => ({
+      address: String(nic[`${family}.address`] ?? ''),
+      gateway: String(nic[`${family}.gateway`] ?? ''),
+    }));
+    return { slot, mac: macs[slot] ?? '', ipv4, ipv6 };
+  });
 }
 
 function slotNumber(nic: SeedNic): number {

@@ -1,0 +1,49 @@
+// The guests that clones and disks are made from.
+
+import type { Configuration } from '../guests/configuration.ts';
+import type { Spec } from '../guests/spec.ts';
+import type { GuestDriver, Observed } from '../platforms/driver.ts';
+import type { Task } from '../platforms/task.ts';
+import type { ChangePlan } from '../reconcile/plan.ts';
+import { neverShrinks, type Path, type Problem } from '../schema/problem.ts';
+import { formatSize } from '../schema/units.ts';
+import type { GuestContext } from './session.ts';
+
+export async function lookUpGuest(driver: GuestDriver, reference: string, task: Task): Promise<Observed | undefined> {
+  const found = await driver.find(reference, task);
+  return found && driver.observe(found, task);
+}
+
+export async function findSource(
+  { driver, rules }: GuestContext,
+  name: string,
+  path: Path,
+  task: Task,
+): Promise<Observed | Problem> {
+  const message = `There is no ${rules.kind.noun} or template "${name}". Give the name or id of one that exists.`;
+  return (await lookUpGuest(driver, name, task)) ?? { path, message, missing: { kind: 'guest', name } };
+}
+
+/** The plan's desired guest. A system disk that follows `clone` is a copy of the source's in it. */
+export async function withCloneSource(
+  context: GuestContext,
+  { policy }: Configuration,
+  { desired, rebuilds }: ChangePlan,
+  task: Task,
+): Promise<{ desired: Spec } | Problem> {
+  const { layout, sourceKey, bootSlots } = context.rules.kind;
+  const { slot } = rebuilds.certain.find(({ path }) => path[0] === 'clone') ?? {};
+  if (!slot) return { desired };
+  const path = sourceKey.split('.');
+  const source = await findSource(context, policy.source, path, task);
+  if ('message' in source) return source;
+  const [from] = bootSlots(source.stored);
+  if (!from) return { path, message: `"${policy.source}" has no disk to rebuild from. Name another source.` };
+
+  const drives = layout.drivesIn(desired);
+  const [size, least] = [drives[slot]?.size, layout.drivesIn(source.stored)[from]?.size ?? 0];
+  if (size && size < least && !policy['clone.snapshot'])
+    return neverShrinks([layout.drives, slot, 'size'], "The source's disk", formatSize(least));
+  const copy = { ...drives[slot], image: '', 'copy_of.vm': policy.source, 'copy_of.slot': from };
+  return { desired: { ...desired, [layout.drives]: { ...drives, [slot]: copy } } };
+}

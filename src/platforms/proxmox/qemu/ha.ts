@@ -1,0 +1,60 @@
+// Shutting down a VM under HA, which would cut its power after the time limit whatever the request says.
+
+import type { Problem } from '../../../schema/problem.ts';
+import { poll, withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { isGranted } from '../cluster/permissions.ts';
+import { atVm, vmPath } from '../cluster/vms.ts';
+import { path } from '../wire/client.ts';
+import { hasStatus } from '../wire/errors.ts';
+import { perform } from '../wire/perform.ts';
+import { flagOf, rowOf, rowsOf } from '../wire/values.ts';
+
+const PRIVILEGES = ['Sys.Console', 'Sys.Audit'];
+/** Three of the manager's rounds. */
+const MANAGER_PATIENCE_MS = 30_000;
+const REFUSAL =
+  'HA manages this VM, and cuts its power if it does not shut down in time. ' +
+  `Grant ${PRIVILEGES.join(' and ')} on /, with which Steady prevents that, or accept it with force_shutdown = true.`;
+
+export async function checkHaShutdown(cluster: Cluster, id: string, signal: AbortSignal): Promise<Problem[]> {
+  const permissions = await cluster.permissions.lately(signal);
+  if (PRIVILEGES.every((privilege) => isGranted(permissions, '/', privilege))) return [];
+  const status = await atVm(cluster, id, signal, (vm) => cluster.api.get(vmPath(vm, '/status/current'), {}, signal));
+  return flagOf(rowOf(rowOf(status).ha).managed) ? [{ path: ['force_shutdown'], message: REFUSAL }] : [];
+}
+
+/** Has HA ignore the VM while `shutDown` runs, and then gives it back as stopped or as started, whichever it is. */
+export async function withHaAside(
+  cluster: Cluster,
+  id: string,
+  shutDown: () => Promise<boolean>,
+  task: Task,
+): Promise<boolean> {
+  const { api } = cluster;
+  const sid = `vm:${id}`;
+  const request = (state: string, signal: AbortSignal): Promise<unknown> =>
+    perform(api, { method: 'PUT', path: path`/cluster/ha/resources/${sid}`, params: { state } }, { ...task, signal });
+  // Until the manager has let go, it would start the VM again.
+  const hasLetGo = async (elapsedMs: number): Promise<true | undefined> => {
+    const service = rowsOf(await api.get('/cluster/ha/status/current', {}, task.signal)).find((row) => row.sid === sid);
+    return !service?.crm_state || elapsedMs > MANAGER_PATIENCE_MS || undefined;
+  };
+
+  let state = 'started';
+  try {
+    await request('ignored', task.signal);
+    await poll(hasLetGo, { signal: task.signal });
+    if (await shutDown()) state = 'stopped';
+    return state === 'stopped';
+  } catch (error) {
+    if (!hasStatus(error, 403)) throw error;
+    throw new Error(REFUSAL, { cause: error });
+  } finally {
+    await withGrace(task.signal, (late) => request(state, late)).catch((error) => {
+      if (!hasStatus(error, 403))
+        task.warn(`HA may still be ignoring VM ${id}. Run: ha-manager set ${sid} --state ${state}`);
+    });
+  }
+}

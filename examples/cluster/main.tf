@@ -1,4 +1,4 @@
-# Three nodes that restart one at a time. Lower var.memory to see it.
+# Three nodes that go from one image to the next, one at a time, and keep their data disks. Change var.image to see it.
 
 resource "steady_image" "os" {
   url      = var.image.url

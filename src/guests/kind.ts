@@ -39,6 +39,8 @@ export interface SeedKind<S extends Spec = Spec> {
   /** Whether this setting reaches the guest through the seed alone. */
   holds(place: Place, key: string): boolean;
   isAlteredBy(difference: Difference, edit: SeedEdit<S>): boolean;
+  /** Whether it puts the same seed somewhere else, beside a change of its drive. */
+  isMovedBy(difference: Difference): boolean;
   /** Whether it alters the seed's network configuration. */
   readdresses(difference: Difference, edit: SeedEdit<S>): boolean;
   /** Whether a guest that has booted before acts on a new seed. */

@@ -105,6 +105,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   succeedsVolume?(last: Sighting<F>, now: Sighting<F>, slot: string): boolean;
   /** Where the source has to be off: for a `clone` that names no snapshot, and for the copy of a `disk`. */
   readonly copiesStoppedOnly?: readonly ('clone' | 'disk')[];
+  /** A seed of Steady's making may be on storage that a migration leaves behind. */
+  readonly leavesSeedBehind?: true;
   /** One disk cannot be copied out of a snapshot, only the whole guest. */
   readonly clonesSnapshotsWhole?: true;
   /** A disk that moves to another storage takes the guest's snapshots with it. */

@@ -56,10 +56,11 @@ export async function reviewDestruction(
   const newer = snapshots.filter((name) => announced?.snapshots.includes(name) === false).map((name) => `"${name}"`);
   if (newer.length > 0)
     throw new Error(`The snapshot ${listInWords(newer)} was taken after the plan was made. Plan again.`);
-  const { volumes, marks, pending } = trackOwnership(rules, guest, observed);
+  const { volumes, marks, pending, succeeded } = trackOwnership(rules, guest, observed);
   const markOf = ({ role, slot, id }: Holding): Mark | undefined => {
     if (role === 'firmware') return {};
-    if (role === 'layer') return volumes[slot] ? {} : undefined;
+    const former = succeeded?.[slot]?.id === id ? succeeded[slot].mark : {};
+    if (role === 'layer') return volumes[slot] ? former : undefined;
     return volumes[slot] === id ? marks[slot] : undefined;
   };
   const held = holdings.filter(({ role, id }) => role !== 'scrap' && !pending.some((each) => each.id === id));

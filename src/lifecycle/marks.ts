@@ -1,6 +1,6 @@
 // Keeps the record of a guest's volumes in step with the storage, where that takes requests of its own.
 
-import { type Holding, isSameVolume, type VolumeRef } from '../guests/volumes.ts';
+import { type Holding, isSameVolume, marksConflict, type VolumeRef } from '../guests/volumes.ts';
 import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
@@ -17,7 +17,7 @@ export async function withMarks(
   task: Task,
 ): Promise<KnownGuest> {
   if (guest.unmarked.length === 0 || guest.imported) return guest;
-  const marks = { ...guest.marks };
+  const [volumes, marks, lost] = [{ ...guest.volumes }, { ...guest.marks }, { ...guest.lost }];
   try {
     const holdings = await driver.holdings(observed, 'defined', task);
     const unmarked = holdings.filter(({ slot, id }) => guest.unmarked.includes(slot) && guest.volumes[slot] === id);
@@ -26,10 +26,19 @@ export async function withMarks(
         marks[slot] = { ...marks[slot], ...(await session.driver.volumes.identify({ id, host }, task)) };
       }),
     );
+    // An overlay is the guest's only if what it lies on still is.
+    for (const { slot, id, host, role } of holdings) {
+      const former = guest.succeeded?.[slot];
+      if (role !== 'layer' || former?.id !== id) continue;
+      if (!marksConflict(former.mark, await session.driver.volumes.identify({ id, host, mark: former.mark }, task)))
+        continue;
+      delete volumes[slot];
+      lost[slot] = id;
+    }
   } catch (error) {
     task.log(`Could not read the marks of ${observed.id}'s volumes: ${messageOf(error)}`);
   }
-  return { ...guest, marks, unmarked: [] };
+  return { ...guest, volumes, marks, lost, unmarked: [], succeeded: {} };
 }
 
 /** Drops the pending deletions that are done, or that have become somebody else's business. */

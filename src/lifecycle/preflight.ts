@@ -79,7 +79,7 @@ async function checkOnPlatform(
     policy,
     rebuilt,
     sealed: plan.sealed,
-    reseeds: plan.seed !== undefined,
+    reseeds: plan.seed !== undefined && plan.seed.reason !== 'migrates',
     shutsDown: existing !== undefined && shutsDown(existing.guest, plan),
   };
   const cloned = plan.rebuilds.certain.find(({ path }) => path[0] === 'clone');

@@ -47,7 +47,13 @@ function requestFor({ secrets }: Configuration, { desired, sealed }: ChangePlan,
     key,
     isStandIn(value) ? (!sealed.includes(key) && secrets[key]) || '' : value,
   ]);
-  return { ...seed, settings: Object.fromEntries(settings), nics: nicsIn(desired), sealed };
+  return {
+    ...seed,
+    isSame: seed.reason !== 'altered',
+    settings: Object.fromEntries(settings),
+    nics: nicsIn(desired),
+    sealed,
+  };
 }
 
 /** What is wrong with the documents that this plan would send. It needs no connection. */
@@ -80,6 +86,7 @@ async function prepare(
     return { problems: [{ path: [layout.drives, foreign.slot], message }] };
   }
   const found = origin && formerSlot ? await context.driver.readSeed(origin, formerSlot, task) : foreign?.found;
+  if (plan.seed.reason === 'migrates' && !found?.isLocal) return { problems: [] };
   const { problems, build } = (await loadSeeds()).prepareSeed(requestFor(configuration, plan, plan.seed), found);
   return { order: isByPlatform ? { slot } : { slot, build }, problems };
 }

@@ -27,7 +27,9 @@ export function planAsAgreed(guest: KnownGuest, configuration: Configuration, ag
     ...describeDeletions(guest, plan.volumes)
       .filter((_, index) => !allowed.includes(deletions[index] ?? ''))
       .map((what) => `deleting ${what}`),
-    ...(plan.seed && !agreed.plan.seed && agreed.untold.length === 0 ? ['a new seed'] : []),
+    ...(plan.seed?.reason === 'altered' && agreed.plan.seed?.reason !== 'altered' && agreed.untold.length === 0
+      ? ['a new seed']
+      : []),
     ...(plan.lastChange.restarts === true && agreed.plan.lastChange.restarts !== true ? ['a restart'] : []),
     ...(guest.running && !plan.endsRunning && !agreed.guest.running ? ['a shutdown'] : []),
     ...(!guest.running && plan.endsRunning && agreed.guest.running && agreed.plan.lastChange.restarts !== true

@@ -47,6 +47,8 @@ export interface KnownGuest extends Ownership {
   readonly claims: readonly string[];
   /** Slots whose volume has been owned only since the last reading, so that its mark is yet to be completed. */
   readonly unmarked: readonly string[];
+  /** For those of them that took the place of an owned one outside Steady: that one, which may now lie beneath. */
+  readonly succeeded?: BySlot<{ readonly id: string; readonly mark: Mark }>;
   /** Slots whose volume the guest owned until the platform marked it as another's. It counts as attached. */
   readonly released: readonly string[];
   /** The owned volumes that have left their slots outside Steady, until the next apply. */

@@ -5,7 +5,7 @@ import type { Rules } from '../guests/rules.ts';
 import { type Mark, marksConflict } from '../guests/volumes.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
 
-type Tracked = 'volumes' | 'marks' | 'pending' | 'unmarked' | 'released' | 'lost';
+type Tracked = 'volumes' | 'marks' | 'pending' | 'unmarked' | 'succeeded' | 'released' | 'lost';
 
 /** The record, with what is known of the reading that it stems from. */
 export type LastOwnership = Pick<KnownGuest, 'volumes' | 'marks' | 'pending' | 'facts'> &
@@ -43,6 +43,7 @@ function matchOf(
 export function trackOwnership(rules: Rules, last: LastOwnership, observed: Observation): Pick<KnownGuest, Tracked> {
   const [volumes, lost]: [Record<string, string>, Record<string, string>] = [{}, { ...last.lost }];
   const marks: Record<string, Mark> = {};
+  const succeeded = { ...last.succeeded };
   const [unmarked, released, held]: [string[], string[], string[]] = [[], [], []];
 
   for (const [slot, { kind, volume }] of Object.entries(layoutOf({ rules }).drivesIn(observed.stored))) {
@@ -57,6 +58,8 @@ export function trackOwnership(rules: Rules, last: LastOwnership, observed: Obse
       volumes[slot] = volume;
       marks[slot] = { ...(former === undefined ? {} : last.marks[former]), ...observed.marks[slot] };
       if (former === undefined || last.unmarked?.includes(former)) unmarked.push(slot);
+      const id = match && !isClaimed ? last.volumes[match.was] : undefined;
+      if (id && id !== volume) succeeded[slot] = { id, mark: last.marks[slot] ?? {} };
       delete lost[slot];
     }
   }
@@ -65,5 +68,5 @@ export function trackOwnership(rules: Rules, last: LastOwnership, observed: Obse
   }
   // What is still in a slot was never detached, or has been put back.
   const pending = last.pending.filter(({ id }) => !held.includes(id));
-  return { volumes, marks, pending, unmarked, released, lost };
+  return { volumes, marks, pending, unmarked, succeeded, released, lost };
 }

@@ -144,6 +144,7 @@ function plannedPending({ guest, configuration, plan, prior }: Forecast): Maybe<
   if (mayReseed(guest, configuration, plan.desired)) return UNKNOWN;
   // The mark goes with the seed that it is about.
   const hasMark =
-    waitsForBoot || (guest.seed.isPending && !plan.seed && seedSlotIn(guest.rules.kind.layout, plan.desired));
+    waitsForBoot ||
+    (guest.seed.isPending && plan.seed?.reason !== 'altered' && seedSlotIn(guest.rules.kind.layout, plan.desired));
   return [...pending.filter((label) => label !== PENDING_SEED), ...(hasMark ? [PENDING_SEED] : [])].sort();
 }

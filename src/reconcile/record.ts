@@ -43,7 +43,7 @@ export function whileApplying(guest: KnownGuest, configuration: Configuration, p
     volumes: Object.fromEntries(Object.entries(guest.volumes).filter(([slot]) => !givenUp.includes(slot))),
     pending: retried,
     contents: contentsOnceApplied(guest, configuration),
-    seed: plan.seed ? { ...guest.seed, isDue: true } : guest.seed,
+    seed: plan.seed?.reason === 'altered' ? { ...guest.seed, isDue: true } : guest.seed,
     claims: [...made, ...moved, ...renamed],
     attempted: labelsOf(plan.changes.filter(({ impact }) => impact === 'live')),
     deferred: [...new Set([...guest.deferred, ...plan.deferred])],

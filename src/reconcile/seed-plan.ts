@@ -13,6 +13,8 @@ export interface SeedPlan {
   readonly slot: string;
   /** Where the present seed is, if there is one. */
   readonly formerSlot: string | undefined;
+  /** Unless it is `altered`, it is the same seed to the guest. One that `migrates` is written only if it is left behind. */
+  readonly reason: 'altered' | 'moved' | 'migrates';
   readonly isByPlatform: boolean;
   /** The guest has booted before, and acts on the new seed at its next boot. */
   readonly runsAgain: boolean;
@@ -49,19 +51,22 @@ export function planSeed(guest: KnownGuest, configuration: Configuration, reques
   const followsName = isByPlatform || guest.inherits || seedSlotIn(layout, declared) !== undefined;
   const edit = { stored, desired, isByPlatform, followsName };
   const isFresh = isNew || record.isUnbooted === true || request.getsSystemDisk;
-  const alters = (change: Change): boolean =>
-    (change.part === layout.drives && change.slot === slot) || seed.isAlteredBy(change, edit);
+  const formerSlot = seedSlotIn(layout, stored);
   // A new disk must not keep the host keys of its image.
   const isStale = record.isDue || (isFresh && record.keepsHostKeys) || maker !== rules.seedMaker?.(stored);
-  if (!isStale && !changes.some(alters)) return undefined;
+  const isAltered = isStale || formerSlot === undefined || changes.some((change) => seed.isAlteredBy(change, edit));
+  const isMoved = changes.some((each) => (each.part === layout.drives && each.slot === slot) || seed.isMovedBy(each));
+  const migrates = rules.leavesSeedBehind && !isByPlatform && changes.some(({ path }) => path[0] === 'host');
+  if (!isAltered && !isMoved && !migrates) return undefined;
 
-  const runsAgain = !isFresh && seed.runsAgain(desired);
+  const runsAgain = Boolean(isAltered) && !isFresh && seed.runsAgain(desired);
   return {
     slot,
-    formerSlot: seedSlotIn(layout, stored),
+    formerSlot,
+    reason: isAltered ? 'altered' : isMoved ? 'moved' : 'migrates',
     isByPlatform,
     runsAgain,
-    keepsHostKeys: runsAgain && !isByPlatform,
+    keepsHostKeys: isAltered ? runsAgain && !isByPlatform : record.keepsHostKeys === true,
     readdresses: changes.some((change) => seed.readdresses(change, edit)),
     isNew,
     former: stored.vm,
@@ -90,6 +95,7 @@ export function onceSeeded(
   hasSeed: boolean,
 ): KnownGuest['seed'] {
   if (!plan) return hasSeed ? { ...seed, isDue: undefined } : { isUnbooted: seed.isUnbooted };
+  if (plan.reason !== 'altered') return { ...seed, foreign: undefined };
   return {
     isUnbooted: seed.isUnbooted,
     isPending: (plan.runsAgain && running !== undefined) || undefined,

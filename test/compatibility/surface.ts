@@ -65,6 +65,9 @@ export async function surface(): Promise<string[]> {
   ];
 }
 
+/** Each has its upgrade step in the changelog. */
+const BROKEN_ON_PURPOSE = ['resource.steady_image.url is optional'];
+
 export function breaches(released: string[], now: string[]): string[] {
   const [had, has] = [new Set(released), new Set(now)];
   const lost = released.filter((line) => !has.has(line) && !has.has(line.replace(' is required', ' is optional')));
@@ -76,7 +79,7 @@ export function breaches(released: string[], now: string[]): string[] {
     return name && !listed.some((each) => `${name}.`.startsWith(`${each}.`));
   });
   return [
-    ...lost.map((line) => `No longer true: ${line}`),
+    ...lost.filter((line) => !BROKEN_ON_PURPOSE.includes(line)).map((line) => `No longer true: ${line}`),
     ...demanded.map((line) => `Existing configurations lack this: ${line}`),
     ...unlisted.map((line) => `Existing VMs would drift. Append this to laterFields in the platform's rules: ${line}`),
   ];

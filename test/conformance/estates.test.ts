@@ -1,7 +1,7 @@
 // Generated lives of a whole configuration. docs/testing.md lists the variables that lengthen, pick and repeat them.
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
-import { buildIso } from '../../src/media/iso.ts';
+import { buildIso } from '../../src/media/seed/iso.ts';
 import { publish } from '../support/web-server.ts';
 import { clis } from '../support/workspace.ts';
 import { cliRunner } from './estates/cli-runner.ts';

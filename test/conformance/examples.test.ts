@@ -1,10 +1,11 @@
 // The examples under examples/, applied as they stand.
 
-import { cp, readFile } from 'node:fs/promises';
+import { cp, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'vitest';
 import { GUEST, ROOT } from '../../scripts/lib/paths.ts';
+import { exec, inGuest } from '../libvirt/virsh.ts';
 import { publish } from '../support/web-server.ts';
 import { platform } from './platform.ts';
 import { type Scenario, scenario, view } from './scenario.ts';
@@ -49,15 +50,43 @@ scenario(
   { oneCli: true },
 );
 
+/** The same guest, with a word in an unused sector. */
+async function nextImage() {
+  if (platform.name !== 'libvirt') return publish('next.img', Buffer.alloc(2 ** 20, '\0next'));
+  const path = `/run/next-${process.pid}.qcow2`;
+  await writeFile(path, guest);
+  await exec('qemu-io', '-c', 'write -P 0x6e 63M 512', path);
+  return publish('next.img', await readFile(path));
+}
+
+const inEach = (names: string[], script: string) => Promise.all(names.map((name) => inGuest(name, script)));
+/** Finds both disks by their sizes, in sectors. */
+const DISKS = `for disk in /sys/block/sd*; do case $(cat $disk/size) in
+  2097152) data=/dev/\${disk##*/};; 16777216) system=/dev/\${disk##*/};; esac; done; mkdir -p /data`;
+
 scenario(
-  'example: a cluster restarts one node at a time',
+  'example: a cluster goes from one image to the next, one node at a time, with its data',
   async (s) => {
     const { names, set } = await open(s, 'cluster', ['-0', '-1', '-2']);
-    await set({ memory: '224MiB' });
+    const before = await Promise.all(names.map(view));
+    const isReal = platform.name === 'libvirt';
+    if (isReal)
+      await inEach(
+        names,
+        `${DISKS}; mke2fs $data 8192; mount -t ext4 $data /data; echo kept >/data/file; umount /data`,
+      );
+    await set({ image: await nextImage() });
     await s.tf.apply();
+
     const histories = await Promise.all(names.map((name) => platform.powerHistory(name)));
     const restarts = histories.flatMap((history) => history.slice(1)).sort((a, b) => a.at - b.at);
     expect(restarts.map(({ running }) => running)).toEqual([false, true, false, true, false, true]);
+    for (const [at, { uuid, nics, disks }] of before.entries()) {
+      expect(await view(names[at])).toMatchObject({ uuid, nics, disks: { scsi1: disks.scsi1 } });
+      expect((await view(names[at])).disks.scsi0.volume).not.toBe(disks.scsi0.volume);
+    }
+    const read = `${DISKS}; mount -t ext4 $data /data; cat /data/file; dd if=$system bs=4 skip=${63 * 2 ** 18} count=1`;
+    if (isReal) expect(await inEach(names, read)).toEqual(names.map(() => 'kept\nnnnn'));
     await destroy(s, names);
   },
   { oneCli: true },

@@ -128,5 +128,8 @@ export const portableSamples: Sample[] = [
   cloudInit('user_data', '#cloud-config\nruncmd: [date]'),
   cloudInit('vendor_data', '#cloud-config\n{}'),
   cloudInit('network_config', 'version: 2\nethernets: {}'),
+  cloudInit('meta_data', 'role: web'),
+  cloudInit('format', 'configdrive'),
+  inSeed(vm('combustion', '#!/bin/sh\nnew', { combustion: '#!/bin/sh\nold' })),
   inSeed(vm('ignition', '{"ignition":{"version":"3.4.0"}}', { ignition: '{"ignition":{"version":"3.3.0"}}' })),
 ];

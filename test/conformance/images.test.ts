@@ -3,7 +3,7 @@ import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'vitest';
-import { buildIso } from '../../src/media/iso.ts';
+import { buildIso } from '../../src/media/seed/iso.ts';
 import { publish } from '../support/web-server.ts';
 import { platform } from './platform.ts';
 import { IDLE, scenario, summaries, view } from './scenario.ts';

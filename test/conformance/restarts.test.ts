@@ -136,63 +136,6 @@ scenario('power that changes between plan and apply brings no surprise', async (
 });
 
 scenario(
-  'a restart group is never down two at a time, and a failure of the second spares three',
-  async (s) => {
-    const names = [0, 1, 2, 3, 4].map((at) => s.name(`node${at}`));
-    const common = (memory: string) => `
-      memory         = "${memory}"
-      agent          = true
-      nics           = { net0 = { network = "${platform.networks[0]}" } }
-      restart_group  = "cluster"
-      force_shutdown = true`;
-    const write = (memory: string, rest = 'timeouts = { shutdown = "1s" }') =>
-      s.write(`
-        resource "steady_vm" "first" {
-          name     = "${names[0]}"
-          timeouts = { shutdown = "1s" }
-          ${common(memory)}
-        }
-        resource "steady_vm" "rest" {
-          for_each = toset(${JSON.stringify(names.slice(1))})
-          name     = each.key
-          ${common(memory)}
-          ${rest}
-        }`);
-    await write('192M');
-    await s.tf.applyOnly();
-    const before = await Promise.all(names.map((name) => platform.powerHistory(name)));
-
-    await write('160M');
-    await s.tf.apply();
-    const histories = await Promise.all(names.map((name) => platform.powerHistory(name)));
-    const outages = histories.map((history, at) => history.slice(before[at].length));
-    for (const outage of outages) expect(outage.map((event) => event.running)).toEqual([false, true]);
-    outages.sort((a, b) => a[0].at - b[0].at);
-    for (let at = 1; at < outages.length; at++) expect(outages[at][0].at).toBeGreaterThanOrEqual(outages[at - 1][1].at);
-
-    // Whichever VM comes second waits in vain for an address.
-    const healthy = await Promise.all(names.map(view));
-    await write(
-      '128M',
-      `depends_on = [steady_vm.first]
-       wait_for   = { cidr = "203.0.113.0/24" }
-       timeouts   = { shutdown = "1s", update = "20s" }`,
-    );
-    expect((await s.tf.applyError()).match(/was left untouched/g)).toHaveLength(3);
-    const after = await Promise.all(names.map(view));
-    const untouched = after.filter(
-      (vm, at) => vm.boot === healthy[at].boot && vm.definition === healthy[at].definition,
-    );
-    expect(untouched).toHaveLength(3);
-    expect(after.filter((vm) => vm.memoryMiB === 128)).toHaveLength(2);
-
-    await write('128M');
-    await s.tf.apply();
-  },
-  { oneCli: true },
-);
-
-scenario(
   'a guest that ignores shutdown is an error, and keeps running as it was',
   async (s) => {
     const { name, write } = machine(s);

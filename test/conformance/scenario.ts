@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { type ExpectStatic, expect, test } from 'vitest';
+import { Resource } from '../support/direct.ts';
 import { clis, Workspace } from '../support/workspace.ts';
 import { type Feature, platform, type TemplateRequest, type VmView } from './platform.ts';
 
@@ -79,6 +80,24 @@ let turn = platform.name === 'proxmox' ? 1 : 0;
 function clisFor({ oneCli, eachCli }: Options) {
   if (oneCli || platform.name === 'vsphere') return clis.slice(0, 1);
   return eachCli ? clis : [clis[turn++ % clis.length]];
+}
+
+/** A test that calls the provider's handlers directly, which costs a hundredth of the time. */
+export function direct(title: string, body: (s: DirectScenario) => Promise<void>) {
+  (RUNS_ALONE ? test : test.concurrent)(title, async (context) => {
+    const current = new DirectScenario(undefined, context.expect);
+    try {
+      await body(current);
+    } finally {
+      await current.cleanUp();
+    }
+  });
+}
+
+class DirectScenario extends Scenario {
+  resource(type = 'steady_vm') {
+    return new Resource(platform.providerSettings, type);
+  }
 }
 
 /** A test through a real CLI. A founding case runs with each, and launches the provider. */

@@ -2,6 +2,8 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { inflateRawSync } from 'node:zlib';
 import { expect } from 'vitest';
+import { publish } from '../support/web-server.ts';
+import { platform } from './platform.ts';
 import { scenario } from './scenario.ts';
 
 /** The members of a saved plan, which is a zip archive. */
@@ -56,3 +58,45 @@ scenario('no write-only secret is in state, in a saved plan or in a trace', asyn
     }
   }
 });
+
+scenario(
+  "an image's URL shows in no plan, and a write-only one nowhere",
+  async (s) => {
+    const { url } = await publish('hush-path.raw', Buffer.alloc(2 ** 20, '\0disk'));
+    const signed = `${url.replace('//', '//ops:hush-password@')}?signature=hush-query`;
+    const write = (source: string, more = '') =>
+      s.write(
+        `variable "url" {\ntype = string\nephemeral = true\ndefault = null\n}\nresource "steady_image" "os" {\n${source}\n${more}\n}`,
+      );
+    await write(`url = "${signed}"\nname = "${s.name('signed')}"`);
+    expect(await (await s.tf.plan()).text()).not.toContain('hush');
+    await s.tf.applyPlan();
+    const { id } = await s.tf.state('steady_image.os');
+
+    Object.assign(s.tf.env, { TF_VAR_url: signed });
+    await write(`url_wo = var.url\nname = "${s.name('signed')}"`);
+    expect((await s.tf.plan()).changes['steady_image.os'].actions).toEqual(['update']);
+    await s.tf.applyPlan();
+
+    Object.assign(s.tf.env, {
+      TF_VAR_url: signed.replace('.raw', '.gone'),
+      TF_LOG: 'TRACE',
+      TF_LOG_PATH: join(s.tf.dir, 'trace.log'),
+    });
+    await write('url_wo = var.url', 'secrets_version = "2"');
+    const error = await s.tf.planError();
+    expect(error).toMatch(/url_wo.*404/s);
+    s.tf.env.TF_VAR_url = signed;
+    await s.tf.applyOnly();
+    const made = await s.tf.state('steady_image.os');
+    expect([await platform.volumeExists(id), await platform.volumeExists(made.id)]).toEqual([false, true]);
+    const files = await Promise.all(
+      ['terraform.tfstate', 'trace.log'].map((name) => readFile(join(s.tf.dir, name), 'utf8')),
+    );
+    const requests =
+      platform.name === 'proxmox' ? JSON.stringify((await import('../proxmox/platform.ts')).sandbox.tasks()) : '';
+    for (const text of [error, requests, ...files]) expect(withDecoded(text).join()).not.toContain('hush');
+    await s.tf.destroy();
+  },
+  { oneCli: true },
+);

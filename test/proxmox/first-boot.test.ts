@@ -97,13 +97,13 @@ lab(
     const vm = l.resource();
     const inputs = { ...GUEST, cloud_init: raw('one') };
     await vm.settle({ ...inputs, host: 'pve' });
-    const { bootId, config } = l.vm();
+    const [{ bootId, config }, [{ seed }]] = [l.vm(), isos(l)];
     l.sandbox.failTask({ type: 'qmigrate', message: 'no route to host' });
     expect(await vm.applyError({ ...inputs, host: 'pve2' })).toContain('no route to host');
     expect([l.vm().config.ide2, isos(l).map(({ node }) => node)]).toEqual([config.ide2, ['pve']]);
     await vm.settle({ ...inputs, host: 'pve2' });
     expect(l.vm()).toMatchObject({ node: 'pve2', bootId, config: { ide2: expect.stringContaining(isos(l)[0].volid) } });
-    expect(isos(l).map(({ node, seed }) => [node, seed['user-data']])).toEqual([['pve2', raw('one').user_data]]);
+    expect([isos(l).map((iso) => [iso.node, iso.seed]), vm.state.pending_restart]).toEqual([[['pve2', seed]], []]);
   },
   {
     storages: [
@@ -117,7 +117,7 @@ lab(
 lab("a clone never shares its source's seed", async (l) => {
   const [template, clone] = [l.resource(), l.resource()];
   await template.settle({ name: 'golden', template: true, clone: GUEST.clone, cloud_init: raw('secret') });
-  await clone.settle({ name: 'vm', clone: { vm: 'golden' } });
+  await clone.settle({ name: 'vm', clone: { vm: 'golden' }, cloud_init: { user_data: '' } });
   expect(l.vm().config.ide2).toContain('cloudinit');
   expect(await clone.destroy()).toEqual([]);
   expect(isos(l)).toHaveLength(1);
@@ -146,4 +146,59 @@ lab('a password is hashed for Linux, and left readable for Windows, which cannot
   expect(l.vm().config.cipassword).toBe('correct horse');
   await vm.settle(inputs);
   expect(l.vm().config.cipassword).toMatch(/^\$5\$/);
+});
+
+lab(
+  "the lowest NIC gets DHCP from Proxmox's own drive, and the plan says that this drive renews host keys",
+  async (l) => {
+    const vm = l.resource();
+    await l.call('PUT', '/config', { delete: 'ipconfig0' }, 'debian-template');
+    await vm.settle({ ...GUEST, cloud_init: { user: 'ops' } });
+    expect(await l.call('GET', '/cloudinit/dump', { type: 'network' })).toContain('type: dhcp4');
+    expect(vm.state.ipv4_address).toMatch(/^10\./);
+    const plan = await vm.settle({ ...GUEST, cloud_init: { user: 'ops', ssh_keys: [KEY] } });
+    expect(plan.warnings.join()).toMatch(/new SSH host keys.*format = "nocloud"/);
+    const kept = await vm.settle({ ...GUEST, cloud_init: { user: 'ops', ssh_keys: [KEY], format: 'nocloud' } });
+    expect(kept.warnings.join()).toContain('host keys stay');
+  },
+);
+
+lab("a VM that is adopted with Proxmox's drive takes user-data", async (l) => {
+  await l.sandbox.addVm({ vmid: 300, config: { name: 'vm', ide2: 'local-lvm:cloudinit', ciuser: 'ops' } });
+  const vm = l.resource('steady_vm');
+  await vm.import('vm');
+  await vm.settle({ name: 'vm', power: 'off' });
+  await vm.settle({ name: 'vm', power: 'off', cloud_init: raw('one') });
+  expect(l.volume(l.vm().config.ide2).seed['user-data']).toBe(raw('one').user_data);
+});
+
+lab("a clone keeps its template's snippets, or its plan stops", async (l) => {
+  await l.call('PUT', '/config', { cicustom: 'vendor=local:snippets/vendor.yaml' }, 'debian-template');
+  const inputs = { name: 'vm', clone: GUEST.clone, power: 'off' };
+  const vm = l.resource();
+  expect(await vm.planError({ ...inputs, cloud_init: { hostname: 'other' } })).toMatch(/vendor_data.*would lose it/);
+  await vm.settle({ ...inputs, cloud_init: { user: 'ops' } });
+  expect(l.vm().config).toMatchObject({ cicustom: 'vendor=local:snippets/vendor.yaml', ciuser: 'ops' });
+});
+
+lab('without an agent, wait_for takes only what a static address satisfies', async (l) => {
+  const inputs = { ...GUEST, agent: false, nics: { ...STATIC, net1: { network: 'vmbr1', ipv4: { address: 'dhcp' } } } };
+  for (const wait_for of [{ nic: 'net1' }, { cidr: '10.0.0.0/8' }])
+    expect(await l.resource().planError({ ...inputs, wait_for })).toContain('Set agent = true');
+  await l.resource().settle({ ...inputs, wait_for: { nic: 'net0' } });
+});
+
+lab("a secret in someone else's args is not in state", async (l) => {
+  for (const [name, args] of [
+    ['hidden', '-fw_cfg name=opt/a,string=hush'],
+    ['plain', '-cpu host'],
+  ]) {
+    await l.sandbox.addVm({ vmid: 300 + name.length, config: { name, args }, running: true });
+    const vm = l.resource('steady_vm');
+    await vm.import(name);
+    await vm.settle({ name });
+    expect(JSON.stringify(vm.instance).includes(args)).toBe(name === 'plain');
+    expect(JSON.stringify(vm.instance)).not.toContain('hush');
+    expect(l.vm(name).config.args).toBe(args);
+  }
 });

@@ -2,7 +2,7 @@
 import { expect, test } from 'vitest';
 import type { Sandbox, SandboxOptions } from '../../src/sandbox/types.ts';
 import type { Json } from '../support/cli-output.ts';
-import { DirectResource } from '../support/direct.ts';
+import { Resource } from '../support/direct.ts';
 import { clis, Workspace } from '../support/workspace.ts';
 import { openCluster, providerBlock } from './cluster.ts';
 
@@ -10,31 +10,6 @@ export const KEY = 'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8Q
 
 /** A clone of the sandbox's template, whose guest boots, answers and shuts down. */
 export const GUEST = { name: 'vm', clone: { vm: 'debian-template' }, wait_for: { address: 'ipv4' } };
-
-/** A resource driven without a CLI, which costs a hundredth of the time. */
-export class Resource extends DirectResource {
-  get state(): Json {
-    return this.instance?.state;
-  }
-
-  /** Applies, and asserts success and an empty second plan. Returns the first plan. */
-  async settle(inputs: Json) {
-    const plan = await this.plan(inputs);
-    expect(await this.apply(plan, inputs)).toEqual([]);
-    expect(await this.plan(inputs), 'the second plan').toMatchObject({ action: 'none' });
-    return plan;
-  }
-
-  async planError(inputs: Json) {
-    return (await this.plan(inputs)).errors.join('\n');
-  }
-
-  async applyError(inputs: Json) {
-    const plan = await this.plan(inputs);
-    expect(plan.errors).toEqual([]);
-    return (await this.apply(plan, inputs)).join('\n');
-  }
-}
 
 export class Lab {
   constructor(

@@ -91,6 +91,10 @@ export class DirectResource {
     return { ...plan, planned, config: withWriteOnly(vmLayout, config, inputs) };
   }
 
+  import(id: string): Promise<void> {
+    return this.#command(async (resource, call) => this.#save(await resource.import(id, call), resource.schema));
+  }
+
   refresh(): Promise<void> {
     return this.#command(async (resource, call, said) => {
       if (this.instance) this.#save(await resource.read(this.instance, call), resource.schema);
@@ -157,5 +161,30 @@ export class DirectResource {
       else [this.instance, this.tainted] = [null, false];
       return said('error');
     });
+  }
+}
+
+/** The same, with the assertions that most tests make. */
+export class Resource extends DirectResource {
+  get state(): Json {
+    return this.instance?.state;
+  }
+
+  /** Applies, and asserts success and an empty second plan. Returns the first plan. */
+  async settle(inputs: Json) {
+    const plan = await this.plan(inputs);
+    expect(await this.apply(plan, inputs)).toEqual([]);
+    expect(await this.plan(inputs), 'the second plan').toMatchObject({ action: 'none' });
+    return plan;
+  }
+
+  async planError(inputs: Json) {
+    return (await this.plan(inputs)).errors.join('\n');
+  }
+
+  async applyError(inputs: Json) {
+    const plan = await this.plan(inputs);
+    expect(plan.errors).toEqual([]);
+    return (await this.apply(plan, inputs)).join('\n');
   }
 }

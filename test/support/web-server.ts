@@ -8,7 +8,7 @@ const files = new Map<string, Uint8Array>();
 
 async function listen(): Promise<string> {
   const listener = createServer(({ url = '' }, response) => {
-    const content = files.get(decodeURIComponent(url));
+    const content = files.get(decodeURIComponent(url.replace(/\?.*/, '')));
     if (url.startsWith('/latest/')) response.writeHead(302, { location: url.slice('/latest'.length) }).end();
     else response.writeHead(content ? 200 : 404).end(content);
   });

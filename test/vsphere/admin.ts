@@ -117,6 +117,10 @@ export class Admin {
     return parsed !== undefined && (await this.client.datastores.stat(parsed, signal)) !== undefined;
   }
 
+  download(path: string) {
+    return this.client.datastores.download(parsePath(path), 2 ** 24, AbortSignal.timeout(60_000));
+  }
+
   async deleteFile(name: string) {
     const [manager, method] = name.endsWith('.vmdk')
       ? ['virtualDiskManager', 'DeleteVirtualDisk_Task']

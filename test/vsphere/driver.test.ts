@@ -7,7 +7,7 @@ import type { GuestRef } from '../../src/guests/observation.ts';
 import { inheritanceFields, policyFields } from '../../src/guests/policy-fields.ts';
 import { SELF } from '../../src/guests/spec.ts';
 import type { VmSpec } from '../../src/guests/vm/spec.ts';
-import { buildIso } from '../../src/media/iso.ts';
+import { buildIso } from '../../src/media/seed/iso.ts';
 import { EditConflict, LiveChangeRefused } from '../../src/platforms/driver.ts';
 import { HttpsError, type HttpsRequest } from '../../src/platforms/shared/https.ts';
 import { createDriver } from '../../src/platforms/vsphere/driver.ts';

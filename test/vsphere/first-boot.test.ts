@@ -1,8 +1,11 @@
+import { createHash } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, vi } from 'vitest';
 import { parse } from 'yaml';
+import { anyText } from '../../src/platforms/vsphere/wire/data.ts';
+import { readSeed } from '../../src/sandbox/storage/seed-iso.ts';
 import type { Admin } from './admin.ts';
 import { clone, GOLDEN, lab, vm, warnings } from './lab.ts';
 
@@ -88,7 +91,6 @@ lab(
     await tf.apply();
     expect(await guestinfo(admin, 'app', 'userdata')).toBe('#cloud-config\nruncmd: [one]\n');
     expect(await guestinfo(admin, 'core', 'ignition.config.data')).toBe(`${ignition}\n`);
-    expect(await admin.devices('app', /Cdrom/)).toEqual([]);
     expect(parse((await guestinfo(admin, 'heir', 'userdata')) ?? '')).toMatchObject({
       hostname: 'heir',
       user: { name: 'ops' },
@@ -103,7 +105,7 @@ lab(
     );
     await tf.apply();
     expect(await guestinfo(admin, 'app', 'userdata')).toContain('two');
-    expect((await tf.state('steady_vm.app')).pending_restart).toEqual(['nics.net0.ipv4.address']);
+    expect((await tf.state('steady_vm.app')).pending_restart).toEqual(['cloud_init', 'nics.net0.ipv4.address']);
     expect(await admin.powerEvents('app')).toEqual(['on']);
     await admin.task('PowerOffVM_Task', 'app');
     await admin.task('PowerOnVM_Task', 'app');
@@ -221,4 +223,81 @@ lab(
     expect(await tf.planError()).toMatch(/domain_ou.*needs vCenter 8\.0 U2/s);
   },
   { flags: ['--vsphere', '7'] },
+);
+
+/** The seeds in the VM's drives, from the datastore. */
+async function cds(admin: Admin, name: string) {
+  const paths = (await admin.devices(name, /Cdrom/)).map(({ backing }) => backing.fileName);
+  return Promise.all(paths.map(async (path) => ({ path, files: readSeed(await admin.download(path)) })));
+}
+
+lab('a guest without tools gets its seed on a CD too, which moves and goes with it', async ({ admin, tf, write }) => {
+  const config = (user: string, storage: string) =>
+    write(
+      vm('app', `cloud_init = { user = "${user}" }\n disks = { scsi0 = { size = "8MiB", storage = "${storage}" } }`) +
+        vm('win', 'os = "windows"\n cloud_init = { password = "hush" }') +
+        vm('plain', 'cloud_init = {}\n vsphere = { seed_medium = "guestinfo" }'),
+    );
+  const [here, there] = admin.server.storages;
+  await config('ops', here);
+  await tf.applyOnly();
+  const [first] = await cds(admin, 'app');
+  expect(first.files['user-data']).toBe(await guestinfo(admin, 'app', 'userdata'));
+  expect((await cds(admin, 'win'))[0].files['openstack/latest/meta_data.json']).toContain('"admin_pass":"hush"');
+  expect(await cds(admin, 'plain')).toEqual([]);
+
+  await config('dev', here);
+  await tf.applyOnly();
+  const [second] = await cds(admin, 'app');
+  await config('dev', there);
+  await tf.apply();
+  const [moved, ...others] = await cds(admin, 'app');
+  expect([moved.files, moved.path.startsWith(`[${there}]`), others]).toEqual([second.files, true, []]);
+  expect(parse(moved.files['user-data']).user.name).toBe('dev');
+  expect(await admin.powerEvents('app')).toEqual(['on']);
+  await tf.destroy();
+  for (const { path } of [first, second, moved]) expect(await admin.fileExists(path)).toBe(false);
+});
+
+lab(
+  "a template's vApp properties do not hide the seed, and its secrets stay out of state",
+  async ({ admin, tf, write }) => {
+    await admin.makeTemplate(GOLDEN, {
+      extraConfig: ['guestinfo.role', 'guestinfo.combustion.script', 'RemoteDisplay.vnc.password'].map((key) => ({
+        key,
+        value: anyText('hush'),
+      })),
+      vAppConfig: {
+        property: { operation: 'add', info: { key: 1, id: 'user-data' } },
+        ovfEnvironmentTransport: 'com.vmware.guestInfo',
+      },
+    });
+    const config = (keys: string) =>
+      write(
+        clone(
+          'web',
+          `cloud_init = { user = "ops" }\n vsphere = { seed_medium = "guestinfo", extra_config = { ${keys} } }`,
+          'vm = "golden"',
+        ),
+      );
+    await config('"guestinfo.role" = "web"');
+    expect(warnings(await tf.plan())).toContain('vApp properties');
+    await tf.applyPlan();
+    expect([(await admin.config('web')).vAppConfig, (await admin.config('golden')).vAppConfig]).toEqual([
+      undefined,
+      expect.anything(),
+    ]);
+    expect((await admin.extraConfig('web'))['guestinfo.role']).toBe('web');
+
+    const instance = await tf.instance('steady_cloned_vm.web');
+    const stored = JSON.stringify(instance.attributes) + atob(instance.private);
+    const everything =
+      stored + (stored.match(/[A-Za-z0-9+/]{40,}/g) ?? []).map((run) => Buffer.from(run, 'base64')).join();
+    expect(everything).toContain('guestinfo.combustion.script');
+    for (const trace of ['hush', createHash('sha256').update('hush').digest('hex')])
+      expect(everything).not.toContain(trace);
+    await config('');
+    await tf.apply();
+    expect((await admin.extraConfig('web'))['guestinfo.role']).toBe('hush');
+  },
 );

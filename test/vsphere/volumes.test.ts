@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { buildIso } from '../../src/media/iso.ts';
+import { buildIso } from '../../src/media/seed/iso.ts';
 import { run } from '../support/process.ts';
 import { lab, vm } from './lab.ts';
 

@@ -2,6 +2,7 @@
 
 import { IP_FAMILIES } from '../../schema/addresses.ts';
 import { equal } from '../../schema/field.ts';
+import { pathText } from '../../schema/problem.ts';
 import { compareSlots } from '../../schema/slots.ts';
 import type { Difference } from '../change.ts';
 import type { SeedEdit, SeedKind } from '../kind.ts';
@@ -49,7 +50,7 @@ function isAlteredBy(difference: Difference, edit: SeedEdit<VmSpec>): boolean {
     return followsName && runsAgain(desired) && hostnameOf(stored) !== hostnameOf(desired);
   // Windows takes its password as it is, and the others a hash.
   if (key === 'os') return [from, to].includes('windows') && (isByPlatform || desired.vm['cloud_init.password'] !== '');
-  return SEED_INPUTS.includes(path[0] ?? '') || key === 'vsphere.seed_medium';
+  return SEED_INPUTS.includes(path[0] ?? '');
 }
 
 /** The same keys in another order, and DHCP on the lowest NIC whether or not it is written out. */
@@ -68,6 +69,7 @@ function withStoredSpelling({ stored, desired, isByPlatform }: Omit<SeedEdit<VmS
 }
 
 export const vmSeed: SeedKind<VmSpec> = {
+  isMovedBy: ({ path }) => pathText(path) === 'vsphere.seed_medium',
   isAlteredBy,
   readdresses,
   runsAgain,

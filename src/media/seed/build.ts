@@ -21,7 +21,7 @@ const textOf = (part: string | Uint8Array | undefined): string | undefined => pa
 export function buildSeed(request: SeedRequest, content: SeedContent, guest: SeedIdentity): Seed {
   const { settings } = request;
   const { parts, resolver, format } = content;
-  const token = randomBytes(8).toString('hex');
+  const token = content.token ?? randomBytes(8).toString('hex');
   const [ignition, combustion] = [textOf(parts.ignition), textOf(parts.combustion)];
   const rawUserData = ignition ?? parts['cloud_init.user_data'];
 
@@ -37,7 +37,7 @@ export function buildSeed(request: SeedRequest, content: SeedContent, guest: See
   const publicKeys = [...new Set([...othersKeys, ...(rawUserData ? keys : [])])];
   const metaData = {
     // cloud-init acts once for each id that it ever sees, so even a return to earlier settings needs a new one.
-    'instance-id': `${givenId ?? guest.uuid}-${token}`,
+    'instance-id': content.instanceId ?? `${givenId ?? guest.uuid}-${token}`,
     'local-hostname': hostname,
     'public-keys': publicKeys.length > 0 ? publicKeys : undefined,
     ...extras,

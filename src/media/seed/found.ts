@@ -72,7 +72,7 @@ function resolverIn(network: string): Resolver {
 function asNoCloud(files: SeedFiles): { files: Partial<SeedFiles>; metaData: Inputs; password?: unknown } {
   if (!files[CONFIG_DRIVE.metaData]) return { files, metaData: mappingIn(files['meta-data']) ?? {} };
   const {
-    uuid: _uuid,
+    uuid,
     hostname,
     public_keys: keys,
     admin_pass: password,
@@ -85,7 +85,7 @@ function asNoCloud(files: SeedFiles): { files: Partial<SeedFiles>; metaData: Inp
       'vendor-data': typeof vendorData === 'string' ? vendorData : undefined,
       'network-config': files[CONFIG_DRIVE.network],
     },
-    metaData: { ...rest, 'local-hostname': hostname, 'public-keys': Object.values(keys ?? {}) },
+    metaData: { ...rest, 'instance-id': uuid, 'local-hostname': hostname, 'public-keys': Object.values(keys ?? {}) },
     password,
   };
 }

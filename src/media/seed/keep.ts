@@ -12,6 +12,9 @@ import { mappingIn } from './yaml.ts';
 export interface SeedContent extends Omit<FoundParts, 'resolver'> {
   readonly resolver: Resolver | undefined;
   readonly format: SeedFormat;
+  /** For a seed that stays the same. */
+  readonly instanceId?: unknown;
+  readonly token?: string | undefined;
 }
 
 export const CRYPT_HASH = /^\$(1|2[aby]|5|6|7|y|gy)\$[^\s:]+\$[^\s:]+$/;
@@ -177,6 +180,7 @@ export function keepParts(
       : (mappingIn(given(META_DATA)) ?? {}),
     resolver: resolverOf(request, present.resolver),
     format: formatOf(request, found, parts[NETWORK]),
+    ...(request.isSame && { instanceId: present.metaData['instance-id'], token: found?.token }),
   };
   return { content, problems: lossesOf(request, found, present) };
 }

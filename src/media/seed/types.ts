@@ -25,6 +25,10 @@ export interface FoundSeed {
   readonly format?: SeedFormat | undefined;
   /** The platform makes it from settings of its own, which stay for as long as it does. */
   readonly isByPlatform?: boolean;
+  /** It stays behind when the guest migrates. */
+  readonly isLocal?: boolean;
+  /** Where the files cannot be read: the end of its instance id. */
+  readonly token?: string | undefined;
   /** As the platform holds it beside the files. */
   readonly password?: string | undefined;
   /** The parts that it has and that the platform will not give back. */
@@ -41,6 +45,8 @@ export interface SeedRequest {
   readonly declaredBefore: readonly string[];
   readonly sealed: readonly string[];
   readonly isNew: boolean;
+  /** The seed only moves, so it keeps its instance id. */
+  readonly isSame: boolean;
   readonly isByPlatform: boolean;
   readonly readdresses: boolean;
   readonly keepsHostKeys: boolean;
@@ -55,7 +61,7 @@ export interface SeedIdentity {
 }
 
 export interface Seed {
-  /** New each time, and says nothing of the content. */
+  /** Random, so it says nothing of the content. */
   readonly token: string;
   readonly format: SeedFormat;
   readonly parts: readonly SeedPart[];

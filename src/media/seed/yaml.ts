@@ -27,11 +27,13 @@ export function cloudConfig(config: object): string {
 /** The library's own messages quote the text, which may be a secret. So an error is only its line. */
 export function readYaml(text: string): { value?: unknown; badLine?: number } {
   const document = parseDocument(text, { version: '1.1', uniqueKeys: false, logLevel: 'error' });
+  const count = (character: string): number => text.split(character).length - 1;
+  const isClosed = count('[') === count(']') && count('{') === count('}') && count('"') % 2 === 0;
   // PyYAML takes lines within quotes and brackets however they are indented.
   const isLenient = ({ code, message }: { code: string; message: string }): boolean =>
     code === 'MISSING_CHAR' ? /closing ["']quote/.test(message) : /Flow (map|sequence) in block/.test(message);
   const [error] = document.errors;
-  if (error) return isLenient(error) ? {} : { badLine: error.linePos?.[0].line ?? 1 };
+  if (error) return isClosed && isLenient(error) ? {} : { badLine: error.linePos?.[0].line ?? 1 };
   try {
     return { value: document.toJS() };
   } catch {

@@ -28,7 +28,7 @@ function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
     holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
     addresses: (vm, task) => addresses(api, vm.native, task),
     cloudInitFinished: (vm, task) => cloudInitFinished(api, vm.native, task),
-    readSeed: (vm, slot, { signal }) => readSeed(api, vm.native, slot, signal),
+    readSeed: (vm, slot, { signal }) => readSeed(cluster, vm.native, slot, signal),
     preflight: (proposal, task) => preflight(cluster, proposal, task),
     create: (creation, task) => create(cluster, creation, task),
     clone: (source, creation, task) => clone(cluster, source.native, creation, task),

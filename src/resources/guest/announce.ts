@@ -63,7 +63,8 @@ export function announceSeed(
   configuration: Configuration,
   plan: ChangePlan,
 ): void {
-  const { seed, desired } = plan;
+  const { desired } = plan;
+  const seed = plan.seed?.reason === 'altered' ? plan.seed : undefined;
   const { layout, seed: kind } = guest.rules.kind;
   if (seed?.runsAgain) {
     const when = plan.lastChange.restarts === true ? 'when it restarts' : 'at its next boot';

@@ -185,6 +185,20 @@ dataScenario(
   'external snapshots',
 );
 
+dataScenario(
+  'a stranger stays one beneath an external snapshot',
+  async (s) => {
+    await s.given(s.vm('vm', ONE_DISK));
+    const { scsi0 } = await s.markDisks('vm');
+    await data.replaceWithStranger(scsi0.volume);
+    const stranger = await marked(scsi0.volume);
+    await data.externalSnapshot(s.name('vm'), 'backup');
+    await s.tf.destroy();
+    await s.expectKept(stranger);
+  },
+  'external snapshots',
+);
+
 dataScenario('an imported VM does not come to own a steady_disk that it holds', async (s) => {
   await s.given(s.disk('data', PROTECT));
   const disk = await s.markObject('steady_disk.data');

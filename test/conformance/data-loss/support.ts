@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { test } from 'vitest';
-import { buildIso } from '../../../src/media/iso.ts';
+import { buildIso } from '../../../src/media/seed/iso.ts';
 import { errorsIn, warningsIn } from '../../support/cli-output.ts';
 import { publish } from '../../support/web-server.ts';
 import { clis, Workspace } from '../../support/workspace.ts';

@@ -232,7 +232,10 @@ export class Life {
     }
     if (this.random.chance(0.5)) await this.#meddle();
     if (this.#outsider.isStorageAway) await this.#bringStorageBack();
-    const wasProtected = await isProtected();
+    // A revert brings back the platform's mark of its time.
+    const isMarkedAgain =
+      this.log.includes('  edit: lift all protection') && this.log.at(-1).includes('by hand: revert');
+    const wasProtected = isMarkedAgain || (await isProtected());
     if ((await this.#destroy(wasProtected)) || wasProtected) return;
     this.log.push('  by hand: give up every claim');
     await this.#outsider.withdraw(await this.#managedGuests());

@@ -18,8 +18,8 @@ const IN_ONE_VM: Record<string, PlantedBug> = {
   },
   'every update stops the guest': {
     file: 'src/lifecycle/update.ts',
-    sound: '(plan.lastChange.restarts === true || !plan.endsRunning)',
-    faulty: '(plan.changes.length > 0 || plan.lastChange.restarts === true || !plan.endsRunning)',
+    sound: 'if (shutsDown(work.guest, plan)) {',
+    faulty: 'if (shutsDown(work.guest, plan) || (work.guest.running && plan.changes.length > 0)) {',
     caughtBy: 'the restart is as announced',
   },
   'the plan ignores unknown inputs': {

@@ -7,7 +7,7 @@ import { buffer } from 'node:stream/consumers';
 import { afterAll, afterEach, describe, expect, test, vi } from 'vitest';
 import { parseChecksum } from '../../../src/media/checksum.ts';
 import { withImage } from '../../../src/media/image.ts';
-import { buildIso } from '../../../src/media/iso.ts';
+import { buildIso } from '../../../src/media/seed/iso.ts';
 import { needing } from '../../support/needing.ts';
 
 const withTools = describe.skipIf(needing('qemu-img', 'tar', 'gzip', 'xz', 'zstd', 'bzip2'));

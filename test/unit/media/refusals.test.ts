@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { afterAll, afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { checkImageSource, probeUrl, Unreachable, withImage } from '../../../src/media/image.ts';
-import { buildIso } from '../../../src/media/iso.ts';
+import { buildIso } from '../../../src/media/seed/iso.ts';
 import { needing } from '../../support/needing.ts';
 
 const MIB = 2 ** 20;

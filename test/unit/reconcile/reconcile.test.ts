@@ -162,7 +162,7 @@ describe('import', () => {
     expect(creationEdits(world.vm, world.plan(inputs).configuration)).toEqual([]);
     expect(world.apply(inputs)).toEqual([]);
     const edit = world.plan({ ...inputs, cloud_init: { user: 'dev' } });
-    expect(creationEdits(world.vm, edit.configuration)).toMatchObject([{ path: ['cloud_init'], replaces: true }]);
+    expect(creationEdits(world.vm, edit.configuration)).toMatchObject([{ path: ['cloud_init'], effect: 'replaces' }]);
   });
 });
 

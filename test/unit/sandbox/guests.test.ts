@@ -39,10 +39,13 @@ function seedIso(files) {
 }
 
 describe('a guest', () => {
-  test('takes static addresses by MAC at boot, and leases otherwise', async () => {
+  test('takes its network from the seed at boot, and leaves down what that leaves out', async () => {
     const { api } = await booted({
       net1: 'virtio=BC:24:11:88:4F:F0,bridge=vmbr1',
       net2: 'virtio,bridge=vmbr0,link_down=1',
+      net3: 'virtio,bridge=vmbr0',
+      ipconfig0: 'ip=dhcp',
+      ipconfig2: 'ip=dhcp',
       ipconfig1: 'ip=192.0.2.50/26,ip6=2001:db8::5/64',
     });
     await api('PUT', `${VM}/config`, { ipconfig1: 'ip=192.0.2.51/24' });
@@ -51,6 +54,7 @@ describe('a guest', () => {
       eth0: ['10.101.0.10/16', expect.stringMatching(/^fe80::/)],
       eth1: ['192.0.2.50/26', '2001:db8::5/64', 'fe80::be24:11ff:fe88:4ff0/64'],
       eth2: undefined,
+      eth3: undefined,
     });
     await api('POST', `${VM}/status/shutdown`);
     await api('POST', `${VM}/status/start`);

@@ -9,11 +9,14 @@ resource "steady_vm" "node" {
   name       = "${var.name}-${count.index}"
   memory     = var.memory
   agent      = true
-  disks      = { scsi0 = { image = var.image, size = "8GiB" } }
+  disks      = { scsi0 = { image = var.image, size = "8GiB" }, scsi1 = { size = "1GiB" } }
   nics       = { net0 = { network = var.network } }
   cloud_init = { user = "ops", ssh_keys = var.ssh_keys }
 
-  # A node goes down only once the one before it has its address again.
+  # A new image is a new scsi0 in the same VM.
+  rebuild_on = ["image"]
+
+  # A node goes down only while the others report their addresses.
   restart_group = var.name
   wait_for      = { address = "ipv4" }
 }

@@ -1,8 +1,10 @@
 // As much of a VM's seed as Proxmox VE gives back.
 
 import type { FoundSeed, SeedFormat, SeedPart } from '../../../media/seed/types.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { storageNamed } from '../cluster/storage.ts';
 import { type VmConfig, vmPath } from '../cluster/vms.ts';
-import { isNativeSeed, isSeedIso } from '../volumes/names.ts';
+import { isNativeSeed, isSeedIso, storageOf } from '../volumes/names.ts';
 import type { Api } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
 import { textOf } from '../wire/values.ts';
@@ -26,7 +28,7 @@ async function readPassword(api: Api, vm: VmConfig, signal: AbortSignal): Promis
 }
 
 export async function readSeed(
-  api: Api,
+  cluster: Cluster,
   vm: VmConfig,
   slot: string,
   signal: AbortSignal,
@@ -37,13 +39,15 @@ export async function readSeed(
     return looksLikeSeed(drive) ? { files: {}, ...describeSeedIso(volume) } : undefined;
   }
   const hasPassword = vm.stored.has('cipassword');
-  const password = hasPassword ? await readPassword(api, vm, signal) : undefined;
+  const password = hasPassword ? await readPassword(cluster.api, vm, signal) : undefined;
   const isWithheld = (part: SeedPart): boolean => part !== PASSWORD || !password;
   if (isSeedIso(volume)) {
-    const { format, withheld } = describeSeedIso(volume);
+    const { withheld, ...named } = describeSeedIso(volume);
+    const storage = await storageNamed(cluster, vm.node, storageOf(volume), signal);
     return {
       files: {},
-      format,
+      ...named,
+      isLocal: !storage?.shared,
       password,
       withheld: typeof withheld === 'object' ? withheld.filter(isWithheld) : withheld,
     };

@@ -21,6 +21,7 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion'],
   seedSlot,
   seedMaker: (spec) => (needsSeedIso(spec) ? undefined : 'platform'),
+  leavesSeedBehind: true,
   clonesSnapshotsWhole: true,
   namesVolume,
   succeedsVolume,

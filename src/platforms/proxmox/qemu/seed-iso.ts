@@ -4,7 +4,7 @@
 import type { FoundSeed, Seed, SeedPart } from '../../../media/seed/types.ts';
 import { MiB } from '../../../schema/units.ts';
 import type { Properties } from '../properties.ts';
-import { fileNameOf, seedPrefix, sizeOf } from '../volumes/names.ts';
+import { fileNameOf, isSeedIso, seedPrefix, sizeOf } from '../volumes/names.ts';
 
 const LETTERS: readonly (readonly [string, SeedPart])[] = [
   ['p', 'cloud_init.password'],
@@ -22,9 +22,10 @@ export function seedIsoName(uuid: string, { token, format, parts }: Seed): strin
 }
 
 /** An earlier release's name, or another tool's, tells nothing. */
-export function describeSeedIso(volume: string): Pick<FoundSeed, 'format' | 'withheld'> {
+export function describeSeedIso(volume: string): Pick<FoundSeed, 'format' | 'withheld' | 'token'> {
   const [, format, letters] = /-(nocloud|configdrive)_([a-z]*)\.iso$/.exec(volume) ?? [];
   return {
+    token: isSeedIso(volume) ? /-([0-9a-f]{16})[-.][^-]*$/.exec(volume)?.[1] : undefined,
     format: format === 'configdrive' ? format : 'nocloud',
     withheld:
       letters === undefined ? 'unknown' : LETTERS.flatMap(([letter, part]) => (letters.includes(letter) ? part : [])),

@@ -4,6 +4,7 @@ import { LONGEST_NAME } from '../vm/fields/vm.ts';
 import { locate, type Machine, type SnapshotNode, snapshotNamed, snapshotsOf } from '../vm/machine.ts';
 import type { Client } from '../wire/client.ts';
 import { escapeName, textAt } from '../wire/data.ts';
+import { ignoring, isFault } from '../wire/fault.ts';
 
 export function snapshotService(client: Client): SnapshotService {
   const look = async (
@@ -71,12 +72,12 @@ export function snapshotService(client: Client): SnapshotService {
     async delete(reference, { signal }) {
       const [machine, found] = await look(reference, signal);
       if (!machine || !found) return;
-      await asVm(
-        client,
-        machine,
-        () => client.tasks.run('RemoveSnapshot_Task', found.ref, { removeChildren: false }, { signal }),
-        signal,
-      );
+      const remove = (consolidate?: false): Promise<unknown> =>
+        client.tasks.run('RemoveSnapshot_Task', found.ref, { removeChildren: false, consolidate }, { signal });
+      // A delta cannot be merged into a disk that somebody has deleted, and that must not block a destroy.
+      const unmerged = (error: unknown): Promise<unknown> =>
+        isFault(error, 'FileNotFound') ? remove(false).catch(ignoring('ManagedObjectNotFound')) : Promise.reject(error);
+      await asVm(client, machine, () => remove().catch(unmerged), signal);
     },
   };
 }

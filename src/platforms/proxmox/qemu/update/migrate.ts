@@ -10,11 +10,9 @@ import {
   volumesIn,
 } from '../../volumes/names.ts';
 import { taskType } from '../../wire/tasks.ts';
-import { needsSeedIso } from '../fields/first-boot.ts';
 import { cloneStorage } from '../placement.ts';
 import { awaitStatus } from '../power.ts';
 import { blaming, insertMedium, moveDisk } from './disks.ts';
-import { seedSlotIn } from './seed.ts';
 import { report, type Work } from './work.ts';
 
 // The HA manager looks for work every ten seconds, and ignores what its rules forbid without a word.
@@ -64,16 +62,13 @@ async function finishCloneStorage(work: Work, origin: string): Promise<void> {
 }
 
 /** Proxmox does not migrate a VM with a local CD. Later steps put in what these drives are to hold. */
-async function ejectWhatIsReplaced({ editor, desired, changes }: Work): Promise<void> {
+async function ejectWhatIsReplaced({ editor, changes, seed }: Work): Promise<void> {
   const { cluster, vm, signal } = editor;
   for (const slot of vm.stored.keys(DISK_KEY)) {
     const volume = volumeAt(vm.stored, slot);
     if (!volume.includes(':iso/') || (await storageNamed(cluster, vm.node, storageOf(volume), signal))?.shared)
       continue;
-    const isRewritten =
-      needsSeedIso(desired) || changes.some(({ path }) => /^(cloud_init|ignition)$/.test(path[0] ?? ''));
-    const isReseeded = isSeedIso(volume) && slot === seedSlotIn(desired) && isRewritten;
-    if (isReseeded || changes.some(({ path }) => path.join('.') === `disks.${slot}.iso`))
+    if (slot === seed?.slot || changes.some(({ path }) => path.join('.') === `disks.${slot}.iso`))
       await insertMedium(editor, slot, '');
   }
 }

@@ -1,4 +1,5 @@
-# A VM that is rebuilt from each new image, around a data disk that stays.
+# A VM that is made anew from each new image, around a data disk that outlives it.
+# To keep the VM as well, use rebuild_on, as examples/cluster does.
 
 variable "protect" {
   description = "Apply false before destroying."

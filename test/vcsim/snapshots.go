@@ -24,8 +24,8 @@ func init() {
 	handleVMResult(func(w *world, m *machine, r *types.CreateSnapshotEx_Task) (any, error) {
 		return w.takeSnapshot(m, r.Name, r.Description, r.Memory, r.QuiesceSpec != nil)
 	})
-	handleVM(func(w *world, m *machine, _ *types.RemoveAllSnapshots_Task) error {
-		return w.removeSnapshots(m, func(*snapshot) bool { return true })
+	handleVM(func(w *world, m *machine, r *types.RemoveAllSnapshots_Task) error {
+		return w.removeSnapshots(m, r.Consolidate, func(*snapshot) bool { return true })
 	})
 	handleVM(func(w *world, m *machine, r *types.RevertToCurrentSnapshot_Task) error {
 		if m.current == nil {
@@ -37,7 +37,7 @@ func init() {
 		return w.revert(m, s, valueOf(r.SuppressPowerOn))
 	})
 	handleSnapshot(func(w *world, m *machine, s *snapshot, r *types.RemoveSnapshot_Task) error {
-		return w.removeSnapshots(m, func(other *snapshot) bool {
+		return w.removeSnapshots(m, r.Consolidate, func(other *snapshot) bool {
 			for r.RemoveChildren && other != nil && other != s {
 				other = other.parent
 			}
@@ -174,7 +174,8 @@ func (w *world) revert(m *machine, s *snapshot, stayOff bool) error {
 	return w.powerOn(m)
 }
 
-func (w *world) removeSnapshots(m *machine, doomed func(*snapshot) bool) error {
+// removeSnapshots merges the deltas unless consolidate is false.
+func (w *world) removeSnapshots(m *machine, consolidate *bool, doomed func(*snapshot) bool) error {
 	if m.config.Template {
 		return notSupported("a template's snapshots cannot change")
 	}
@@ -189,6 +190,10 @@ func (w *world) removeSnapshots(m *machine, doomed func(*snapshot) bool) error {
 			m.current = gone.parent
 		}
 		w.registry.Remove(w.ctx, gone.Snapshot)
+	}
+	if consolidate != nil && !*consolidate {
+		w.reconfigured(m, deepCopy(m.config))
+		return nil
 	}
 	return w.consolidate(m)
 }

@@ -262,7 +262,8 @@ lab('a guest without tools gets its seed on a CD too, which moves and goes with 
 lab(
   "a template's vApp properties do not hide the seed, and its secrets stay out of state",
   async ({ admin, tf, write }) => {
-    await admin.makeTemplate(GOLDEN, {
+    await admin.makeVm(GOLDEN);
+    await admin.reconfigure('golden', {
       extraConfig: ['guestinfo.role', 'guestinfo.combustion.script', 'RemoteDisplay.vnc.password'].map((key) => ({
         key,
         value: anyText('hush'),

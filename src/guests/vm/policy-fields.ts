@@ -5,7 +5,7 @@ import { cloneOptions, inheritanceFields, policyFields } from '../policy-fields.
 export const vmPolicyFields = {
   ...policyFields,
   replace_on: option(
-    setOf(choice('clone', 'image', 'copy_of', 'cloud_init', 'ignition')),
+    setOf(choice('clone', 'image', 'copy_of', 'cloud_init', 'ignition', 'combustion')),
     'Inputs whose change replaces the VM, with all the disks that it owns. No other edit does.',
   ),
   rebuild_on: option(

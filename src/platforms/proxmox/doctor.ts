@@ -22,7 +22,7 @@ const SCOPES: Readonly<Record<string, RegExp>> = {
   Sys: /^\/nodes\b/,
 };
 
-/** `Sys.Modify`, which only `proxmox.startup` needs, is too powerful to suggest. */
+/** `Sys.Modify` and `Sys.Console`, which only `proxmox.startup` and VMs under HA need, are too powerful to suggest. */
 function privilegeSets(hasAgentPrivileges: boolean): PrivilegeSet[] {
   const onVms = ['Audit', 'Allocate', 'PowerMgmt', ...CONFIG_PRIVILEGES.map((name) => `Config.${name}`)];
   const agent = hasAgentPrivileges ? ['VM.GuestAgent.Audit', 'VM.GuestAgent.FileRead'] : ['VM.Monitor'];

@@ -14,6 +14,7 @@ import {
   namesOf,
   outputsOfVolume,
   placementOf,
+  readMark,
   recordMark,
   referenceIn,
   reviewVolume,
@@ -94,7 +95,13 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
     problems: foresee(context.session, await reviewVolume(found, NEVER, context), () => false),
   }),
 
-  find: (state, { session, task, memory }) => session.driver.objects.disks.find(referenceIn(state, memory.mark), task),
+  async find(state, context) {
+    const { session, task, memory } = context;
+    const found = await session.driver.objects.disks.find(referenceIn(state, memory.mark), task);
+    // What told it from a stranger in its old place does not hold in the new one.
+    const hasMoved = found && memory.mark && found.id !== state.id;
+    return hasMoved ? { ...found, mark: { ...(await readMark(found, context)), ...found.mark } } : found;
+  },
   async adopt(_, found, context) {
     await recordMark(found, context);
     const owners = await possibleOwners(found, context);

@@ -82,11 +82,12 @@ export async function makeVolume(
 }
 
 /** A volume that exists must get into state, so one whose mark cannot be read goes without. */
-export async function recordMark({ id, host }: VolumeRef, { session, task, memory }: Context): Promise<void> {
-  const mark = await session.driver.volumes
-    .identify({ id, host }, task)
-    .catch((error) => void task.log(messageOf(error)));
-  memory.mark = { ...memory.mark, ...mark };
+export function readMark({ id, host }: VolumeRef, { session, task }: Context): Promise<Mark | undefined> {
+  return session.driver.volumes.identify({ id, host }, task).catch((error) => void task.log(messageOf(error)));
+}
+
+export async function recordMark(volume: VolumeRef, context: Context): Promise<void> {
+  context.memory.mark = { ...context.memory.mark, ...(await readMark(volume, context)) };
 }
 
 export function reviewVolume(volume: VolumeRef, ends: Ending, { session, task, memory }: Context): Promise<Review> {

@@ -62,6 +62,15 @@ dataScenario('destroy succeeds when VMs, their sources and their volumes were de
   await s.expectGone(scsi0, scsi3);
 });
 
+dataScenario('destroy succeeds when the disk beneath a snapshot was deleted by hand', async (s) => {
+  await s.given(s.vm('vm', ONE_DISK));
+  const { scsi0 } = await s.markDisks('vm');
+  await s.given(s.vm('vm', ONE_DISK) + s.snapshot('before', 'steady_vm.vm.id'));
+  await data.deleteVolume(scsi0.volume);
+  await s.tf.destroy();
+  s.expect(await platform.view(s.name('vm'))).toBeUndefined();
+});
+
 dataScenario('destroy succeeds when a snapshot pins a disk that was moved by hand', async (s) => {
   const name = s.name('vm');
   const declared = `scsi0 = { size = "8MiB", storage = "${platform.storages[1]}", ${platform.name === 'vsphere' ? '' : 'format = "qcow2"'} }`;

@@ -2,7 +2,7 @@
 import { publish } from '../../support/web-server.ts';
 import { platform } from '../platform.ts';
 import { view } from '../scenario.ts';
-import { CREATE_FIRST, data, dataScenario, ONE_DISK, rawImage, TWO_DISKS } from './support.ts';
+import { BLANK, CREATE_FIRST, data, dataScenario, ONE_DISK, rawImage, TWO_DISKS } from './support.ts';
 
 const REPLACE = '-replace=steady_vm.vm';
 
@@ -48,6 +48,15 @@ dataScenario('a VM is not replaced by one that cannot be made', async (s) => {
     await s.refuses(s.vm('vm', disks, '', s.name('renamed')), [s.name('vm')]);
   }
   await s.expectKept(scsi0);
+});
+
+dataScenario('a clone is not replaced when the same run puts an attachment in its way on the source', async (s) => {
+  const clone = s.vm('vm', `scsi1 = ${BLANK}`, 'clone = { vm = steady_vm.source.id }');
+  await s.given(s.disk('data') + s.vm('source', ONE_DISK) + clone);
+  const { scsi0, scsi1 } = await s.markDisks('vm');
+  const source = s.vm('source', `${ONE_DISK}, scsi1 = { attach = steady_disk.data.id }`);
+  await s.refuses(s.disk('data') + source + clone, ['scsi1'], '-replace=steady_cloned_vm.vm');
+  await s.expectKept(scsi0, scsi1);
 });
 
 dataScenario('a VM is not replaced by one that attaches a disk which an outsider has too', async (s) => {

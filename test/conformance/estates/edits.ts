@@ -46,6 +46,8 @@ function someStorage({ random, supplies }: Draft) {
 
 const someProtection = ({ random }: Draft) => (random.chance(0.15) ? { protect: true } : {});
 
+const someFollowing = ({ random }: Draft) => random.pick(['replace_on', 'rebuild_on']);
+
 function newDisk(draft: Draft, vm?: Declared) {
   const { random } = draft;
   const image = random.chance(0.35) && random.pick(draft.all('steady_image').filter((each) => !isIso(each)));
@@ -89,7 +91,7 @@ export const ADDITIONS: Record<string, Choice<Draft>> = {
       addGuests(draft, 'steady_vm', () => ({
         disks: { scsi0: newDisk(draft), ...(draft.random.chance(0.7) && { scsi1: newDisk(draft) }) },
         ...(draft.random.chance(0.2) && { firmware: 'efi', tpm: true }),
-        ...(draft.random.chance(0.3) && { replace_on: ['image', 'copy_of'] }),
+        ...(draft.random.chance(0.5) && { [someFollowing(draft)]: ['image', 'copy_of'] }),
       })),
   ],
   'add a template': [
@@ -108,7 +110,7 @@ export const ADDITIONS: Record<string, Choice<Draft>> = {
       return addGuests(draft, 'steady_cloned_vm', () => ({
         clone: { vm: draft.nameVm(undefined, source), linked },
         disks: {},
-        ...(random.chance(0.4) && { replace_on: ['clone'] }),
+        ...(random.chance(0.6) && { [someFollowing(draft)]: ['clone'] }),
       }));
     },
   ],
@@ -321,11 +323,12 @@ const SETTINGS: Record<string, Choice<Draft>> = {
       return vm && set(vm, 'template', true);
     },
   ],
-  replace_on: [
+  'replace_on or rebuild_on': [
     2,
     (draft) => {
       const vm = draft.random.pick(draft.guests);
-      return toggle(vm, 'replace_on', vm?.inputs.clone ? ['clone'] : ['image', 'copy_of']);
+      const key = ['replace_on', 'rebuild_on'].find((each) => vm?.inputs[each]) ?? someFollowing(draft);
+      return toggle(vm, key, vm?.inputs.clone ? ['clone'] : ['image', 'copy_of']);
     },
   ],
   "an image's source": [
@@ -347,11 +350,11 @@ const SETTINGS: Record<string, Choice<Draft>> = {
     },
   ],
   "a disk's source": [
-    2,
+    4,
     (draft) => {
       const disk = draft.anyDisk((entry) => entry.image || entry.copy_of);
       const mistyped = draft.random.pick([{ image: 'mistyped' }, { copy_of: { vm: 'mistyped', slot: 'scsi0' } }]);
-      const mayMistype = disk?.vm.inputs.replace_on && draft.random.chance(0.4);
+      const mayMistype = (disk?.vm.inputs.replace_on || disk?.vm.inputs.rebuild_on) && draft.random.chance(0.4);
       return disk && setDisk(disk.vm, disk.slot, mayMistype ? mistyped : newDisk(draft, disk.vm));
     },
   ],
@@ -454,6 +457,13 @@ const REARRANGEMENTS: Record<string, Choice<Draft>> = {
   ],
 };
 
+/** Takes a guest's EFI variables and TPM state away. */
+export function aimAtFirmware(draft: Draft, uuid: string) {
+  const vm = draft.anyVm(({ address, inputs }) => inputs.firmware && draft.stored(address, 'uuid') === uuid);
+  for (const key of ['tpm', 'secure_boot']) delete vm?.inputs[key];
+  return toggle(vm, 'firmware');
+}
+
 /** Deletes a volume in one of the ways that there are. Chance alone would seldom hit one that is at stake. */
 export function aimAt(draft: Draft, id: string) {
   const disk = draft.anyDisk((_, vm, slot) => draft.stored(vm.address, 'volumes', slot) === id);
@@ -462,6 +472,9 @@ export function aimAt(draft: Draft, id: string) {
   const owner = draft.all().find(owns);
   if (!owner) return undefined;
   const lifts = owner.inputs.protect && draft.random.chance(0.6) ? `${set(owner, 'protect', undefined)}, ` : '';
+  const heir = disk && draft.random.chance(0.3) && draft.anyVm(({ inputs }) => inputs !== owner.inputs);
+  const slot = heir && draft.freeSlot(heir);
+  if (slot) return `${lifts}${setDisk(disk.vm, disk.slot, undefined)}, ${setDisk(heir, slot, { attach: id })}`;
   if (disk && draft.random.chance(0.5)) return lifts + setDisk(disk.vm, disk.slot, undefined);
   if (draft.random.chance(0.5)) return lifts + replace(draft, owner);
   draft.remove(owner, true);

@@ -49,12 +49,18 @@ export class Outsider {
     return this.random.pick(this.world.volumes.filter(isIdle));
   }
 
-  /** Gives up every claim: deletes the guests that are not in `managed`, and detaches what was attached by hand. */
+  /**
+   * Gives up every claim: deletes the guests that are not in `managed`, detaches what was attached by hand, and deletes
+   * what was detached by hand, which may be a linked clone's overlay.
+   */
   async withdraw(managed: string[]) {
     for (const { uuid, name, disks, remove } of this.world.guests) {
       for (const slot of HAND_SLOTS.filter((each) => disks[each])) await data.detach(name, slot).catch(() => {});
       if (!managed.includes(uuid)) await remove().catch(() => {});
     }
+    await this.world.look();
+    const isLoose = (volume: Volume) => volume.owner === 'nobody' && volume.slot && !this.world.usersOf(volume)[0];
+    for (const { id } of this.world.volumes.filter(isLoose)) await data.deleteVolume(id).catch(() => {});
     await this.world.look();
   }
 

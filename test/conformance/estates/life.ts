@@ -3,12 +3,12 @@ import { expect } from 'vitest';
 import { platform, type SpareStorage } from '../platform.ts';
 import { type Configuration, emptyConfiguration, toHcl } from './configuration.ts';
 import { Draft, type Supplies } from './draft.ts';
-import { ADDITIONS, aimAt, EDITS } from './edits.ts';
+import { ADDITIONS, aimAt, aimAtFirmware, EDITS } from './edits.ts';
 import { EVENTS, Outsider } from './events.ts';
 import { Oracle } from './oracle.ts';
 import type { Random } from './random.ts';
 import type { Notice, Orders, Outcome, Runner } from './runner.ts';
-import { World } from './world.ts';
+import { type Volume, World } from './world.ts';
 
 const ROUNDS = 20;
 const FOUNDING_EDITS = 4;
@@ -22,6 +22,8 @@ export type Tally = Record<string, number>;
 type Result = 'applied' | 'refused' | 'failed';
 
 const textOf = (notices: Notice[]) => notices.map(({ address, text }) => `${address ?? ''} ${text}`).join('\n');
+
+const isFirmwareState = ({ slot }: Volume) => slot === 'efi' || slot === 'tpm';
 
 export class Life {
   /** Everything that happened, for the report of a failure. */
@@ -95,7 +97,7 @@ export class Life {
     const draft = await this.#draft();
     const isFounding = draft.guests.length === 0;
     const target = !isFounding && this.random.chance(0.25) && this.random.pick(this.#atStake(draft));
-    const aimed = target && aimAt(draft, target.id);
+    const aimed = target && (isFirmwareState(target) ? aimAtFirmware(draft, target.guestUuid) : aimAt(draft, target.id));
     const edits = aimed ? [{ kind: 'delete what is at stake', text: aimed }] : [];
     const count = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 2, 2, 3]);
     for (let left = count - edits.length; left > 0; left--) {
@@ -110,13 +112,14 @@ export class Life {
     return draft;
   }
 
-  /** Volumes that a stranger has taken the name of, that two guests or a snapshot need, or that are protected. */
+  /** Volumes that a stranger has taken the name of, that two guests or a snapshot need, or that are protected or firmware state. */
   #atStake(draft: Draft) {
     const world = this.#world;
     const guarded = draft.all().filter(({ inputs }) => inputs.protect);
     return world.volumes.filter(
       (volume) =>
         volume.owner === 'nobody' ||
+        isFirmwareState(volume) ||
         world.usersOf(volume).length > 1 ||
         world.snapshots.some(({ needs }) => needs.includes(volume)) ||
         guarded.some(({ address }) => draft.stored(address, 'uuid') === (volume.guestUuid ?? null)),

@@ -26,7 +26,8 @@ const PIECES = [
 ];
 
 /** These tell Steady what to do, or choose nothing on this platform, so no platform holds them. */
-const NEVER_SENT = /^steady_vm (restart_group|secrets_version)$|^steady_image (url|file|checksum)$/;
+const NEVER_SENT =
+  /^steady_vm (restart_group|secrets_version)$|^steady_image (url|url_wo|file|checksum|secrets_version)$/;
 const IGNORED = platform.name === 'proxmox' ? /^$/ : /^steady_(image|disk) host$/;
 
 const IMAGE = Buffer.alloc(2 ** 20, 'image');
@@ -46,7 +47,7 @@ const WINDOWS = {
 function surroundings({ type, path }: Target): Json {
   const name = unique();
   const at = path.join('.');
-  if (type === 'steady_image') return at === 'file' ? {} : { url };
+  if (type === 'steady_image') return at === 'file' || at === 'url_wo' ? {} : { url };
   if (type === 'steady_disk') return { size: '1MiB' };
   if (type === 'steady_snapshot') return { name, vm: 'snapshotted' };
   if (type === 'steady_storage') return { name, path: `/var/lib/libvirt/${name}` };
@@ -72,6 +73,8 @@ function surroundings({ type, path }: Target): Json {
 
 function inputsWith(target: Target, text: string): Json {
   const { type, path, isList } = target;
+  // Meta-data is a mapping that Steady adds to, so the text is one of its values.
+  if (path[1]?.startsWith('meta_data')) return withInput(surroundings(target), path, JSON.stringify({ note: text }));
   if (path.at(-1) !== KEY) return withInput(surroundings(target), path, isList ? [text] : text);
   const map = path.slice(0, -1);
   const attribute = map.reduce((parent: Json, name) => parent.attributes[name], resources[type].schema);
@@ -89,10 +92,12 @@ function namesIt(errors: string[], { path }: Target) {
 function fillerOf(target: Target): Filler {
   const own = {
     url: `${url}#`,
+    url_wo: `${url}#`,
     checksum: `${checksum} `,
     file: join(folder, 'marker'),
     path: '/var/lib/libvirt/marker',
   }[target.path.join('.')];
+  if (/^(user_data|vendor_data|combustion)/.test(target.path.at(-1))) return after('#!/bin/sh\nmarker');
   const isValid = (fill: Filler) => {
     const errors: string[] = [];
     const report = ({ summary, detail }) =>

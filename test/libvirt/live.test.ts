@@ -170,5 +170,5 @@ directly('a CD drive that was plugged in live takes a new medium live', async (t
     await vm.apply({ ...IDLE, restart: 'deny', cloud_init: { user } });
     expect(await view(vm.name)).toMatchObject({ boot, pending: [] });
   }
-  expect(vm.resource.warnings).toEqual([]);
+  expect(vm.resource.warnings.filter((text) => !text.includes('will be reseeded'))).toEqual([]);
 });

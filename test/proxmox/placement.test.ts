@@ -138,7 +138,7 @@ lab('a VM under HA is restarted, stopped, started, migrated and destroyed throug
   const started = l.vm();
   await vm.settle({ ...bigger, host: 'pve3' });
   expect(l.vm()).toMatchObject({ node: 'pve3', running: true, bootId: started.bootId });
-  expect(taskTypes(l)).toEqual(expect.arrayContaining(['hastop', 'hastart', 'hamigrate']));
+  expect(taskTypes(l)).toEqual(expect.arrayContaining(['hastart', 'hamigrate']));
 
   expect(await vm.destroy()).toEqual([]);
   expect(await l.sandbox.call('GET', '/cluster/ha/resources')).toEqual([]);

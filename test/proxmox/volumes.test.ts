@@ -4,14 +4,14 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'vitest';
-import { renderSeed, seedIso } from '../../src/media/seed.ts';
+import { buildIso } from '../../src/media/seed/iso.ts';
 import { scratchFolder } from '../support/process.ts';
 import { ROLE } from './cluster.ts';
 import { GUEST, type Lab, lab } from './lab.ts';
 
 const DISK = Buffer.alloc(4 * 1024 * 1024, 1);
 DISK.writeUInt16BE(0x55aa, 510);
-const iso = (name: string) => seedIso(renderSeed({ instanceId: name, name, nics: [] }));
+const iso = (name: string) => buildIso('TOOLS', { name });
 
 async function upload(l: Lab, content: Buffer, more = {}) {
   const file = join(await scratchFolder(), 'my image');

@@ -185,7 +185,7 @@ test("another tool's first-boot data stays out of state, and the key can still b
   expect(await settle({ 'guestinfo.userdata': 'mine' })).toBe('mine');
   await admin.setExtraConfig('heir', 'guestinfo.userdata', 's3cret again');
   expect(await settle({ 'guestinfo.userdata': 'mine' })).toBe('mine');
-  expect(await settle({})).toBe('mine');
+  expect(await settle({})).toBe('s3cret again');
 });
 
 test.each(['CreateVM_Task', 'CloneVM_Task'])(
@@ -336,7 +336,10 @@ test('a disk that the user could detach but not delete is refused beforehand', a
   const { observed, stored } = await observedVm(driver, 'unprivileged');
   const differences = [{ part: 'disks', slot: 'scsi0', path: ['disks', 'scsi0'], action: 'remove', deletes: true }];
   expect(
-    await driver.vms.preflight({ guest: observed, differences, desired: { ...stored, disks: {} }, policy }, task),
+    await driver.vms.preflight(
+      { guest: observed, differences, desired: { ...stored, disks: {} }, policy, rebuilt: [], sealed: [] },
+      task,
+    ),
   ).toEqual([{ path: ['disks', 'scsi0'], message: expect.stringContaining('Datastore.FileManagement on LocalDS_0') }]);
 });
 

@@ -59,6 +59,7 @@ export const own: OwnSamples = {
     notStored(vm('vsphere.hv_mode', 'hvOn')),
     notStored(vm('vsphere.ept_rvi_mode', 'on')),
     vm('vsphere.customize.os', 'linux'),
+    vm('vsphere.seed_medium', 'cd', { 'cloud_init.user': 'ops', 'vsphere.seed_medium': 'guestinfo' }),
     ...['guestinfo.role', 'isolation.tools.copy.disable'].flatMap((name) => [
       key(name, null, 'TRUE'),
       key(name, 'TRUE', 'FALSE'),

@@ -17,7 +17,7 @@ const json = textOf((text) => {
 const dnsName = /^[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?$/i;
 
 const domain = matching(dnsName, 'a domain such as "example.com"');
-const domains = textOf((text) => (text.match(/[^\s,]+/g) ?? []).map((each) => domain.parse(each)).join(' '));
+const domains = textOf((text) => (text.match(/[^ \t\r\n,]+/g) ?? []).map((each) => domain.parse(each)).join(' '));
 
 export const firstBootFields = {
   cloud_init: group('First-boot settings for cloud-init. After an edit, it runs again at the next boot.', {

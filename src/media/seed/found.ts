@@ -76,6 +76,7 @@ function asNoCloud(files: SeedFiles): { files: Partial<SeedFiles>; metaData: Inp
     hostname,
     public_keys: keys,
     admin_pass: password,
+    meta,
     ...rest
   } = mappingIn(files[CONFIG_DRIVE.metaData]) ?? {};
   const vendorData = mappingIn(files[CONFIG_DRIVE.vendorData])?.['cloud-init'];
@@ -85,7 +86,13 @@ function asNoCloud(files: SeedFiles): { files: Partial<SeedFiles>; metaData: Inp
       'vendor-data': typeof vendorData === 'string' ? vendorData : undefined,
       'network-config': files[CONFIG_DRIVE.network],
     },
-    metaData: { ...rest, 'instance-id': uuid, 'local-hostname': hostname, 'public-keys': Object.values(keys ?? {}) },
+    metaData: {
+      ...rest,
+      meta: Object.keys(meta ?? {}).length > 0 ? meta : undefined,
+      'instance-id': uuid,
+      'local-hostname': hostname,
+      'public-keys': Object.values(keys ?? {}),
+    },
     password,
   };
 }

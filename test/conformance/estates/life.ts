@@ -97,7 +97,8 @@ export class Life {
     const draft = await this.#draft();
     const isFounding = draft.guests.length === 0;
     const target = !isFounding && this.random.chance(0.25) && this.random.pick(this.#atStake(draft));
-    const aimed = target && (isFirmwareState(target) ? aimAtFirmware(draft, target.guestUuid) : aimAt(draft, target.id));
+    const aimed =
+      target && (isFirmwareState(target) ? aimAtFirmware(draft, target.guestUuid) : aimAt(draft, target.id));
     const edits = aimed ? [{ kind: 'delete what is at stake', text: aimed }] : [];
     const count = isFounding ? FOUNDING_EDITS : this.random.pick([mayBeNone ? 0 : 1, 1, 1, 2, 2, 3]);
     for (let left = count - edits.length; left > 0; left--) {

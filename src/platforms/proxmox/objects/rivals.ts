@@ -4,7 +4,7 @@
 import { pause, poll, withGrace } from '../../shared/waiting.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type Located, refOn } from '../cluster/storage.ts';
-import { byBeginning, isTaskId, listTasks, type PastTask, readLog, taskNode } from '../wire/tasks.ts';
+import { byBeginning, isTaskId, listTasks, type PastTask, readLog, taskNode, taskType } from '../wire/tasks.ts';
 import { taken } from './volumes.ts';
 
 // For the task of a run that found the name free just before our file appeared.
@@ -44,7 +44,10 @@ export async function refuseIfOverwritten(
         if (!task.ended && (its === target || (!its && elapsedMs < TIME_TO_NAME_MS))) return undefined;
         if (its === target) writers.push(task);
       }
-      return (writers.sort((a, b) => a.ended - b.ended || byBeginning(a, b)).at(-1)?.upid ?? upid) === upid;
+      const [last, previous] = writers.sort((a, b) => b.ended - a.ended || byBeginning(b, a));
+      // Downloads need not end in the order in which they began, so within one second nothing tells.
+      const isTie = previous && last?.ended === previous.ended && taskType(upid) === 'download';
+      return !isTie && (last?.upid ?? upid) === upid;
     };
     await pause(TIME_TO_SHOW_MS, late);
     return poll(ask, { signal: late });

@@ -89,10 +89,14 @@ async function detach(
   signal: AbortSignal,
 ): Promise<void> {
   const mustLeave = (disk: Data): boolean => sparedIn([disk], isCleared).length > 0;
-  const remove = (edit: Reconfiguration): void => {
+  const exists = async (file: string): Promise<boolean> => {
+    const place = parsePath(file);
+    return !place || (await client.datastores.stat(place, signal)) !== undefined;
+  };
+  const remove = async (edit: Reconfiguration): Promise<void> => {
     for (const disk of ofType(edit.machine.devices, 'VirtualDisk').filter(mustLeave)) {
       const [delta] = isCleared(volumeOf(disk)) ? [] : layersOf(disk);
-      if (delta)
+      if (delta && (await exists(volumeOf(disk))))
         throw new Error(`Its latest data is in ${delta}, which vSphere has not merged. Consolidate the VM's disks.`);
       edit.remove(disk);
     }

@@ -67,8 +67,9 @@ export async function writeSeed(work: Work): Promise<void> {
       : insertMedium(editor, slot, volume);
   const declaresStorage =
     changes.some(({ path }) => path.join('.') === `disks.${slot}.storage`) || addition !== undefined;
-  const keepsKind = present === 'none' || (build === undefined) === isNativeSeed(present);
-  const storage = declaresStorage || keepsKind ? (desired.disks[slot]?.storage ?? '') : '';
+  // Proxmox's own drive stays wherever an earlier step has put it.
+  const staysPut = present === 'none' || (build !== undefined && !isNativeSeed(present));
+  const storage = declaresStorage || staysPut ? (desired.disks[slot]?.storage ?? '') : '';
   await (build ? writeIso(work, { slot, build }, storage, insert) : writeNative(work, slot, storage, insert));
 }
 

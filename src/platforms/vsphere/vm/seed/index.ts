@@ -15,7 +15,16 @@ import { type Machine, reread } from '../machine.ts';
 import { type Notes, notedText, SEED_HAS_COMBUSTION, SEED_IS_OURS, SEED_REPORTS, SEED_SLOT } from '../notes.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
 import { driveFor, insertSeed, seedDriveIn, uploadSeed } from './cd.ts';
-import { DEFAULT_SEED_SLOT, declaresKey, keysFor, ownSeedKeys, REPORTER, SEED_KEYS, seedInKeys } from './guestinfo.ts';
+import {
+  DEFAULT_SEED_SLOT,
+  declaresKey,
+  hasSeedContent,
+  keysFor,
+  ownSeedKeys,
+  REPORTER,
+  SEED_KEYS,
+  seedInKeys,
+} from './guestinfo.ts';
 
 export const UPLOAD_PRIVILEGE = 'Datastore.FileManagement';
 
@@ -74,11 +83,12 @@ async function needsCd(
 export async function writeSeed(
   client: Client,
   edit: Reconfiguration,
-  { changes, desired, policy, seed: order, making }: VmChangeSet,
+  { changes, desired, policy, seed: wanted, making }: VmChangeSet,
   signal: AbortSignal,
 ): Promise<Notes> {
   const { machine } = edit;
   const { notes = {}, extraConfig } = machine;
+  const order = isLeftAlone(machine, desired) ? undefined : wanted;
   const slot = Object.keys(desired.disks).find((each) => desired.disks[each]?.kind === 'seed') ?? '';
   const removes = changes.some((each) => each.action === 'remove' && each.slot === seedSlotOf(machine));
   const ends = slot === '' ? removes || notes[SEED_IS_OURS] : desired.vm['vsphere.customize.os'] && notes[SEED_IS_OURS];
@@ -115,6 +125,13 @@ export async function writeSeed(
     [SEED_HAS_COMBUSTION]: seed?.combustion !== undefined,
   };
   return { [SEED_SLOT]: slot, ...(seed && flags) };
+}
+
+/** Another tool's keys need no new instance id where they are for Ignition, or where the configuration has taken them in hand. */
+function isLeftAlone(machine: Machine, desired: VmSpec): boolean {
+  const isInHand = (key: string): boolean =>
+    declaresKey(desired, key) || (key.includes('ignition') && machine.extraConfig.has(key));
+  return hasForeignKeys(machine) && !hasSeedContent(desired) && SEED_KEYS.some(isInHand);
 }
 
 function hasForeignKeys({ notes, extraConfig }: Machine): boolean {

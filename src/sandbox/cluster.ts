@@ -8,8 +8,9 @@ import { type Release, releaseOf } from './release.ts';
 import { Storages } from './storage/storages.ts';
 import { TaskHistory } from './task-history.ts';
 import { systemClock, Time } from './time.ts';
-import type { Fault, GuestBehaviour, SandboxOptions, Tuning } from './types.ts';
+import type { Bridge, Fault, GuestBehaviour, SandboxOptions, Tuning } from './types.ts';
 import type { Vm } from './vm/state.ts';
+import { Workers } from './workers.ts';
 
 export interface ClusterNode {
   name: string;
@@ -35,6 +36,7 @@ export interface Mapping {
   settings: Record<string, string | number>;
 }
 
+export const NODE_MEMORY = 512 * 2 ** 30;
 export const BRIDGES = ['vmbr0', 'vmbr1'];
 
 const DEFAULT_TUNING: Tuning = {
@@ -47,6 +49,7 @@ const DEFAULT_TUNING: Tuning = {
   hostCpus: 64,
   hostKvm: true,
   hostKeys2023: true,
+  workerRace: 20,
 };
 
 /** All the state of one simulated cluster. */
@@ -66,6 +69,11 @@ export class Cluster {
   readonly entryNode: string;
   readonly vms = new Map<number, Vm>();
   readonly freeIds = new FreeIds(this.vms);
+  readonly bridges = new Map<string, Bridge>(
+    BRIDGES.map((name) => [name, { mtu: 1500, port: undefined, vlanAware: false }]),
+  );
+  readonly replicated = new Set<number>();
+  readonly workers = new Workers();
   readonly ha = new Map<number, HaResource>();
   readonly mappings = { pci: new Map<string, Mapping>(), usb: new Map<string, Mapping>() };
   readonly guests = new Map<number | 'all', GuestBehaviour>();

@@ -138,6 +138,9 @@ export function controlsOf(cluster: Cluster): Controls {
         save(cluster, vm);
       };
     },
+    setBridge: (name, settings) =>
+      void Object.assign(cluster.bridges.get(name) ?? fail(`The sandbox has no ${name}.`), settings),
+    addReplication: (vmid) => void cluster.replicated.add(vmid),
     addNode: (node) => cluster.addNode(node),
     setNodeOnline(node, online) {
       cluster.node(node).online = online;

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { Cluster } from './cluster.ts';
 import { SANDBOX_USER } from './controls.ts';
+import { isFileBased } from './storage/names.ts';
 import type { Controls, StorageOptions } from './types.ts';
 
 const FILES = ['images', 'iso', 'import', 'snippets', 'vztmpl', 'backup'];
@@ -22,6 +23,7 @@ export async function setUpDefaultCluster(
   const onEveryNode = (device: string): string[] => [...cluster.nodes.keys()].map((node) => `${device},node=${node}`);
   mappings.pci.set('gpu', { map: onEveryNode('id=10de:2204,path=0000:01:00.0'), settings: {} });
   mappings.usb.set('dongle', { map: onEveryNode('id=1050:0407'), settings: {} });
+  for (const [at, bridge] of [...cluster.bridges.values()].entries()) bridge.port = `eno${at + 1}`;
   await addTemplate(cluster, controls);
   return {
     apiToken: access.addToken(`${SANDBOX_USER}!sandbox`, false),
@@ -46,7 +48,7 @@ async function addTemplate(cluster: Cluster, controls: Controls): Promise<void> 
       memory: 1024,
       agent: 1,
       scsihw: 'virtio-scsi-single',
-      scsi0: `${storage.id}:2${storage.type === 'lvmthin' ? '' : ',format=qcow2'}`,
+      scsi0: `${storage.id}:2${isFileBased(storage) ? ',format=qcow2' : ''}`,
       ide2: `${storage.id}:cloudinit`,
       net0: 'virtio,bridge=vmbr0',
       serial0: 'socket',

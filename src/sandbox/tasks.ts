@@ -8,6 +8,9 @@ const FORK_MS = 1;
 export function forkTask(parent: Job, type: string, id: string | number, run: (job: Job) => unknown): Task {
   const { cluster, node, caller } = parent;
   const { time, tuning } = cluster;
+  const mayRace = caller !== cluster.access.root && cluster.workers.running(node) > 0;
+  if (mayRace && cluster.workers.losesFork(tuning.workerRace)) fail('got no worker upid - start worker failed');
+  cluster.workers.count(node, 1);
   const pid = cluster.tasks.nextPid();
   const pstart = Math.floor((time.now() - cluster.startedAt) / 10) + 1;
   const starttime = time.epoch();
@@ -34,6 +37,7 @@ export function forkTask(parent: Job, type: string, id: string | number, run: (j
   const finish = (status: string, prefix: string): void => {
     log.push(prefix + status);
     task.exitStatus = status;
+    cluster.workers.count(node, -1);
     task.endtime = time.epoch();
   };
   const task: Task = {

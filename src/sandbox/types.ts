@@ -8,7 +8,7 @@ export interface Clock {
 
 export interface StorageOptions {
   id: string;
-  type: 'dir' | 'nfs' | 'lvmthin';
+  type: 'dir' | 'nfs' | 'lvmthin' | 'lvm' | 'zfspool';
   /** As Proxmox names them: `images`, `iso`, `import`, `snippets`, `vztmpl`, `backup`, `rootdir`. */
   content: string[];
   shared?: boolean;
@@ -37,6 +37,8 @@ export interface Tuning {
   /** Of every node. Defaults 64 and true. */
   hostCpus: number;
   hostKvm: boolean;
+  /** Of the tasks that start while another runs on their node, every so many lose their worker. Default 20; 0 is none. */
+  workerRace: number;
   /** Whether the firmware has Microsoft's 2023 keys, which adds `ms-cert` to pre-enrolled EFI disks. Default true. */
   hostKeys2023: boolean;
 }
@@ -48,13 +50,20 @@ export interface SandboxOptions extends Partial<Tuning> {
   nodes?: string[];
   /** Default `local` (directory), `local-lvm` (LVM-thin) and `shared` (NFS). */
   storages?: StorageOptions[];
-  /** Leaves out the template, the device mappings, and every user but `root@pam`. */
+  /** Leaves out the template, the device mappings, the bridges' ports, and every user but `root@pam`. */
   bare?: boolean;
   clock?: Clock;
   /** Called for each request, once its parameters are read. */
   onRequest?: (request: LoggedRequest) => void;
   /** Whether `requests` is filled. Default true. */
   keepRequests?: boolean;
+}
+
+export interface Bridge {
+  mtu: number;
+  /** Without one, only a VLAN-aware bridge can tag. */
+  port: string | undefined;
+  vlanAware: boolean;
 }
 
 export interface LoggedRequest {
@@ -70,7 +79,7 @@ export interface LoggedRequest {
 export interface GuestBehaviour {
   ignoresShutdown?: boolean;
   refusesUnplug?: boolean;
-  /** `silent` misses Proxmox's 3 s ping. `hanging` holds the request until the behaviour changes, or a 596. */
+  /** `silent` misses Proxmox's 3 s ping. `hanging` holds the request until the behaviour changes, for up to 60 s. */
   agent?: 'answers' | 'silent' | 'hanging';
   /** Whether DHCP answers. Default true. */
   dhcp?: boolean;
@@ -174,6 +183,10 @@ export interface Controls {
   setStorageOnline(id: string, online: boolean): void;
   /** Takes a stopped VM's configuration file away, and leaves its volumes. Returns a function that puts it back. */
   unregisterVm(vmid: number): () => void;
+  /** On every node. */
+  setBridge(name: string, settings: Partial<Bridge>): void;
+  /** Lists a job for the VM. Nothing is replicated. */
+  addReplication(vmid: number): void;
   addNode(node: string): void;
   /** A node that is down answers 595. Its guests are as they were when it returns. */
   setNodeOnline(node: string, online: boolean): void;

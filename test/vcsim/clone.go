@@ -112,7 +112,7 @@ func (w *world) copyMachine(
 	if err != nil {
 		return nil, err
 	}
-	m.guest = guest{silent: source.guest.silent, ignoresShutdown: source.guest.ignoresShutdown, hostname: source.guest.hostname}
+	m.guest = guest{silent: source.guest.silent, lacksTools: source.guest.lacksTools, ignoresShutdown: source.guest.ignoresShutdown, hostname: source.guest.hostname}
 	if err := w.copyDevices(config, location, frozen); err != nil {
 		return nil, err
 	}

@@ -134,7 +134,15 @@ func (s *server) requestCounts(reset bool) map[string]int {
 	return counts
 }
 
-func (w *world) steerGuest(m *machine, body struct{ Tools, IgnoreShutdown *bool }) (any, error) {
+func (w *world) steerGuest(m *machine, body struct {
+	Tools, ToolsInstalled, IgnoreShutdown *bool
+	RefusedStarts                         int
+	DrsHost                               string
+}) (any, error) {
+	m.guest.refusedStarts, m.guest.drsHost = body.RefusedStarts, body.DrsHost
+	if body.ToolsInstalled != nil {
+		m.guest.lacksTools, m.guest.silent = !*body.ToolsInstalled, !*body.ToolsInstalled
+	}
 	if body.Tools != nil {
 		m.guest.silent = !*body.Tools
 	}

@@ -42,6 +42,9 @@ func init() {
 
 // prepareCustomization checks a spec and leaves it for the next boot.
 func (m *machine) prepareCustomization(spec *types.CustomizationSpec) error {
+	if m.guest.lacksTools {
+		return refuse(&types.UncustomizableGuest{}, "Tools is not installed in the guest operating system.")
+	}
 	if m.config.Tools.PendingCustomization != "" {
 		return refuse(&types.CustomizationPending{}, "The guest operating system has a pending customization.")
 	}

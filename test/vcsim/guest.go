@@ -14,6 +14,9 @@ import (
 type guest struct {
 	silent          bool
 	ignoresShutdown bool
+	lacksTools      bool
+	refusedStarts   int
+	drsHost         string
 
 	booted     bool
 	generation int
@@ -105,6 +108,10 @@ func (w *world) guestInfo(m *machine) *types.GuestInfo {
 	}
 	if status := m.guest.customizationStatus; status != "" {
 		info.CustomizationInfo = &types.GuestInfoCustomizationInfo{CustomizationStatus: string(status)}
+	}
+	if m.guest.lacksTools {
+		info.ToolsStatus = types.VirtualMachineToolsStatusToolsNotInstalled
+		info.ToolsVersionStatus2 = string(types.VirtualMachineToolsVersionStatusGuestToolsNotInstalled)
 	}
 	if !m.guest.toolsRunning() {
 		return info

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/vmware/govmomi/simulator"
@@ -9,7 +10,18 @@ import (
 )
 
 func init() {
-	handleVM(func(w *world, m *machine, _ *types.PowerOnVM_Task) error { return w.powerOn(m) })
+	handleVM(func(w *world, m *machine, request *types.PowerOnVM_Task) error {
+		if m.guest.refusedStarts > 0 {
+			m.guest.refusedStarts--
+			return refuse(&types.InvalidState{}, "The operation is not allowed in the current state.")
+		}
+		if m.guest.drsHost != "" && request.Host == nil {
+			if _, err := w.steerHost(m, struct{ Host string }{m.guest.drsHost}); err != nil {
+				return err
+			}
+		}
+		return w.powerOn(m)
+	})
 	handleVM(func(w *world, m *machine, _ *types.PowerOffVM_Task) error { return w.powerOff(m) })
 	handleVM(func(w *world, m *machine, _ *types.SuspendVM_Task) error {
 		if m.power != poweredOn {
@@ -35,8 +47,8 @@ func init() {
 	handleVM((*world).shutdownGuest)
 }
 
-func (w *world) powerOn(m *machine) error {
-	config := deepCopy(m.config)
+func (w *world) checkStart(m *machine) error {
+	config := m.config
 	switch {
 	case config.Template:
 		return notSupported("a template cannot be powered on")
@@ -47,6 +59,19 @@ func (w *world) powerOn(m *machine) error {
 	case hasDevice[*types.VirtualPCIPassthrough](config) && valueOf(config.MemoryAllocation.Reservation) < int64(config.Hardware.MemoryMB):
 		return invalidConfig("memoryAllocation.reservation", "PCI passthrough needs all memory reserved")
 	}
+	for _, card := range nicsOf(config) {
+		if card.AddressType == "manual" && strings.HasPrefix(card.MacAddress, "00:0c:29") {
+			return invalidConfig("macAddress", "the static address conflicts with VMware's reserved MACs")
+		}
+	}
+	return nil
+}
+
+func (w *world) powerOn(m *machine) error {
+	if err := w.checkStart(m); err != nil {
+		return err
+	}
+	config := deepCopy(m.config)
 	for _, disk := range disksOf(config) {
 		if err := w.bindDisk(disk, fileOf(disk).FileName); err != nil {
 			return err

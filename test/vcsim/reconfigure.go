@@ -187,12 +187,12 @@ func applyBootOrder(config *vmConfig, order []bootDevice) error {
 func (w *world) checkConfig(config *vmConfig) error {
 	hardware, efi, tpm := config.Hardware, config.Firmware == "efi", hasDevice[*types.VirtualTPM](config)
 	switch cores := *hardware.NumCoresPerSocket; {
-	case hardware.NumCPU < 1 || hardware.NumCPU > 768:
+	case hardware.NumCPU < 1 || hardware.NumCPU > mostCPUs:
 		return invalidArgument("configSpec.numCPUs", "it must be from 1 to 768")
 	case cores < 1 || hardware.NumCPU%cores != 0:
 		return invalidArgument("configSpec.numCoresPerSocket", "it must divide the number of CPUs")
-	case hardware.MemoryMB < 4 || hardware.MemoryMB%4 != 0:
-		return invalidArgument("configSpec.memoryMB", "it must be a multiple of 4")
+	case hardware.MemoryMB < 4 || hardware.MemoryMB > mostMemoryMB || hardware.MemoryMB%4 != 0:
+		return invalidArgument("configSpec.memoryMB", "it must be a multiple of 4, up to 24 TB")
 	case valueOf(config.MemoryAllocation.Reservation) > int64(hardware.MemoryMB):
 		return invalidArgument("configSpec.memoryAllocation.reservation", "it exceeds the memory size")
 	case !slices.Contains(simulator.GuestID, types.VirtualMachineGuestOsIdentifier(config.GuestId)):

@@ -16,27 +16,33 @@ func init() {
 	})
 }
 
+func (w *world) newPlace(m *machine, spec *types.VirtualMachineRelocateSpec) (pool *ref, host ref, err error) {
+	pool = cmp.Or(spec.Pool, m.pool)
+	if m.config.Template {
+		// A template has no pool, so any host will do.
+		system, err := lookup[*simulator.HostSystem](w, *cmp.Or(spec.Host, &m.host))
+		if err != nil {
+			return nil, host, err
+		}
+		pool = w.computeResource(*system.Parent).ResourcePool
+	}
+	host, err = w.chooseHost(*pool, spec.Host, m.host)
+	if err == nil && host != m.host && m.running() && hasDevice[*types.VirtualPCIPassthrough](m.config) {
+		err = refuse(&types.DisallowedMigrationDeviceAttached{Fault: localized(notSupported("PCI passthrough"))},
+			"A running virtual machine with a PCI device cannot migrate.")
+	}
+	return pool, host, err
+}
+
 func (w *world) relocate(m *machine, spec *types.VirtualMachineRelocateSpec) (err error) {
 	movesFiles := spec.Datastore != nil || len(spec.Disk) > 0
 	if movesFiles && (m.config.Template || w.esxi && m.running()) {
 		return notSupported("a template's files cannot move, nor a running virtual machine's without vCenter")
 	}
-	pool, before, config := cmp.Or(spec.Pool, m.pool), m.host, m.config
-	if m.config.Template {
-		// A template has no pool, so any host will do.
-		host, err := lookup[*simulator.HostSystem](w, *cmp.Or(spec.Host, &m.host))
-		if err != nil {
-			return err
-		}
-		pool = w.computeResource(*host.Parent).ResourcePool
-	}
-	host, err := w.chooseHost(*pool, spec.Host, m.host)
+	before, config := m.host, m.config
+	pool, host, err := w.newPlace(m, spec)
 	if err != nil {
 		return err
-	}
-	if host != m.host && m.running() && hasDevice[*types.VirtualPCIPassthrough](config) {
-		return refuse(&types.DisallowedMigrationDeviceAttached{Fault: localized(notSupported("PCI passthrough"))},
-			"A running virtual machine with a PCI device cannot migrate.")
 	}
 	folder := *cmp.Or(spec.Folder, m.object.Parent)
 	if _, err := w.freeName(config.Name, folder, m.object.Self); err != nil {

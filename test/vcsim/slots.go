@@ -64,6 +64,8 @@ type series struct {
 
 func seriesOf(device types.BaseVirtualDevice) (series, bool) {
 	switch device.(type) {
+	case *types.VirtualSriovEthernetCard:
+		return series{"SR-IOV network adapter", pciController, 13100, 36, 10}, true
 	case types.BaseVirtualEthernetCard:
 		return series{"Network adapter", pciController, 4000, 7, 10}, true
 	case *types.VirtualPCIPassthrough:

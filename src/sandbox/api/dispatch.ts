@@ -82,5 +82,7 @@ export async function dispatch(cluster: Cluster, caller: Caller, request: ApiReq
     );
   }
   if (method !== 'GET' && !route.anonymous && !cluster.quorate) fail('cluster not ready - no quorum?');
-  return (await route.handle(directJob(cluster, node, caller), params)) ?? null;
+  const answer = (): unknown => route.handle(directJob(cluster, node, caller), params);
+  const takesWorker = caller !== cluster.access.root && (method !== 'GET' || /\/(agent\/|status\/current)/.test(path));
+  return (await (takesWorker ? cluster.workers.run(node, answer) : answer())) ?? null;
 }

@@ -1,10 +1,11 @@
-import { BRIDGES, type Cluster, type ClusterNode } from '../cluster.ts';
+import { BRIDGES, type Cluster, type ClusterNode, NODE_MEMORY } from '../cluster.ts';
 import type { Job } from '../job.ts';
+import { CPU_MODELS } from '../schema/cpu-models.ts';
 import { oneOf } from '../schema/spec.ts';
 import { GIB } from '../storage/sizes.ts';
 import { type Params, type Route, route } from './route.ts';
 
-const MEMORY = { total: 512 * GIB, used: 8 * GIB };
+const MEMORY = { total: NODE_MEMORY, used: 8 * GIB };
 const ROOT_DISK = { total: 100 * GIB, used: 4 * GIB };
 
 function versionOf({ tuning }: Cluster): Record<string, string> {
@@ -30,7 +31,9 @@ function listNetwork({ cluster, caller, node }: Job, params: Params): unknown[] 
     if (!caller.has(`/sdn/zones/localnetwork/${iface}`, 'SDN.Audit', 'SDN.Use')) return [];
     const addressing =
       index === 0 ? { method: 'static', address, netmask: '24', cidr: `${address}/24` } : { method: 'manual' };
-    const bridge = { type: 'bridge', bridge_fd: 0, bridge_ports: '', bridge_stp: 'off' };
+    const { mtu, port = '', vlanAware } = cluster.bridges.get(iface) ?? {};
+    const own = { mtu: mtu === 1500 ? undefined : String(mtu), bridge_vlan_aware: vlanAware ? 1 : undefined };
+    const bridge = { type: 'bridge', bridge_fd: 0, bridge_ports: port, bridge_stp: 'off', ...own };
     return {
       iface,
       ...bridge,
@@ -42,6 +45,16 @@ function listNetwork({ cluster, caller, node }: Job, params: Params): unknown[] 
       priority: 3 + index,
     };
   });
+}
+
+/** Every release since 6.0, up to the node's own QEMU. */
+function listMachines({ release }: Cluster): unknown[] {
+  const versions = [6, 7, 8, 9, 10].flatMap((major) => [0, 1, 2].map((minor) => `${major}.${minor}`));
+  const known = versions.filter((version) => Number(version) <= Number.parseFloat(release.qemu));
+  const revised = known.flatMap((version) => (/^(9\.2|10\.0)$/.test(version) ? [version, `${version}+pve1`] : version));
+  return ['i440fx', 'q35'].flatMap((type) =>
+    revised.map((version) => ({ id: `pc-${type}-${version}`, type, version })),
+  );
 }
 
 const interfaceType = oneOf(
@@ -56,6 +69,13 @@ export const nodeRoutes: Route[] = [
       ...describeNode(job, node),
       ssl_fingerprint: job.cluster.fingerprint,
     })),
+  ),
+  route('GET /nodes/{node}/capabilities/qemu/cpu', {}, () => CPU_MODELS.map((name) => ({ name, custom: 0 }))),
+  route('GET /nodes/{node}/capabilities/qemu/machines', {}, ({ cluster }) => listMachines(cluster)),
+  route('GET /cluster/replication', {}, ({ cluster, caller }) =>
+    [...cluster.replicated]
+      .filter((guest) => caller.has(`/vms/${guest}`, 'VM.Audit'))
+      .map((guest) => ({ id: `${guest}-0`, guest, jobnum: 0, type: 'local' })),
   ),
   route('GET /nodes/{node}/network', { params: { type: interfaceType } }, listNetwork),
   route('GET /nodes/{node}/status', { need: ['/nodes/{node}', 'Sys.Audit'] }, ({ cluster }) => ({

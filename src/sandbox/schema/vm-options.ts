@@ -1,3 +1,4 @@
+import { CPU_MODELS } from './cpu-models.ts';
 import { cdrom, DRIVE_OPTIONS, numbered, UNUSED_OPTIONS } from './drive-options.ts';
 import * as formats from './formats.ts';
 import {
@@ -23,12 +24,7 @@ const UUID = /[a-fA-F0-9]{8}(-[a-fA-F0-9]{4}){3}-[a-fA-F0-9]{12}/;
 const PCI_ADDRESS = /([a-f0-9]{4,}:)?[a-f0-9]{2}:[a-f0-9]{2}(\.[a-f0-9])?/.source;
 const ranges = matching(/\d+(-\d+)?(;\d+(-\d+)?)*/);
 
-const CPU_FAMILIES =
-  '486 athlon phenom pentium[23]? core2?duo (kvm|qemu)(32|64) host max Conroe Penryn Nehalem Westmere ' +
-  '(Sandy|Ivy)Bridge Haswell Broadwell (Skylake|Icelake)-(Client|Server) Cascadelake-Server Cooperlake KnightsMill ' +
-  '(Sapphire|Granite)Rapids (Sierra|Clearwater)Forest Opteron_G[1-5] EPYC(-(IBPB|Rome|Milan|Genoa|Turin))? ' +
-  'x86-64-v(2|2-AES|3|4) a64fx cortex-a\\d+ neoverse-n[12]';
-const CPU_MODEL = new RegExp(`^(custom-.+|(${CPU_FAMILIES.replaceAll(' ', '|')})(-noTSX)?(-IBRS)?(-v\\d)?)$`);
+const OTHER_CPU_MODEL = /^(custom-.+|a64fx|cortex-a\d+|neoverse-n[12])$/;
 
 const cpuShape = shaped(
   {
@@ -47,7 +43,7 @@ const cpuShape = shaped(
 function cpuProblem(value: string): string | undefined {
   const { cputype } = parseProperties(cpuShape, value);
   if (!cputype) return 'CPU is missing cputype';
-  if (CPU_MODEL.test(cputype)) return undefined;
+  if (CPU_MODELS.includes(cputype) || OTHER_CPU_MODEL.test(cputype)) return undefined;
   return `Built-in cputype '${cputype}' is not defined (missing 'custom-' prefix?)`;
 }
 

@@ -20,7 +20,7 @@ const DIRECTORIES: Record<string, string> = {
 };
 
 export function isFileBased(storage: StorageOptions): boolean {
-  return storage.type !== 'lvmthin';
+  return storage.type === 'dir' || storage.type === 'nfs';
 }
 
 export function parseVolumeName(storage: StorageOptions, name: string): VolumeName {

@@ -191,6 +191,8 @@ export function existing({ volid, store, name, volume }: Location): Volume {
   store.activate();
   if (volume) return volume;
   return fail(
-    store.storage.type === 'lvmthin' ? `no such logical volume pve/${name.key}` : `volume '${volid}' does not exist`,
+    store.storage.type.startsWith('lvm')
+      ? `no such logical volume pve/${name.key}`
+      : `volume '${volid}' does not exist`,
   );
 }

@@ -141,6 +141,9 @@ export function linkClone(job: Job, source: Location, vmid: number, snapshot?: s
 }
 
 export function supports({ store, name }: Location, feature: string, snapshot?: string): boolean {
+  const { type } = store.storage;
+  if (type === 'lvm') return feature === 'copy' && !snapshot;
+  if (type === 'zfspool' && snapshot) return feature === 'snapshot';
   const thin = !isFileBased(store.storage);
   const snapshots = thin || name.format === 'qcow2';
   if (feature === 'snapshot') return snapshots && !name.isBase;

@@ -7,6 +7,7 @@ import type { CommandResult, Guest, Vm } from './state.ts';
 import { loadVm } from './vm.ts';
 
 const PING_SECONDS = 3;
+const COMMAND_SECONDS = 60;
 const HANG_POLL_MS = 25;
 
 export interface Agent {
@@ -19,7 +20,11 @@ export async function reachAgent(job: Job, vmid: number): Promise<Agent> {
   const { cluster } = job;
   const vm = loadVm(job, vmid);
   if (vm.config.agent === undefined) fail('No QEMU guest agent configured');
-  while (vm.process && behaviourOf(cluster, vm).agent === 'hanging') await cluster.time.sleep(HANG_POLL_MS);
+  const givesUpAt = cluster.time.now() + cluster.time.scaled(COMMAND_SECONDS);
+  while (vm.process && behaviourOf(cluster, vm).agent === 'hanging') {
+    if (cluster.time.now() > givesUpAt) fail(`VM ${vmid} qga command failed - got timeout`);
+    await cluster.time.sleep(HANG_POLL_MS);
+  }
   const { guest } = vm.process ?? fail(`VM ${vmid} is not running`);
   if (guest && agentAnswers(cluster, vm)) return { cluster, vm, guest };
   await cluster.time.wait(PING_SECONDS);
@@ -56,14 +61,14 @@ function lease(cluster: Cluster, mac: string, network: number): string {
  * gives DHCP to the first. Without a seed, all ask for IPv4 by DHCP. Each bridge has its own range.
  */
 export function listInterfaces({ cluster, vm, guest }: Agent): Record<string, unknown>[] {
-  const nics = devicesOf(vm.config, 'net').map(([, nic], position) => {
+  const nics = devicesOf(vm.config, 'net').map(([key, nic], position) => {
     const name = `eth${position}`;
     const mac = nic.macaddr?.toLowerCase() ?? '';
     const plan = guest.firstBoot?.interfaces?.find((it) => (it.mac ? it.mac === mac : it.name === name));
     const network = BRIDGES.indexOf(nic.bridge ?? '') + 1;
     const addresses = [...(plan?.addresses ?? [])];
     const isUnseeded = !guest.firstBoot || (!guest.firstBoot.interfaces && position === 0);
-    if (nic.link_down !== '1' && (plan || isUnseeded)) {
+    if (nic.link_down !== '1' && !vm.process?.unplugged?.includes(key) && (plan || isUnseeded)) {
       const served = behaviourOf(cluster, vm).dhcp !== false;
       if (served && (plan?.dhcp4 ?? isUnseeded)) addresses.unshift(lease(cluster, mac, network));
       if (served && plan?.dhcp6) addresses.push(`2001:db8:a:${network}:${eui64(mac)}/64`);

@@ -48,6 +48,7 @@ export function resizeDisk(job: Job, { vmid, slot, digest }: DiskRef, size: stri
     const bytes = parseSize(size) + (size.startsWith('+') ? volume.size : 0);
     if (bytes < volume.size) fail('shrinking disks is not supported');
     if (bytes === volume.size) return;
+    if (volume.format === 'vmdk') fail("can't resize this image format");
     if (volume.isBase && isFileBased(location.store.storage)) {
       job.log(`qemu-img: Could not open '${location.path}': Permission denied`);
       fail(`command '/usr/bin/qemu-img resize -f ${volume.format} ${location.path} ${bytes}' failed: exit code 1`);

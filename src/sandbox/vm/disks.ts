@@ -1,4 +1,4 @@
-import { fail } from '../errors.ts';
+import { fail, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { isFileBased, pathOf } from '../storage/names.ts';
 import { GIB, KIB, MIB, printSize, roundUp } from '../storage/sizes.ts';
@@ -156,6 +156,8 @@ async function blankDisk(
 ): Promise<Drive> {
   const efi = slot === 'efidisk0';
   let bytes = slot === 'tpmstate0' ? TPM_BYTES : roundUp(gibibytes * GIB, KIB);
+  if (slot === 'tpmstate0' && (drive.format ?? 'raw') !== 'raw' && job.cluster.release.major < 9)
+    rejectParams({ tpmstate0: 'invalid format' });
   if (efi) bytes = EFI_BYTES[drive.efitype === '4m' ? '4m' : '2m'];
   const volume = await allocate(job, store, { vmid: vm.id, format: drive.format, bytes });
   // Only an EFI disk is measured afterwards. Other drives state the size asked for, whatever LVM made of it.

@@ -3,6 +3,7 @@ import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { type Properties, specFor, splitList } from '../schema/spec.ts';
 import { CLOUD_INIT_OPTIONS } from '../schema/vm-options.ts';
+import { mtuProblem, vlanProblem } from './bridges.ts';
 import { maxCpusOf, memoryOf, parseOption } from './config.ts';
 import { retire } from './disks.ts';
 import { bootOrder, isCloudInit, isDriveSlot, parseDrive } from './drives.ts';
@@ -135,11 +136,20 @@ async function plugMemory(change: Change, value: string): Promise<string | undef
 }
 
 async function plugNic(change: Change, nic: Properties): Promise<boolean> {
-  const { vm, key, features } = change;
+  const { job, vm, key, features } = change;
+  const leaveUnplugged = (problem: string | undefined): void => {
+    if (vm.process)
+      vm.process.unplugged = [
+        ...(vm.process.unplugged ?? []).filter((each) => each !== key),
+        ...(problem ? [key] : []),
+      ];
+    if (problem) fail(problem);
+  };
   const old = vm.config[key] ? parseOption(key, vm.config[key]) : undefined;
   const bridgeIsMissing = nic.bridge !== undefined && !BRIDGES.includes(nic.bridge);
   if (old?.bridge && nic.bridge && !differ(REPLUG_NIC_OPTIONS, old, nic)) {
     if (bridgeIsMissing) fail(`interface ${nic.bridge} does not exist`);
+    if (differ(['bridge', 'tag', 'trunks', 'firewall'], old, nic)) leaveUnplugged(vlanProblem(job.cluster, nic));
     return true;
   }
   if (!features.has('network')) return false;
@@ -148,6 +158,7 @@ async function plugNic(change: Change, nic: Properties): Promise<boolean> {
     const script = '/usr/libexec/qemu-server/pve-bridge-hotplug';
     fail(`VM ${vm.id} qmp command 'netdev_add' failed - network script ${script} failed with status 512`);
   }
+  leaveUnplugged(vlanProblem(job.cluster, nic) ?? mtuProblem(job.cluster, key, nic));
   return true;
 }
 

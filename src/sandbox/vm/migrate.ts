@@ -79,7 +79,8 @@ function obstacle(vm: Vm, local: LocalVolume, migration: Migration): string | un
   if (isRemovable(local.drive)) return 'local cdrom image';
   if (name.owner !== vm.id) return `owned by other VM (owner = VM ${name.owner})`;
   if (local.snapshotted && vm.process) return 'online storage migration not possible if non-replicated snapshot exists';
-  if (local.snapshotted && name.format !== 'qcow2') return 'non-migratable snapshot exists';
+  if (local.snapshotted && name.format !== 'qcow2' && store.storage.type !== 'zfspool')
+    return 'non-migratable snapshot exists';
   if (store.hasClonesOf(name)) return 'referenced by linked clone(s)';
   if (local.mirrored && !migration.withLocalDisks)
     return "can't live migrate attached local disks without with-local-disks option";
@@ -109,7 +110,8 @@ function checkVolumes(job: Job, vm: Vm, migration: Migration): void {
     const { base } = existing(local.location);
     if (base) fail(`Problem found while scanning volumes - can't migrate '${volid}' as it's a clone of '${base}'`);
     const destination = targetStore(job, local, migration);
-    if (!local.mirrored && supportedFormat(destination, name.format) !== name.format) {
+    const isOneZfs = (store.storage.type === 'zfspool') !== (destination.storage.type === 'zfspool');
+    if (!local.mirrored && (isOneZfs || supportedFormat(destination, name.format) !== name.format)) {
       const types = `from storage type '${store.storage.type}' to '${destination.storage.type}'`;
       fail(`storage migration for '${volid}' to storage '${destination.storage.id}' failed - cannot migrate ${types}`);
     }

@@ -25,6 +25,8 @@ export interface QemuProcess {
   pid: number;
   startedAt: number;
   paused: boolean;
+  /** NICs that a failed hot-plug left without their network. */
+  unplugged?: string[];
   /** Unset when no disk holds an operating system. */
   guest: Guest | undefined;
 }

@@ -1,0 +1,19 @@
+import type { Cluster } from '../cluster.ts';
+import type { Properties } from '../schema/spec.ts';
+
+/** Proxmox finds this as it builds the NIC for QEMU. */
+export function mtuProblem(
+  { bridges }: Cluster,
+  key: string,
+  { bridge = '', mtu, model }: Properties,
+): string | undefined {
+  const most = bridges.get(bridge)?.mtu;
+  if (!most || model !== 'virtio' || Number(mtu ?? 0) <= most) return undefined;
+  return `netdev ${key}: MTU '${mtu}' is bigger than the bridge MTU '${most}'`;
+}
+
+/** And this as it puts the NIC on its bridge. */
+export function vlanProblem({ bridges }: Cluster, { bridge = '', tag }: Properties): string | undefined {
+  const found = bridges.get(bridge);
+  return tag && found && !found.port && !found.vlanAware ? `no physical interface on bridge '${bridge}'` : undefined;
+}

@@ -27,7 +27,7 @@ function row([name, attribute]: [string, Attribute]): string[] {
 }
 
 function sections(title: string, attributes: Attributes, prefix = ''): string[] {
-  const entries = Object.entries(attributes);
+  const entries = Object.entries(attributes).filter(([, { isDecoy }]) => !isDecoy);
   if (entries.length === 0) return [];
   const nested = entries.flatMap(([name, attribute]) => {
     if ('type' in attribute) return [];

@@ -49,12 +49,16 @@ export interface SeedKind<S extends Spec = Spec> {
   withStoredSpelling(edit: Omit<SeedEdit<S>, 'followsName'>): S;
 }
 
+/** For each nested input, our name by another provider's. */
+export type OtherNames = Readonly<Record<string, Readonly<Record<string, string>>>>;
+
 export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = PartialSpec> {
   /** How messages name one. */
   readonly noun: string;
   readonly layout: Layout;
   /** All of its options, those of a clone included. */
   readonly policyFields: Children;
+  readonly otherNames?: OtherNames;
   /** The option that names a clone's source. `Policy` has its value as `source`. */
   readonly sourceKey: string;
   /** Its own inputs that make up the first-boot seed. */

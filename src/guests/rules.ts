@@ -88,7 +88,7 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   readonly vm: Readonly<Record<string, Rule<Meaning, F, S>>>;
   readonly devices: Readonly<Record<string, DeviceRules<F, S> | Unsupported | undefined>>;
   /**
-   * What the platform has come to hold since the first release, such as `vm.tpm`, `disks.cache` or the family `usb`.
+   * What the platform has come to hold since the first release, such as `vm.tpm`, `disks.cache`, the family `usb` or one slot.
    * Private state counts these, so only ever append.
    */
   readonly laterFields?: readonly string[];

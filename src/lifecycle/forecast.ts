@@ -19,6 +19,8 @@ export interface DestructionForecast {
   /** By slot, the ids of the data that goes. Firmware state may have none. */
   readonly slots: ReadonlyMap<string, string>;
   readonly snapshots: readonly string[];
+  /** The ids of its linked clones. */
+  readonly dependants: readonly string[];
 }
 
 export async function forecastDestruction(
@@ -48,7 +50,10 @@ export async function forecastDestruction(
     ...rules.kind.stateIn(observed.stored).map((slot) => [slot, ''] as const),
     ...destruction.holdings.filter(goes).map(({ slot, id }) => [slot || id, id] as const),
   ]);
-  return { problems, slots, snapshots: destruction.snapshots };
+  const dependants = verdict.objections.flatMap(({ uses = [] }) =>
+    uses.flatMap(({ as, user }) => (as === 'base' ? user.id : [])),
+  );
+  return { problems, slots, snapshots: destruction.snapshots, dependants };
 }
 
 /** Why the successor could not be made once its predecessor is gone, beyond what any new guest is checked for. */

@@ -9,9 +9,9 @@ type Thing = NonNullable<Problem['missing']>['kind'];
 /**
  * A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. `itself` is the object that a resource
  * stands for, which an import can put at a second address. `ownership` is that of a volume. `any disk` of a guest
- * may be what an unknown `attach` turns out to name.
+ * may be what an unknown `attach` turns out to name. A guest's `base` is whatever its disks are linked to.
  */
-type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership' | 'any disk';
+type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership' | 'any disk' | 'base';
 
 /** A resource, at one address. */
 export interface Party {

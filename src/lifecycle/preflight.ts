@@ -7,7 +7,7 @@ import type { GuestRef } from '../guests/observation.ts';
 import type { Observed, Proposal } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
-import { type ChangePlan, shutsDown } from '../reconcile/plan.ts';
+import { type ChangePlan, shutsDown, startsUp } from '../reconcile/plan.ts';
 import { certainProblems } from '../reconcile/unknown-inputs.ts';
 import { listInWords, neverShrinks, type Path, type Problem, refuseIfAny } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
@@ -81,6 +81,7 @@ async function checkOnPlatform(
     sealed: plan.sealed,
     reseeds: plan.seed !== undefined && plan.seed.reason !== 'migrates',
     shutsDown: existing !== undefined && shutsDown(existing.guest, plan),
+    starts: existing ? startsUp(existing.guest, plan) : plan.endsRunning === true,
   };
   const cloned = plan.rebuilds.certain.find(({ path }) => path[0] === 'clone');
   const isAboutSource = ([, slot, key]: Path): boolean => slot === cloned?.slot && key === 'copy_of';
@@ -117,7 +118,7 @@ export async function insistOnPreflight(context: GuestContext, proposed: Propose
 
 /**
  * For a plan: leaves out what this run is about to put right. What is taken may be freed by a resource that is planned
- * later, so that is only a warning, unless the `predecessor` would be deleted for nothing.
+ * later, so that is only a warning, unless it `isFirm` or the `predecessor` would be deleted for nothing.
  */
 export async function standingProblems(
   { ledger, activity }: Session,
@@ -128,9 +129,10 @@ export async function standingProblems(
   const stands = ({ missing, takenBy }: Problem): boolean =>
     !(missing && ledger.expects(missing.kind, missing.name)) &&
     !(takenBy && ((predecessor && takenBy === predecessor.id) || ledger.isVacating(takenBy)));
-  const isFinal = (standing: Problem[]): boolean => !predecessor || standing.every(({ takenBy }) => !takenBy);
+  const mustGo = ({ takenBy, isFirm }: Problem): boolean => Boolean(takenBy && (predecessor || isFirm));
+  const isFinal = (standing: Problem[]): boolean => !standing.some(mustGo);
   const standing = await activity.outlast(async () => problems.filter(stands), isFinal, task.signal);
-  return standing.map((problem) => (problem.takenBy && !predecessor ? { ...problem, warning: true } : problem));
+  return standing.map((problem) => (problem.takenBy && !mustGo(problem) ? { ...problem, warning: true } : problem));
 }
 
 async function checkCopy(

@@ -60,7 +60,7 @@ export class Progress {
   }
 
   async start(task: Task): Promise<void> {
-    await this.context.driver.start(this.observed, task);
+    await this.context.driver.start(this.observed, task, Boolean(this.configuration.declared.vm.host));
     await this.look(task);
   }
 
@@ -89,6 +89,16 @@ export class Progress {
     }
     await this.#secureAttachments(plan, task);
     this.guest = onceApplied(this.guest, this.configuration, plan);
+  }
+
+  /** State then shows the former settings as drift, so that the next plan offers the update again. */
+  async putBack(back: Configuration, plan: ChangePlan, task: Task): Promise<void> {
+    const { guest } = this;
+    const erased = doomedBy(plan, guest, await this.#holdings(task));
+    const applying = whileApplying(guest, back, plan);
+    this.guest = { ...guest, baseline: applying.baseline, pending: [...guest.pending, ...erased] };
+    await this.#send({ changes: plan.changes, desired: plan.desired, isNew: false, seed: undefined }, task);
+    await this.look(task, plan.desired);
   }
 
   /** Deletes what the guest has let go. After a failure that is only what holds no data of its own. */
@@ -191,7 +201,14 @@ export class Progress {
   async #noteRefusal(error: LiveChangeRefused, plan: ChangePlan, task: Task): Promise<Error> {
     await this.look(task);
     const refused = error.paths.length > 0 ? error.paths.map(pathText) : labelsOf(plan.changes);
-    this.guest = { ...this.guest, refused: [...new Set([...this.guest.refused, ...refused])] };
+    const unplugged = error.unplugged.map(pathText);
+    const merged = (labels: readonly string[], more: readonly string[]): string[] => [...new Set([...labels, ...more])];
+    this.guest = {
+      ...this.guest,
+      refused: merged(this.guest.refused, refused),
+      unplugged: merged(this.guest.unplugged ?? [], unplugged),
+      deferred: merged(this.guest.deferred, unplugged),
+    };
     const { noun } = this.context.rules.kind;
     return new Error(
       `${error.message}\n\nThe ${noun} was not restarted. The next plan offers a restart for ${listInWords(refused)}.`,

@@ -10,8 +10,9 @@ import { type Agreement, planAsAgreed } from '../reconcile/agreement.ts';
 import { adopt } from '../reconcile/baseline.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import { mergeObservation } from '../reconcile/merge-observation.ts';
-import { planGuest, shutsDown, writes } from '../reconcile/plan.ts';
+import { planGuest, shutsDown, startsUp, writes } from '../reconcile/plan.ts';
 import { memberOf, waitForOf } from '../reconcile/readiness.ts';
+import { configurationBack } from '../reconcile/way-back.ts';
 import { messageOf } from '../schema/problem.ts';
 import { takesVolumes } from './detachments.ts';
 import { type Caller, reportFailure, warn } from './diagnostics.ts';
@@ -22,6 +23,7 @@ import { makeDisks, swapDisks } from './rebuild.ts';
 import type { GuestContext } from './session.ts';
 import { findBlock, inTurn } from './turns.ts';
 import { awaitGuest } from './wait.ts';
+import { startAgain } from './way-back.ts';
 
 const ATTEMPTS_AFTER_OUTSIDE_EDITS = 3;
 
@@ -48,14 +50,15 @@ export async function updateGuest(
   const takesTurn = turn.member.group !== '' && agreement.plan.lastChange.restarts === true;
   session.restartGroups.note(turn.member);
   let progress: Progress | undefined;
-  let owesStart = false;
+  /** Set from the shutdown of a guest that is to run again, until it does. */
+  let wayBack: Configuration | undefined;
 
   const update = async (task: Task): Promise<GuestAddresses | undefined> => {
     const observed = await driver.observe(ref, task);
     if (!observed) throw new Error(`The ${rules.kind.noun} was deleted after the plan was made. Plan again.`);
     const work = new Progress(context, configuration, mergeObservation(guest, observed), observed);
     const plan = planAsAgreed(work.guest, configuration, agreement);
-    if (writes(plan) || takesVolumes(plan) || shutsDown(work.guest, plan)) {
+    if (writes(plan) || takesVolumes(plan) || shutsDown(work.guest, plan) || startsUp(work.guest, plan)) {
       await insistOnPreflight(context, { configuration, plan, existing: { ref, guest: work.guest, observed } }, task);
     }
     progress = work;
@@ -65,7 +68,7 @@ export async function updateGuest(
       // A copy can take long.
       const block = takesTurn && disks.length > 0 && (await findBlock(context, turn, task));
       if (block) throw new Error(block);
-      owesStart = plan.endsRunning === true;
+      if (plan.endsRunning === true) wayBack = configurationBack(work.guest, configuration, plan);
       await shutDown(driver, work.observed, policy, task);
       await work.look(task);
     }
@@ -73,8 +76,8 @@ export async function updateGuest(
     await writeDespiteOutsideEdits(work, configuration, agreement, task);
     if (disks.length === 0) await work.discard(task);
     const starts = plan.endsRunning === true && !work.guest.running;
-    owesStart = false;
     if (starts) await work.start(task);
+    wayBack = undefined;
 
     const waitsAnew = !isDeepStrictEqual(guest.applied.wait_for, configuration.inputs.wait_for);
     const asksGuest = work.guest.running && (starts || request.wantsAddresses || waitsAnew);
@@ -104,7 +107,7 @@ export async function updateGuest(
         await work.recover(task);
       } finally {
         // A failed change is no reason to leave down a guest that was only meant to restart.
-        if (owesStart && !work.guest.running) await work.start(task);
+        if (wayBack && !work.guest.running) await startAgain(work, wayBack, task);
       }
     })
     .catch((error) => warn(call, `${subject} could not be checked after the failure`, messageOf(error)));

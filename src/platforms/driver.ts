@@ -59,6 +59,8 @@ export interface Proposal<S extends Spec = Spec> {
   readonly sealed: readonly string[];
   readonly reseeds: boolean;
   readonly shutsDown: boolean;
+  /** The guest is started, or started again. */
+  readonly starts: boolean;
 }
 
 export interface Creation<S extends Spec = Spec> {
@@ -118,6 +120,8 @@ export class LiveChangeRefused extends Error {
   constructor(
     readonly paths: readonly Path[],
     message: string,
+    /** Devices that the attempt took from the guest, although the platform still shows them. */
+    readonly unplugged: readonly Path[] = [],
   ) {
     super(message);
   }
@@ -200,8 +204,11 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
    */
   finish?(guest: O, task: Task): Promise<void>;
 
-  /** Returns once the guest runs. */
-  start(guest: O, task: Task): Promise<void>;
+  /** Whether the cluster has this host, and no guest can go there now. Asked only if the guest is not on it. */
+  isHostAway?(host: string, task: Task): Promise<boolean>;
+
+  /** Returns once the guest runs. With `isPinned` the platform must not choose another host for it. */
+  start(guest: O, task: Task, isPinned?: boolean): Promise<void>;
   /** Asks the guest to shut down, and waits. False if it still runs after `timeoutMs`. */
   shutDown(guest: O, request: Shutdown, task: Task): Promise<boolean>;
   /** Returns once the guest is off. */

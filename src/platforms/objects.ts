@@ -1,6 +1,7 @@
 // What a platform offers beside guests. Sizes are bytes. A `find` answers undefined only when the platform says that the
 // thing is gone: unreachable or forbidden must throw. Deleting what is already gone succeeds.
 
+import type { Spec } from '../guests/spec.ts';
 import type { Mark, VolumeRef } from '../guests/volumes.ts';
 import type { Problem } from '../schema/problem.ts';
 import type { Task } from './task.ts';
@@ -78,6 +79,8 @@ export interface DiskRequest extends NewVolume {
 }
 
 export interface DiskService extends VolumeService<DiskRequest> {
+  /** Why it cannot grow, with the fix. */
+  whyFixed(reference: VolumeReference, task: Task): Promise<string | undefined>;
   /** Works attached or not, and live if its guest runs. Never shrinks. */
   grow(reference: VolumeReference, size: number, task: Task): Promise<StandaloneVolume>;
 }
@@ -108,6 +111,12 @@ export interface SnapshotService {
   checkName?(name: string): string | undefined;
   /** Why the VM, as it is now, cannot have this snapshot taken. */
   check?(request: Omit<SnapshotRequest, 'description'>, task: Task): Promise<Problem[]>;
+  /** The same for a VM that the run makes or changes, as its plan leaves it. */
+  checkPlanned?(
+    vm: { readonly desired: Spec; readonly isRunning: boolean },
+    memory: boolean | undefined,
+    task: Task,
+  ): Promise<Problem[]>;
   /** The names of all that the VM has, whoever took them. Empty if the VM is gone. */
   list(vm: Omit<SnapshotReference, 'name'>, task: Task): Promise<readonly string[]>;
   /** Refuses a name that the VM already has. */
@@ -183,6 +192,7 @@ export interface Network extends NetworkSpec {
 }
 
 export interface NetworkService {
+  preflight(spec: NetworkSpec, task: Task): Promise<Problem[]>;
   /** Defines and starts it, or leaves nothing. */
   create(spec: NetworkSpec, task: Task): Promise<Network>;
   find(idOrName: string, task: Task): Promise<Network | undefined>;

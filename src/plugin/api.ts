@@ -30,6 +30,8 @@ export type Attribute = {
   readonly presence: 'required' | 'optional' | 'computed';
   readonly sensitive?: boolean;
   readonly writeOnly?: boolean;
+  /** Declared only so that it can be refused. Nothing lists it as a choice. */
+  readonly isDecoy?: boolean;
 } & ({ readonly type: Type } | { readonly nesting: 'single' | 'map' | 'list'; readonly attributes: Attributes });
 
 export interface Block {

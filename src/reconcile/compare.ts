@@ -48,7 +48,7 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
       return removed.includes(place) ? undefined : valuesAt(guest.stored, place);
     }),
   );
-  const desired = withStoredSpelling(guest, settled);
+  const desired = withHostInService(guest, withStoredSpelling(guest, settled));
 
   const differences: Difference[] = [
     ...removed.map((place) => {
@@ -74,6 +74,11 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
     ...added.map((place) => ({ ...place, path: layout.pathOf(place), action: 'add' }) as const),
   ];
   return { declared: now.declared, desired, differences, actions, baseline };
+}
+
+/** A guest that a failover took off its host stays where it is until that host is back. */
+function withHostInService({ awayHost, stored }: KnownGuest, desired: Spec): Spec {
+  return awayHost === desired.vm.host ? { ...desired, vm: { ...desired.vm, host: stored.vm.host } } : desired;
 }
 
 /** Only a seed that Steady has written is known to have its defaults. */

@@ -68,12 +68,15 @@ export function isAttachedIn(guest: KnownGuest, declared: PartialSpec, volume: M
 }
 
 /** Settings and devices that are stored but not in effect, whoever stored them. */
-export function pendingOn({ rules, stored, running }: Pick<KnownGuest, 'rules' | 'stored' | 'running'>): string[] {
+export function pendingOn(guest: Pick<KnownGuest, 'rules' | 'stored' | 'running' | 'unplugged'>): string[] {
+  const { rules, stored, running, unplugged = [] } = guest;
   const { layout } = rules.kind;
   if (!running) return [];
   return layout.placesIn(stored, running).flatMap((place) => {
     const [next, now] = [valuesAt(stored, place), valuesAt(running, place)];
-    if (!next || !now || next.kind !== now.kind || next.volume !== now.volume) return [layout.labelOf(place)];
+    const label = layout.labelOf(place);
+    if (!next || !now || next.kind !== now.kind || next.volume !== now.volume || unplugged.includes(label))
+      return [label];
     return unsatisfiedKeys(rules, place, stored, running).map((key) => layout.labelOf(place, key));
   });
 }

@@ -25,6 +25,8 @@ export interface SeedRecord {
   readonly keepsHostKeys?: true | undefined;
   /** The guest has not been seen running from its system disk, so any host keys there are its source's. */
   readonly isUnbooted?: true | undefined;
+  /** Its medium stayed behind when the guest was moved to another host. */
+  readonly isMissing?: true | undefined;
   /** The drive and the medium of another tool's seed, which the platform shows as a plain CD. */
   readonly foreign?: { readonly slot: string; readonly medium: string } | undefined;
 }
@@ -78,6 +80,10 @@ export interface KnownGuest extends Ownership {
   readonly deferred: readonly string[];
   /** Changes that this run of the guest would not take live. */
   readonly refused: readonly string[];
+  /** Devices that this run of the guest lost in a change that failed. */
+  readonly unplugged?: readonly string[] | undefined;
+  /** The declared host, while the guest is on another and that one is out of service. */
+  readonly awayHost?: string | undefined;
 }
 
 export function layoutOf({ rules }: Pick<KnownGuest, 'rules'>): Layout {

@@ -1,6 +1,7 @@
 // A guest's baseline cannot hold what Steady did not read when the guest was made. So a field or a family of devices that a
 // later release comes to manage joins the baseline as it is first found, and is no drift.
 
+import type { Place } from '../guests/spec.ts';
 import { type Spec, valuesAt } from '../guests/spec.ts';
 import type { Values } from '../schema/field.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
@@ -9,10 +10,11 @@ export function withLaterFields(guest: KnownGuest, stored: Spec): KnownGuest {
   const layout = layoutOf(guest);
   const { unread } = guest;
   if (!unread?.length) return guest;
-  const found = layout.placesIn(stored).filter(({ part }) => unread.includes(part));
+  const isUnread = (place: Place): boolean => unread.includes(place.part) || unread.includes(layout.labelOf(place));
+  const found = layout.placesIn(stored).filter(isUnread);
   const baseline = layout.buildSpec(layout.placesIn(guest.baseline, stored), (place): Values | undefined => {
     const [before, now] = [valuesAt(guest.baseline, place), valuesAt(stored, place)];
-    if (unread.includes(place.part)) return now;
+    if (isUnread(place)) return now ?? before;
     const fresh = Object.entries(now ?? {}).filter(([key]) => unread.includes(`${place.part}.${key}`));
     return before && { ...before, ...Object.fromEntries(fresh) };
   });

@@ -23,7 +23,8 @@ export function mergeObservation(known: KnownGuest, found: Observation, assumed:
   const sameRun = guest.running !== undefined && observed.power !== 'off' && observed.boot === guest.boot;
   const running = observed.power === 'off' ? undefined : completeRunning(guest, observed, stored, sameRun);
   const ownership = trackOwnership(rules, { ...guest, host: guest.stored.vm.host }, observed);
-  const pending = pendingOn({ rules, stored, running });
+  const unplugged = sameRun ? guest.unplugged : undefined;
+  const pending = pendingOn({ rules, stored, running, unplugged });
 
   // A deleted disk never comes back, so nothing of it is worth keeping.
   const lostVolumes = Object.entries(layout.drivesIn(guest.baseline))
@@ -47,6 +48,7 @@ export function mergeObservation(known: KnownGuest, found: Observation, assumed:
     facts: observed.facts,
     deferred: [...new Set([...guest.deferred, ...guest.attempted])].filter((label) => pending.includes(label)),
     refused: sameRun ? guest.refused : [],
+    unplugged,
     seed: {
       ...guest.seed,
       isPending: sameRun ? guest.seed.isPending : undefined,

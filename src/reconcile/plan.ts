@@ -95,6 +95,10 @@ export function shutsDown(guest: KnownGuest, { lastChange, endsRunning }: Change
   return guest.running !== undefined && (lastChange.restarts === true || endsRunning === false);
 }
 
+export function startsUp(guest: KnownGuest, { lastChange, endsRunning }: ChangePlan): boolean {
+  return endsRunning === true && (guest.running === undefined || lastChange.restarts === true);
+}
+
 export function labelsOf(changes: readonly Pick<Change, 'path'>[]): string[] {
   return [...new Set(changes.map((change) => pathText(change.path)))];
 }

@@ -55,7 +55,9 @@ export function planSeed(guest: KnownGuest, configuration: Configuration, reques
   // A new disk must not keep the host keys of its image.
   const isStale = record.isDue || (isFresh && record.keepsHostKeys) || maker !== rules.seedMaker?.(stored);
   const isAltered = isStale || formerSlot === undefined || changes.some((change) => seed.isAlteredBy(change, edit));
-  const isMoved = changes.some((each) => (each.part === layout.drives && each.slot === slot) || seed.isMovedBy(each));
+  const isMoved =
+    record.isMissing ||
+    changes.some((each) => (each.part === layout.drives && each.slot === slot) || seed.isMovedBy(each));
   const migrates = rules.leavesSeedBehind && !isByPlatform && changes.some(({ path }) => path[0] === 'host');
   if (!isAltered && !isMoved && !migrates) return undefined;
 
@@ -95,7 +97,7 @@ export function onceSeeded(
   hasSeed: boolean,
 ): KnownGuest['seed'] {
   if (!plan) return hasSeed ? { ...seed, isDue: undefined } : { isUnbooted: seed.isUnbooted };
-  if (plan.reason !== 'altered') return { ...seed, foreign: undefined };
+  if (plan.reason !== 'altered') return { ...seed, foreign: undefined, isMissing: undefined };
   return {
     isUnbooted: seed.isUnbooted,
     isPending: (plan.runsAgain && running !== undefined) || undefined,

@@ -11,6 +11,8 @@ export interface Problem {
   readonly missing?: { readonly kind: 'guest' | 'network' | 'storage' | 'volume' | 'snapshot'; readonly name: string };
   /** Set where a name or id is taken: the id of the guest or volume that has it, which the same run may be deleting. */
   readonly takenBy?: string;
+  /** Only its deletion frees what is taken. The plan waits to hear of that, and fails otherwise. */
+  readonly isFirm?: true;
 }
 
 /** An error that belongs to attributes. Any other error is shown against the resource as a whole. */

@@ -7,7 +7,9 @@ import type { Expression } from './syntax.ts';
 export type Layout = { readonly fields: ReadonlyMap<string, Layout> } | { readonly element: Layout } | undefined;
 
 export function layoutOfSchema(attributes: Attributes): Layout {
-  const inputs = Object.entries(attributes).filter(([, attribute]) => attribute.presence !== 'computed');
+  const inputs = Object.entries(attributes).filter(
+    ([, attribute]) => attribute.presence !== 'computed' && !attribute.isDecoy,
+  );
   const fields = inputs.map(([name, attribute]): [string, Layout] => {
     if ('type' in attribute) return [name, undefined];
     const inner = layoutOfSchema(attribute.attributes);

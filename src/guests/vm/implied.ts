@@ -3,6 +3,7 @@
 import { IP_FAMILIES } from '../../schema/addresses.ts';
 import { type Inputs, inputAt } from '../../schema/inputs.ts';
 import type { Intent } from '../kind.ts';
+import { osOf } from './proxmox-fields.ts';
 import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
 
 type Written = Intent<PartialVmSpec> & { readonly inputs: Inputs };
@@ -16,6 +17,7 @@ export function withImplied(
   const { declared, inputs } = configuration;
   const settings = { ...declared.vm };
   if (settings.secure_boot) settings.firmware ??= 'efi';
+  if (settings['proxmox.os_type']) settings.os ??= osOf(settings['proxmox.os_type']);
   if (inputAt(inputs, ['libvirt', 'graphics']) !== null && baseline.vm['libvirt.graphics.type'] === 'none') {
     settings['libvirt.graphics.type'] ??= 'vnc';
   }

@@ -5,6 +5,7 @@ import { checkVm } from './checks.ts';
 import { findContradictions } from './contradictions.ts';
 import { DISK_BUSES } from './disk-fields.ts';
 import { withBootableOrder, withImplied } from './implied.ts';
+import { otherNames } from './other-names.ts';
 import { clonedVmPolicyFields } from './policy-fields.ts';
 import { SEED_INPUTS, vmSeed } from './seed.ts';
 import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
@@ -13,6 +14,7 @@ export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
   noun: 'VM',
   layout: vmLayout,
   policyFields: clonedVmPolicyFields,
+  otherNames,
   sourceKey: 'clone.vm',
   seedInputs: SEED_INPUTS,
   seed: vmSeed,

@@ -30,3 +30,9 @@ export const proxmox = group('Settings for Proxmox VE. Other platforms ignore th
   startup: setting(line, 'Start and shutdown order, such as `order=1,up=30`.'),
   config: keyedValues('Any other native key. Only declared keys are managed.', checkNativeKey, line),
 });
+
+/** The `os` that an `os_type` stands for. */
+export function osOf(type: string): 'linux' | 'windows' | 'other' {
+  if (/^l2[46]$/.test(type)) return 'linux';
+  return type.startsWith('w') ? 'windows' : 'other';
+}

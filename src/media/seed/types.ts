@@ -27,6 +27,8 @@ export interface FoundSeed {
   readonly isByPlatform?: boolean;
   /** It stays behind when the guest migrates. */
   readonly isLocal?: boolean;
+  /** It has stayed behind, so the guest's host does not have it. */
+  readonly isMissing?: boolean;
   /** Where the files cannot be read: the end of its instance id. */
   readonly token?: string | undefined;
   /** As the platform holds it beside the files. */

@@ -1,6 +1,7 @@
 // The connection to one libvirt daemon, and what is worth learning of it only once.
 
 import { posix } from 'node:path';
+import { KiB } from '../../schema/units.ts';
 import { child, children, parseXml, text } from '../shared/xml.ts';
 import { Catalogue } from './volumes/catalogue.ts';
 import { findPool, type Pool, SCRATCH_POOL_PREFIX } from './volumes/pools.ts';
@@ -17,6 +18,8 @@ export const XmlView = { live: 1, stored: 3 } as const;
 export interface Capabilities {
   readonly hasKvm: boolean;
   readonly machines: readonly string[];
+  /** The host's, in bytes; 0 if it does not tell. */
+  readonly memory: number;
 }
 
 /** A failure is not remembered. */
@@ -46,6 +49,7 @@ export class Daemon {
   constructor(
     readonly client: Client,
     readonly defaultStorage: string | undefined,
+    readonly isSession = false,
   ) {
     this.catalogue = new Catalogue(client, () => this.listPools());
   }
@@ -56,10 +60,12 @@ export class Daemon {
   readonly version = remembered(() => this.client.call('connectGetLibVersion', {}));
 
   readonly capabilities = remembered(async (): Promise<Capabilities> => {
-    const guests = children(parseXml(await this.client.call('connectGetCapabilities', {})), 'guest');
+    const root = parseXml(await this.client.call('connectGetCapabilities', {}));
+    const [guests, cells] = [children(root, 'guest'), children(child(root, 'host', 'topology', 'cells'), 'cell')];
     const arch = guests.map((guest) => child(guest, 'arch')).find((each) => each?.attributes.name === ARCHITECTURE);
     return {
       hasKvm: children(arch, 'domain').some((domain) => domain.attributes.type === 'kvm'),
+      memory: cells.reduce((sum, cell) => sum + Number(text(child(cell, 'memory')) ?? 0) * KiB, 0),
       machines: children(arch, 'machine').map((machine) => text(machine)),
     };
   });

@@ -10,7 +10,7 @@ import { addresses, cloudInitFinished } from './qemu/guest.ts';
 import { holdings } from './qemu/holdings.ts';
 import { observe } from './qemu/observe.ts';
 import { powerOff, shutDown, start } from './qemu/power.ts';
-import { preflight } from './qemu/preflight.ts';
+import { preflight } from './qemu/preflight/index.ts';
 import { readSeed } from './qemu/read-seed.ts';
 import { write } from './qemu/update/index.ts';
 import { makeDisk, swapDisk } from './qemu/update/rebuild.ts';
@@ -18,7 +18,6 @@ import { volumeStore } from './volumes/store.ts';
 import type { Connection } from './wire/settings.ts';
 
 function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
-  const { api } = cluster;
   return {
     async find(reference, { signal }) {
       const config = await findVm(cluster, reference, signal);
@@ -26,8 +25,8 @@ function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
     },
     observe: (vm, task) => observe(cluster, vm, task),
     holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
-    addresses: (vm, task) => addresses(api, vm.native, task),
-    cloudInitFinished: (vm, task) => cloudInitFinished(api, vm.native, task),
+    addresses: (vm, task) => addresses(cluster, vm.native, task),
+    cloudInitFinished: (vm, task) => cloudInitFinished(cluster, vm.native, task),
     readSeed: (vm, slot, { signal }) => readSeed(cluster, vm.native, slot, signal),
     preflight: (proposal, task) => preflight(cluster, proposal, task),
     create: (creation, task) => create(cluster, creation, task),
@@ -38,6 +37,8 @@ function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
     discard: (vm, volumes, task) => discard(cluster, vm.native, volumes, task),
     destroy: (vm, volumes, task) => destroy(cluster, vm.native, volumes, task),
     finish: (vm, task) => finish(cluster, vm.native, task),
+    isHostAway: async (host, { signal }) =>
+      (await cluster.nodes.lately(signal)).some(({ name, online }) => name === host && !online),
     start: (vm, task) => start(cluster, vm.native, task),
     shutDown: (vm, request, task) => shutDown(cluster, vm.native, request, task),
     powerOff: (vm, task) => powerOff(cluster, vm.native, task),

@@ -4,7 +4,8 @@ import type { Checkup } from '../driver.ts';
 import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
 import type { Task } from '../task.ts';
 import type { Client } from './wire/client.ts';
-import { textAt } from './wire/data.ts';
+import { refAt, textAt } from './wire/data.ts';
+import { isObjectStore } from './wire/datastores.ts';
 import { isFault } from './wire/fault.ts';
 import type { Tree } from './wire/inventory.ts';
 import { grantedOn } from './wire/privileges.ts';
@@ -40,6 +41,13 @@ const PRIVILEGE_SETS: readonly PrivilegeSet[] = [
   { purpose: 'Images and disks', privileges: ['Datastore.DeleteFile', 'VApp.Import'] },
 ];
 
+const ON_VSAN: PrivilegeSet = { purpose: 'Images and disks on vSAN or vVols', privileges: ['Datastore.Config'] };
+/** Tags lie outside the inventory, so a role on a datacenter does not reach them. */
+const FOR_TAGS: PrivilegeSet = {
+  purpose: 'Tags, as a global permission',
+  privileges: under('InventoryService.Tagging', 'AttachTag ObjectAttachable CreateTag CreateCategory'),
+};
+
 /** A user may rightly be confined to one folder, pool, datastore or network, so a privilege counts on any of them. */
 function grantedSomewhere(client: Client, tree: Tree, signal: AbortSignal): Promise<Set<string | undefined>> {
   const kinds = ['folder', 'resource pool', 'datastore', 'network'] as const;
@@ -47,7 +55,7 @@ function grantedSomewhere(client: Client, tree: Tree, signal: AbortSignal): Prom
   return grantedOn(
     client,
     entities,
-    PRIVILEGE_SETS.flatMap((set) => set.privileges),
+    [...PRIVILEGE_SETS, ON_VSAN].flatMap((set) => set.privileges),
     signal,
   );
 }
@@ -71,7 +79,14 @@ export async function* doctor(client: Client, { signal }: Task): AsyncIterable<C
     : { topic: 'Hosts', status: 'failed', detail: 'None is visible.', fix: `Give ${user} read access to the hosts.` };
 
   const granted = await grantedSomewhere(client, tree, signal);
-  const missing = PRIVILEGE_SETS.map((set) => ({
+  const root = (await session.isVcenter(signal)) ? refAt(content, 'rootFolder') : undefined;
+  for (const id of root ? await grantedOn(client, [root], FOR_TAGS.privileges, signal) : []) granted.add(id);
+  const sets = [
+    ...PRIVILEGE_SETS,
+    ...(tree.all('datastore').some(isObjectStore) ? [ON_VSAN] : []),
+    ...(root ? [FOR_TAGS] : []),
+  ];
+  const missing = sets.map((set) => ({
     ...set,
     privileges: set.privileges.filter((id) => !granted.has(id)),
   }));

@@ -8,6 +8,7 @@ import type { TaggedMachine } from './vm/fields/table.ts';
 import { cloudInitFinished, guestAddresses } from './vm/guest.ts';
 import { findMachine } from './vm/machine.ts';
 import { observe } from './vm/observe.ts';
+import { isHostAway } from './vm/placement.ts';
 import { powerOff, shutDown, start } from './vm/power.ts';
 import { preflight } from './vm/preflight.ts';
 import { readSeed } from './vm/seed/index.ts';
@@ -37,7 +38,8 @@ function vmDriver(client: Client): VmDriver<TaggedMachine> {
     swapDisk: ({ native }, order, volume, { signal }) => swapDisk(client, native, order, volume, signal),
     discard: (_vm, volumes, { signal }) => discard(client, volumes, signal),
     destroy: ({ native }, volumes, task) => destroy(client, native, volumes, task),
-    start: ({ native }, { signal }) => start(client, native, signal),
+    isHostAway: (host, { signal }) => isHostAway(client, host, signal),
+    start: ({ native }, { signal }, isPinned = false) => start(client, native, isPinned, signal),
     shutDown: ({ native }, { timeoutMs }, { signal }) => shutDown(client, native, timeoutMs, signal),
     powerOff: ({ native }, { signal }) => powerOff(client, native, signal),
   };

@@ -32,6 +32,11 @@ export function announcePlan(call: Call, subject: string, guest: KnownGuest, pla
   if (guest.running && plan.endsRunning === false)
     warn(call, `${subject} will shut down`, 'It runs now, and is to be off.');
 
+  if (plan.changes.some(({ path }) => pathText(path) === 'host')) {
+    const how = guest.running && restarts !== true && plan.endsRunning !== false ? 'while it runs' : 'while it is off';
+    warn(call, `${subject} will migrate`, `It goes from ${guest.stored.vm.host} to ${plan.desired.vm.host} ${how}.`);
+  }
+
   for (const { slot, path } of plan.rebuilds.certain) {
     const detail = `rebuild_on asks for it, since ${pathText(path)} changed. The VM keeps its identity and its other disks. The old disk is deleted last.`;
     warn(call, `${subject} gets a new disk in ${slot}`, detail);
@@ -66,7 +71,10 @@ export function announceSeed(
   const { desired } = plan;
   const seed = plan.seed?.reason === 'altered' ? plan.seed : undefined;
   const { layout, seed: kind } = guest.rules.kind;
-  if (seed?.runsAgain) {
+  if (guest.seed.isMissing && !seed) {
+    const detail = 'Its seed stayed behind when it left its host. The guest gets the same one, and notices nothing.';
+    warn(call, `${subject} gets its seed back`, detail);
+  } else if (seed?.runsAgain) {
     const when = plan.lastChange.restarts === true ? 'when it restarts' : 'at its next boot';
     const hostKeys = seed.keepsHostKeys
       ? 'The SSH host keys stay.'

@@ -1,7 +1,9 @@
 // The plan for a new guest, which may be a replacement.
 
 import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
+import type { GuestKind } from '../../guests/kind.ts';
 import { outputFields } from '../../guests/outputs.ts';
+import type { PartialSpec } from '../../guests/spec.ts';
 import { forecast } from '../../lifecycle/create.ts';
 import type { Announced } from '../../lifecycle/destruction.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
@@ -18,11 +20,12 @@ import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Call } from '../../plugin/api.ts';
 import { blankGuest } from '../../reconcile/baseline.ts';
-import { planGuest } from '../../reconcile/plan.ts';
+import { type ChangePlan, planGuest } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
 import { unsupportedInputs } from '../../reconcile/refusals.ts';
 import { type Inputs, inputAt, UNKNOWN } from '../../schema/inputs.ts';
-import type { Problem } from '../../schema/problem.ts';
+import { listInWords, type Problem } from '../../schema/problem.ts';
+import { parseSlot } from '../../schema/slots.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
 import { planNotesIn, predecessorOf, withPlanNotes } from '../plan-notes.ts';
@@ -133,5 +136,34 @@ async function lookUpNew(
   if ('message' in foreseen) return [foreseen];
   const problems = inherits ? foreseen.plan.problems : [];
   if (problems.some(({ warning }) => !warning)) return [...problems];
-  return [...problems, ...(await preflight(context, { configuration, ...foreseen }, task, isUpcoming))];
+  const found = await preflight(context, { configuration, ...foreseen }, task, isUpcoming);
+  return [
+    ...problems,
+    ...found,
+    ...(foreseen.source ? newSlotsOf(context.rules.kind, foreseen.source.stored, foreseen.plan) : []),
+  ];
+}
+
+/** A blank disk on another bus than the source's disks was most likely meant to be one of those. */
+function newSlotsOf(
+  { layout, driveInputs }: GuestKind,
+  source: PartialSpec,
+  { declared, volumes }: ChangePlan,
+): Problem[] {
+  const drives = layout.drivesIn(declared);
+  const inherited = Object.entries(layout.drivesIn(source)).flatMap(([slot, { kind }]) =>
+    kind === 'volume' ? slot : [],
+  );
+  const isBlank = (slot: string): boolean =>
+    !Object.keys(drives[slot] ?? {}).some((key) => driveInputs.content.includes(key.split('.')[0] ?? ''));
+  const isOnOtherBus = (slot: string): boolean =>
+    inherited.every((each) => parseSlot(each).bus !== parseSlot(slot).bus);
+  const isUnmentioned = inherited.length > 0 && inherited.every((slot) => !drives[slot]);
+  return volumes.made
+    .filter((slot) => isUnmentioned && isBlank(slot) && isOnOtherBus(slot))
+    .map((slot) => ({
+      path: [layout.drives, slot],
+      message: `The source has no ${slot}, so this is a new, blank disk. To change a disk that it does have, write ${listInWords(inherited, 'or')}.`,
+      warning: true,
+    }));
 }

@@ -10,6 +10,9 @@ import { reportLookUps } from '../look-ups.ts';
 import { announceDestruction } from './announce.ts';
 import { contextOf, type GuestResource } from './state.ts';
 
+const LINKED =
+  'That is a linked clone of it. Replace or remove the clone too, or make the new template beside the old.';
+
 /** Returns what it announced. */
 export async function planDestruction(
   resource: GuestResource,
@@ -37,6 +40,7 @@ export async function planDestruction(
     const forced = [...foreseen.slots].filter(([slot, id]) => id !== '' && guest.volumes[slot] !== id);
     return [
       ...foreseen.problems,
+      ...ledger.lose(party, [{ kind: 'base', names: foreseen.dependants, fix: LINKED }]),
       ...ledger.lose(
         party,
         forced.flatMap(([slot, id]) => lossOfVolume(slot, id)),

@@ -16,7 +16,7 @@ import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
 import { isProtected, type KnownGuest, layoutOf } from '../../reconcile/known-guest.ts';
-import { type ChangePlan, planGuest, shutsDown, writes } from '../../reconcile/plan.ts';
+import { type ChangePlan, planGuest, shutsDown, startsUp, writes } from '../../reconcile/plan.ts';
 import { plannedOutputs } from '../../reconcile/planned-outputs.ts';
 import { memberOf } from '../../reconcile/readiness.ts';
 import { wasApplied } from '../../reconcile/record.ts';
@@ -124,6 +124,7 @@ async function planUpdate(
   if (
     writes(plan) ||
     shutsDown(guest, plan) ||
+    startsUp(guest, plan) ||
     takesVolumes(plan) ||
     !isDeepStrictEqual(configuration.inputs.wait_for, guest.applied.wait_for)
   ) {
@@ -192,6 +193,7 @@ function enterInLedger(
   return [
     ...ledger.need(party, [
       needOfItself(ref.uuid),
+      ...(takesVolumes(plan) ? [] : [{ kind: 'base', name: ref.id, path: ['clone'] } as const]),
       ...doubtsOf(ledger, layoutOf(guest), configuration),
       ...needsOf(guest, configuration, plan, false),
       ...protection,

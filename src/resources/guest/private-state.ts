@@ -47,6 +47,8 @@ interface Saved extends Header {
   readonly attempted?: readonly string[];
   readonly deferred?: readonly string[];
   readonly refused?: readonly string[];
+  readonly unplugged?: readonly string[];
+  readonly awayHost?: string;
   readonly contents?: BySlot<Content>;
   readonly images?: Images['existing'];
   readonly seed?: SeedRecord;
@@ -103,6 +105,8 @@ export function toPrivateState(guest: KnownGuest): PrivateState {
     attempted: unlessEmpty(guest.attempted),
     deferred: unlessEmpty(guest.deferred),
     refused: unlessEmpty(guest.refused),
+    unplugged: unlessEmpty(guest.unplugged ?? []),
+    awayHost: guest.awayHost,
     contents: unlessEmpty(guest.contents),
     images: Object.keys(guest.contents).length > 0 ? { ...guest.images.existing, ...guest.images.made } : undefined,
     seed: unlessEmpty(guest.seed),
@@ -136,7 +140,9 @@ function isWellFormed(saved: Inputs): boolean {
     [applied, facts, lost, seed, inputAt(imported, ['volumes'])].every(isObject) &&
     [baseline, stored, running === true ? stored : running].every(isSpec) &&
     isList(inputAt(imported, ['untold'])) &&
-    ['inherited', 'claims', 'released', 'attempted', 'deferred', 'refused'].every((key) => isList(saved[key] ?? []))
+    ['inherited', 'claims', 'released', 'attempted', 'deferred', 'refused', 'unplugged'].every((key) =>
+      isList(saved[key] ?? []),
+    )
   );
 }
 
@@ -184,6 +190,8 @@ export function fromPrivateState(saved: Saved, rules: Rules, inherits: boolean, 
     facts: saved.facts,
     deferred: saved.deferred ?? [],
     refused: saved.refused ?? [],
+    unplugged: saved.unplugged,
+    awayHost: saved.awayHost,
     contents: saved.contents ?? {},
     images: { ...NO_IMAGES, existing: saved.images ?? {} },
     seed: saved.seed ?? {},

@@ -2,6 +2,7 @@
 
 import { readConfiguration } from '../../guests/configuration.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import { withFailoverNoted } from '../../lifecycle/failover.ts';
 import { withMarks, withPendingReviewed } from '../../lifecycle/marks.ts';
 import { explainMissing } from '../../lifecycle/missing.ts';
 import { findForeignSeed, recordOf } from '../../lifecycle/seed.ts';
@@ -70,7 +71,11 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
       const read = known
         ? mergeObservation(known, observed)
         : await firstReading(resource, handover ? undefined : instance, observed, task);
-      const merged = withMovedAttachments(saved && 'wasClone' in saved ? asDeclared(read) : read, session.ledger.moves);
+      const placed = await withFailoverNoted(context, read, observed, known?.stored.vm.host, task);
+      const merged = withMovedAttachments(
+        saved && 'wasClone' in saved ? asDeclared(placed) : placed,
+        session.ledger.moves,
+      );
       const reviewed = await withPendingReviewed(
         context,
         await withMarks(context, merged, observed, task),

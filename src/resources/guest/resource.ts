@@ -6,6 +6,7 @@ import type { Children } from '../../schema/field.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
 import { applyGuest } from './apply.ts';
 import { moveVm } from './move.ts';
+import { checkOtherNames, withOtherNames } from './other-names.ts';
 import { planGuestResource } from './plan.ts';
 import { vmIdentity, vmListing } from './query.ts';
 import { importGuest, refreshGuest } from './refresh.ts';
@@ -18,9 +19,13 @@ export function guestResource(resource: GuestResource, description: string, poli
     version: STATE_VERSION,
     schema: {
       description,
-      attributes: { ...inputAttributes({ ...kind.layout.fields, ...policyFields }), ...outputAttributes(outputFields) },
+      attributes: {
+        ...withOtherNames(kind, inputAttributes({ ...kind.layout.fields, ...policyFields })),
+        ...outputAttributes(outputFields),
+      },
     },
-    validate: (config, call) => void reportProblems(call, readConfiguration(kind, config).problems),
+    validate: (config, call) =>
+      void reportProblems(call, [...checkOtherNames(kind, config), ...readConfiguration(kind, config).problems]),
     read: (instance, call) => refreshGuest(resource, instance, call),
     import: (id, call) => importGuest(resource, id, call),
     move: (request) => moveVm(resource, request),

@@ -58,7 +58,10 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
       problems.push(neverShrinks(['size'], 'The disk', formatSize(capacity)));
     const holders =
       after.size > capacity ? await lookUp((context) => holdersOf(referenceIn(state), context)) : undefined;
-    if (holders?.length)
+    const refusal =
+      holders && (await lookUp(({ session, task }) => session.driver.objects.disks.whyFixed(referenceIn(state), task)));
+    if (refusal) problems.push({ path: ['size'], message: refusal });
+    else if (holders?.length)
       problems.push({
         path: ['size'],
         message: `This also grows the disk in ${namesOf(holders)}, without a restart.`,

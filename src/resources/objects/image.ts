@@ -134,7 +134,7 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     if (!settings.url && !settings.url_wo && !settings.file) return [];
     const { images } = context.session.driver.objects;
     const placement = await hidingUrl(settings, context.task, (task) => images.preflight(requestFor(settings), task));
-    return [...placement, ...(await checkSource(settings, depth, context))];
+    return depth === 'place' ? placement : [...placement, ...(await checkSource(settings, depth, context))];
   },
   async foresee(found, context) {
     const { session } = context;

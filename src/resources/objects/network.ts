@@ -88,6 +88,7 @@ export const network: ObjectType<typeof networkFields, Network> = {
   },
   describe: (found) => ({ observed: settingsOf(found), outputs: { id: found.id, active: found.active } }),
 
+  preflight: (settings, _, context) => serviceOf(context).preflight(specOf(settings), context.task),
   find: ({ id }, context) => serviceOf(context).find(String(id), context.task),
   create: (settings, context) => serviceOf(context).create(specOf(settings), context.task),
   update: (found, settings, context) => serviceOf(context).update(found.id, specOf(settings, found), context.task),

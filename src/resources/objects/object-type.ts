@@ -33,6 +33,9 @@ export interface Context {
   readonly memory: Memory;
 }
 
+/** `place` leaves the source out. With `whole`, a guest is about to be deleted for it, and no check is too costly. */
+export type Depth = 'place' | 'probe' | 'whole';
+
 /** A planned update. */
 export interface Edit<C> {
   /** What state declares. */
@@ -95,8 +98,8 @@ export interface ObjectType<C extends Fields, Found> {
   losses?(state: ObjectValue, successor: Tree<C> | undefined): Loss[];
   /** Beside its name, what a new one answers to. */
   aliases?(settings: Tree<C>, predecessor: ObjectValue | undefined): unknown[];
-  /** Why it could not be made. With `whole`, a guest is about to be deleted for it, and no check is too costly. */
-  preflight?(settings: Tree<C>, depth: 'probe' | 'whole', context: Context, written: ObjectValue): Promise<Problem[]>;
+  /** Why it could not be made. */
+  preflight?(settings: Tree<C>, depth: Depth, context: Context, written: ObjectValue): Promise<Problem[]>;
   foresee?(found: Found, context: Context): Promise<Farewell>;
 
   /** An import's state holds only the `id` that the user gave. */

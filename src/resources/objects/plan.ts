@@ -19,9 +19,9 @@ import {
 import { type Findings, inputAt } from '../../schema/inputs.ts';
 import { overlaps, type Problem } from '../../schema/problem.ts';
 import { mapValues, type Tree } from '../../schema/tree.ts';
-import { reportLookUps } from '../look-ups.ts';
+import { asDrift, reportLookUps } from '../look-ups.ts';
 import { type PlanNotes, planNotesIn, predecessorOf, withPlanNotes } from '../plan-notes.ts';
-import type { Edit, Farewell, Fields } from './object-type.ts';
+import type { Depth, Edit, Farewell, Fields } from './object-type.ts';
 import { memoryIn, type ObjectOperations } from './operations.ts';
 
 export async function planObject<C extends Fields, Found>(
@@ -123,18 +123,22 @@ async function planNew<C extends Fields, Found>(
   if (type.noun === 'disk') ledger.makesDisks = true;
   reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
 
-  const check = async (depth: 'probe' | 'whole', task: Task): Promise<Problem[]> => {
+  const check = async (depth: Depth, task: Task): Promise<Problem[]> => {
     const found = (await type.preflight?.(settings, depth, { session, task, memory: {} }, config)) ?? [];
     const certain = found.filter(({ path }) => !unknown.some((each) => overlaps(each, path)));
     return standingProblems(session, certain, task, { id: former?.state.id });
   };
-  // A plain create is not checked by itself: the same apply may be about to make its file.
   let whole: Promise<Problem[]> | undefined;
   const obstacles = async (task: Task): Promise<Problem[]> =>
     (await check('whole', task)).flatMap((problem) => (problem.warning ? [] : asPrerequisite(party.subject, problem)));
   if (type.satisfies === 'volume') ledger.prerequisites.push((task) => (whole ??= obstacles(task)));
   const limit = { ms: Number(inputAt(settings, ['timeouts', 'create'])), setting: 'timeouts.create' };
-  if (mayReplace) await reportLookUps(session, call, party.subject, (task) => check('probe', task), limit);
+  // The source of a plain create is not checked: the same apply may be about to make its file.
+  const lookUp = async (task: Task): Promise<Problem[]> => {
+    const problems = await check(mayReplace ? 'probe' : 'place', task);
+    return ledger.hasVanished(operations.labelOf(config).label) ? asDrift(problems) : problems;
+  };
+  if (type.preflight) await reportLookUps(session, call, party.subject, lookUp, limit);
   if (!former) return undefined;
 
   const notes = await planDeletion(operations, party, former, settings, call);

@@ -54,6 +54,7 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
         const successor = type.noun === 'disk' ? 'a new, blank one' : 'a new one';
         const detail = `${String(state.id)} was deleted, moved or replaced outside Steady. If the configuration still has it, apply makes ${successor}. If it is elsewhere now, import it first.`;
         warn(call, `The ${subject} is gone, and leaves the state`, detail);
+        this.session.ledger.noteVanished(operations.labelOf(state).label);
         return null;
       }
       const { observed, outputs } = type.describe(found);

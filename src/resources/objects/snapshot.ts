@@ -52,6 +52,24 @@ async function protectionProblems({ vmId, vmUuid }: Snapshot, { session, task }:
   return vm?.protect ? [{ path: [], message }] : [];
 }
 
+/** An unknown `vm` is one of those that the run makes, so it fails for certain only if each of them would. */
+async function checkPlannedVm(
+  reference: string,
+  memory: boolean | undefined,
+  { session, task }: Context,
+): Promise<Problem[]> {
+  const { outcomes } = session.ledger;
+  const { checkPlanned } = session.driver.objects.snapshots;
+  let problems: Problem[] = [];
+  for (const { desired, isRunning = false } of new Set(
+    reference ? [outcomes.get(reference) ?? { desired: undefined, isRunning: false }] : outcomes.values(),
+  )) {
+    problems = (desired && (await checkPlanned?.({ desired, isRunning }, memory, task))) || [];
+    if (problems.length === 0) break;
+  }
+  return problems.map((problem) => ({ ...problem, path: problem.path[0] === 'vm' ? ['name'] : problem.path }));
+}
+
 export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
   noun: 'snapshot',
   satisfies: 'snapshot',
@@ -93,7 +111,10 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     },
   ],
   aliases: ({ vm, name }) => [`${vm}/${name}`],
-  async preflight({ vm: reference, name, memory }, _, { session, task }, written) {
+  async preflight({ vm: reference, name, memory }, _, context, written) {
+    const { session, task } = context;
+    const planned = await checkPlannedVm(reference, written.memory === null ? undefined : memory, context);
+    if (planned.length > 0) return planned;
     const vm = reference ? await session.driver.vms.find(reference, task) : undefined;
     if (!vm) return [noSuchVm(reference)];
     if (session.ledger.replaced.has(vm.uuid)) return [];

@@ -42,6 +42,16 @@ export const storage: ObjectType<typeof storageFields, Storage> = {
     return { problems: users.length > 0 ? [{ path: [], message, warning: true }] : [] };
   },
 
+  async preflight({ name }, _, context) {
+    const other = name
+      ? await serviceOf(context)
+          .find(name, context.task)
+          .catch(() => undefined)
+      : undefined;
+    return other
+      ? [{ path: ['name'], message: `A pool "${name}" exists. Import it, or choose another name.`, takenBy: other.id }]
+      : [];
+  },
   find: ({ id }, context) => serviceOf(context).find(String(id), context.task),
   create: ({ name, path, start_on_boot: startOnBoot }, context) =>
     serviceOf(context).create({ name, path, startOnBoot }, context.task),

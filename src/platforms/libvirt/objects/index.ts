@@ -7,13 +7,12 @@ import { storageService } from './storages.ts';
 import { diskService, imageService } from './volumes.ts';
 
 export function objectsOf(daemon: Daemon): Objects {
-  const { client } = daemon;
   return {
     images: imageService(daemon),
     disks: diskService(daemon),
     snapshots: snapshotService(daemon),
     inventory: inventoryService(daemon),
-    networks: networkService(client),
+    networks: networkService(daemon),
     storages: storageService(daemon),
   };
 }

@@ -1,6 +1,7 @@
-import { listInWords, Refusal } from '../../../schema/problem.ts';
-import type { Network, NetworkService } from '../../objects.ts';
+import { listInWords, type Problem, refuseIfAny } from '../../../schema/problem.ts';
+import type { Network, NetworkService, NetworkSpec } from '../../objects.ts';
 import { child, children, element, parseXml, serializeXml, text, type XmlElement } from '../../shared/xml.ts';
+import type { Daemon } from '../daemon.ts';
 import type { Client } from '../wire/client.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { NetworkRef } from '../wire/procedures.ts';
@@ -14,13 +15,23 @@ const COMMAND = { delete: 2, append: 3 } as const;
 const SECTION = { leases: 4, dnsHosts: 10 } as const;
 const FEATURE_UPDATE_ORDER = 16;
 
-export function networkService(client: Client): NetworkService {
+export function networkService({ client, isSession }: Daemon): NetworkService {
+  const preflight = async ({ name, mode }: NetworkSpec): Promise<Problem[]> => {
+    if (isSession && mode !== 'bridge') {
+      const message =
+        'A session daemon may not make the bridge that this takes. Connect to qemu:///system, or give the VMs network = "user".';
+      return [{ path: ['mode'], message }];
+    }
+    const other = name ? await lookUp(client, name) : undefined;
+    const message = `A network "${name}" exists. Import it, or choose another name.`;
+    return other ? [{ path: ['name'], message, takenBy: other.uuid }] : [];
+  };
+
   return {
+    preflight,
+
     async create(spec) {
-      if (await lookUp(client, spec.name)) {
-        const message = `A network "${spec.name}" exists. Import it, or choose another name.`;
-        throw new Refusal({ path: ['name'], message });
-      }
+      refuseIfAny(await preflight(spec));
       const root = element('network', {}, element('name', {}, spec.name));
       writeNetwork(root, spec);
       const network = await client.call('networkDefineXml', { xml: serializeXml(root) });

@@ -1,10 +1,12 @@
 // Internal snapshots, which live in the VM's qcow2 files.
 
+import type { VmSpec } from '../../../guests/vm/spec.ts';
 import { type Problem, Refusal, refuseIfAny } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotRequest, SnapshotService } from '../../objects.ts';
 import { child, children, element, parseXml, serializeXml, setChild, text, type XmlElement } from '../../shared/xml.ts';
 import { type Daemon, XmlView } from '../daemon.ts';
 import { targetOf } from '../vm/domain/slots.ts';
+import { defaultVariablesPath } from '../vm/firmware-state.ts';
 import { CREATE, snapshotNames, WITH_SECRETS } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
@@ -16,6 +18,18 @@ const MAX_NAME_BYTES = 247;
 /** Saving a large guest's memory takes as long as it takes; the operation's signal bounds it. */
 const UNHURRIED_MS = 24 * 3600 * 1000;
 
+const SAVES_MEMORY: Problem = {
+  path: ['memory'],
+  message: "libvirt saves a running guest's memory with its disks. Remove this, or power the VM off.",
+};
+const RAW_VARIABLES = 'the EFI variables of this running one are raw. Power it off.';
+
+const rawDisk = (name: string): string => `its disk ${name} is raw. Give it format = "qcow2".`;
+
+function notInQcow2(why: string): Problem {
+  return { path: ['vm'], message: `libvirt keeps a VM's snapshots in qcow2 files, and ${why}` };
+}
+
 /** The files that libvirt would have to put a snapshot into, and cannot. */
 function obstaclesIn(domain: XmlElement, runs: boolean): Problem[] {
   const isLeftOut = (disk: XmlElement): boolean =>
@@ -24,15 +38,12 @@ function obstaclesIn(domain: XmlElement, runs: boolean): Problem[] {
     Boolean(child(disk, 'readonly') ?? child(disk, 'shareable'));
   const disks = children(child(domain, 'devices'), 'disk')
     .filter((disk) => !isLeftOut(disk) && child(disk, 'driver')?.attributes.type === 'raw')
-    .map((disk) => `its disk ${targetOf(disk)} is raw. Give it format = "qcow2".`);
+    .map((disk) => rawDisk(targetOf(disk)));
   const hasRawVariables =
     child(domain, 'os', 'loader')?.attributes.type === 'pflash' &&
     child(domain, 'os', 'nvram')?.attributes.format !== 'qcow2';
-  const firmware = runs && hasRawVariables ? ['the EFI variables of this running one are raw. Power it off.'] : [];
-  return [...disks, ...firmware].map((why) => ({
-    path: ['vm'],
-    message: `libvirt keeps a VM's snapshots in qcow2 files, and ${why}`,
-  }));
+  const firmware = runs && hasRawVariables ? [RAW_VARIABLES] : [];
+  return [...disks, ...firmware].map(notInQcow2);
 }
 
 export function snapshotService(daemon: Daemon): SnapshotService {
@@ -55,15 +66,24 @@ export function snapshotService(daemon: Daemon): SnapshotService {
   const check = async ({ vmUuid: uuid, memory }: Omit<SnapshotRequest, 'description'>): Promise<Problem[]> => {
     const domain = await client.call('domainLookupByUuid', { uuid });
     const root = parseXml(await client.call('domainGetXml', { domain, flags: XmlView.live }));
-    const message = "libvirt saves a running guest's memory with its disks. Remove this, or power the VM off.";
-    return [
-      ...(memory === false && isRunning(domain) ? [{ path: ['memory'], message }] : []),
-      ...obstaclesIn(root, isRunning(domain)),
-    ];
+    return [...(memory === false && isRunning(domain) ? [SAVES_MEMORY] : []), ...obstaclesIn(root, isRunning(domain))];
   };
 
   return {
     check,
+    async checkPlanned({ desired, isRunning: runs }, memory) {
+      const { vm, disks } = desired as VmSpec;
+      if (memory === false && runs) return [SAVES_MEMORY];
+      for (const [slot, { kind, format, storage, read_only: isReadOnly, attach }] of Object.entries(disks)) {
+        const pool =
+          kind === 'volume' && !attach ? await daemon.poolNamed(storage || daemon.defaultStorage || '') : undefined;
+        if (!isReadOnly && (kind === 'device' || format === 'raw' || pool?.holdsFiles === false))
+          return [notInQcow2(rawDisk(slot))];
+      }
+      const variables =
+        runs && vm.firmware === 'efi' ? await defaultVariablesPath(daemon, vm.name, vm.secure_boot) : undefined;
+      return variables && !variables.endsWith('.qcow2') ? [notInQcow2(RAW_VARIABLES)] : [];
+    },
     checkName(name) {
       if (name.includes('/') || name.startsWith('.'))
         return 'libvirt allows no "/" in a snapshot\'s name, and no "." at its start. Choose another.';

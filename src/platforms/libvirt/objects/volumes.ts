@@ -21,7 +21,7 @@ import { targetOf } from '../vm/domain/slots.ts';
 import { locationOf } from '../vm/domain/sources.ts';
 import { fileSystemOf, storageAway, unlessDeleted } from '../volumes/absence.ts';
 import { describedTraits, markOf, stamp } from '../volumes/marks.ts';
-import { isTaken } from '../volumes/new-volumes.ts';
+import { growthProblem, isTaken } from '../volumes/new-volumes.ts';
 import { refuseIfBase } from '../volumes/overlays.ts';
 import { placeIn } from '../volumes/placement.ts';
 import {
@@ -101,6 +101,7 @@ export function diskService(daemon: Daemon): DiskService {
       const volume = await findStandalone(daemon, reference, task);
       return volume && summarizeDisk(volume, reference.mark);
     },
+    whyFixed: async ({ id }) => growthProblem(await daemon.poolAt(id)),
     async grow(reference, size, task) {
       const volume = await findStandalone(daemon, reference, task);
       if (!volume) throw new Error(`${reference.id} no longer exists.`);

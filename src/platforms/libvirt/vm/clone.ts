@@ -24,6 +24,7 @@ import { defineNew, refuseIfNameTaken } from './create.ts';
 import { Definition } from './domain/definition.ts';
 import { patchChild } from './domain/edit.ts';
 import { setOwnFiles } from './domain/own-files.ts';
+import { addSparePorts } from './domain/placement.ts';
 import { familyOf, targetOf } from './domain/slots.ts';
 import { formatOf, isCdrom, mediumAt, setBacking, setSource } from './domain/sources.ts';
 import { hasSecureBoot, isEfi } from './fields/boot.ts';
@@ -73,6 +74,7 @@ export async function clone(daemon: Daemon, source: Vm, creation: VmCreation, ta
   const cloning = { daemon, domain, creation: { ...creation, desired }, snapshot, volumes, task };
   for (const [slot, backing] of backings) await cloneDisk(cloning, slot, backing);
   dropUnslottedDisks(cloning);
+  addSparePorts(domain);
   ejectSeed(domain, backings);
   const variables = isEfi(original) ? await variablesPath(daemon, source.native.stored) : undefined;
   if (variables)

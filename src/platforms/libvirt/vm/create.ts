@@ -16,12 +16,12 @@ import { balloon } from './fields/compute.ts';
 import { find } from './read.ts';
 
 /** What every new VM has before its configuration is applied. */
-function bareDefinition(uuid: string, desired: VmSpec, usesKvm: boolean): Definition {
+export function bareDefinition(uuid: string, desired: VmSpec, isAccelerated: boolean): Definition {
   const { name, memory, 'libvirt.machine': machine, 'libvirt.accelerator': accelerator } = desired.vm;
   const timer = (attributes: Record<string, string>): ReturnType<typeof element> => element('timer', attributes);
   const root = element(
     'domain',
-    { type: usesKvm ? 'kvm' : 'qemu' },
+    { type: isAccelerated ? 'kvm' : 'qemu' },
     element('name', {}, name),
     element('uuid', {}, uuid),
     element('memory', { unit: 'KiB' }, memory / KiB),
@@ -54,11 +54,18 @@ function bareDefinition(uuid: string, desired: VmSpec, usesKvm: boolean): Defini
   return domain;
 }
 
+export async function usesKvm(daemon: Daemon, { vm }: VmSpec): Promise<boolean> {
+  const accelerator = vm['libvirt.accelerator'];
+  return accelerator === '' ? (await daemon.capabilities()).hasKvm && !daemon.kvmFails : accelerator === 'kvm';
+}
+
 export async function create(daemon: Daemon, creation: VmCreation): Promise<void> {
-  const accelerator = creation.desired.vm['libvirt.accelerator'];
   await refuseIfNameTaken(daemon, creation.desired.vm.name);
-  const usesKvm = accelerator === '' ? (await daemon.capabilities()).hasKvm && !daemon.kvmFails : accelerator === 'kvm';
-  await defineNew(daemon, bareDefinition(randomUUID(), creation.desired, usesKvm), creation);
+  await defineNew(
+    daemon,
+    bareDefinition(randomUUID(), creation.desired, await usesKvm(daemon, creation.desired)),
+    creation,
+  );
 }
 
 export async function refuseIfNameTaken(daemon: Daemon, name: string): Promise<void> {

@@ -10,13 +10,14 @@ import { formatSize } from '../../../schema/units.ts';
 import type { VmProposal } from '../../vm-driver.ts';
 import { ARCHITECTURE, type Daemon, domainRef } from '../daemon.ts';
 import { findNetwork, traitsOf } from '../networks.ts';
-import { poolProblem } from '../volumes/new-volumes.ts';
+import { growthProblem, poolProblem } from '../volumes/new-volumes.ts';
 import { baseProblem } from '../volumes/overlays.ts';
 import { placeIn } from '../volumes/placement.ts';
 import { findVolume } from '../volumes/pools.ts';
 import { ConnectionError, ifFound, LibvirtError } from '../wire/errors.ts';
 import { checkNewName } from './create.ts';
 import { isEncrypted } from './domain/sources.ts';
+import { dryRun } from './dry-run.ts';
 import { checkFragment, contradictedAttribute } from './fields/fragment-check.ts';
 import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
 import { isSameHost } from './fields/settings.ts';
@@ -54,7 +55,8 @@ export async function preflight(daemon: Daemon, proposal: VmProposal): Promise<P
       writesAt(differences, 'pci', slot)('address') ? checkPci(daemon, slot, address) : [],
     ),
   ]);
-  return [...found.flat(), ...checkContradiction(proposal)];
+  const problems = [...found.flat(), ...checkContradiction(proposal)];
+  return problems.some(({ warning }) => !warning) ? problems : [...problems, ...(await dryRun(daemon, proposal))];
 }
 
 /** Not one of the rules, which cannot tell a clone: that leaves alone whatever it does not declare. */
@@ -144,7 +146,10 @@ async function checkStopped(daemon: Daemon, path: Path, name: string, copier?: G
 async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promise<Problem[]> {
   const { source: name, 'clone.snapshot': snapshot, 'clone.storage': storage } = policy;
   if (guest || !name) return [];
-  const problems = storage ? await checkStorage(daemon, ['clone', 'storage'], storage) : [];
+  const problems =
+    storage || (daemon.defaultStorage && !policy['clone.linked'])
+      ? await checkStorage(daemon, ['clone', 'storage'], storage, { isCopy: true })
+      : [];
   if (!snapshot) return [...problems, ...(await checkStopped(daemon, ['clone', 'vm'], name))];
   const source = await find(daemon, name);
   if (!source) return problems;
@@ -157,7 +162,12 @@ async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promi
   return [...problems, { path: ['clone', 'snapshot'], message, missing: { kind: 'snapshot', name: snapshot } }];
 }
 
-async function checkStorage(daemon: Daemon, path: Path, declared: string, format = ''): Promise<Problem[]> {
+async function checkStorage(
+  daemon: Daemon,
+  path: Path,
+  declared: string,
+  { format = '', isCopy = false } = {},
+): Promise<Problem[]> {
   const pool = await placeIn(daemon, path, declared).catch((error) =>
     error instanceof Refusal ? error : Promise.reject(error),
   );
@@ -166,7 +176,11 @@ async function checkStorage(daemon: Daemon, path: Path, declared: string, format
     format === 'qcow2' && !pool.holdsFiles
       ? `"${pool.ref.name}" holds only raw volumes. Set format = "raw".`
       : undefined;
-  const message = poolProblem(pool) ?? onlyRaw;
+  const noCopies =
+    isCopy && pool.type === 'zfs'
+      ? `libvirt copies no disk into ZFS, which "${pool.ref.name}" is. Choose a directory or LVM pool.`
+      : undefined;
+  const message = poolProblem(pool) ?? noCopies ?? onlyRaw;
   return message ? [{ path, message }] : [];
 }
 
@@ -186,7 +200,12 @@ async function checkDisk(
     Object.values(desired.disks).some((each) => each.storage);
   const isOurs = (disk.kind === 'volume' && !disk.attach) || disk.kind === 'seed';
   if (isOurs && !hasFallback && writes('storage', 'format'))
-    problems.push(...(await checkStorage(daemon, at('storage'), disk.storage, disk.format)));
+    problems.push(
+      ...(await checkStorage(daemon, at('storage'), disk.storage, {
+        format: disk.format,
+        isCopy: writes() ? Boolean(disk.image || disk['copy_of.vm']) : disk.kind === 'volume',
+      })),
+    );
   if (guest && disk.volume && !writes())
     problems.push(...(await checkVolumeChange(daemon, guest.uuid, slot, disk, writes)));
   if (writes() && disk['copy_of.vm'])
@@ -230,11 +249,9 @@ async function checkVolumeChange(
     return refusal(writes('storage') ? 'storage' : 'format', disk && isEncrypted(disk) ? message : undefined);
   }
   if (!writes('size')) return [];
-  if ((await daemon.poolAt(volume))?.type !== 'logical')
-    return refusal('size', (await baseProblem(daemon, [volume], uuid, 'growing'))?.message);
   return refusal(
     'size',
-    'libvirt cannot grow a logical volume. Run lvextend on the host, then write the new size here.',
+    growthProblem(await daemon.poolAt(volume)) ?? (await baseProblem(daemon, [volume], uuid, 'growing'))?.message,
   );
 }
 
@@ -250,7 +267,7 @@ async function checkSaved({ client }: Daemon, { guest, differences }: VmProposal
 
 async function checkNic(
   daemon: Daemon,
-  { guest, desired }: VmProposal,
+  { guest, desired, starts }: VmProposal,
   slot: string,
   nic: Nic,
   writes: Writes,
@@ -279,7 +296,7 @@ async function checkNic(
       path: at('network'),
       message: `The network is not active. Start it with: virsh net-start ${nic.network}`,
       // A new VM could not start, unless the same run starts the network.
-      ...(guest || desired.vm.power === 'off' ? { warning: true } : { takenBy: network.ref?.uuid }),
+      ...((guest && !starts) || desired.vm.power === 'off' ? { warning: true } : { takenBy: network.ref?.uuid }),
     });
   }
   if (nic.vlan > 0 && !takesVlans) {

@@ -100,3 +100,12 @@ export class NewVolumes {
     return volume;
   }
 }
+
+/** Why libvirt cannot grow a volume of this pool, if it cannot. */
+export function growthProblem(pool: Pool | undefined): string | undefined {
+  if (pool?.type === 'zfs')
+    return 'libvirt cannot grow a ZFS volume. Run "zfs set volsize" on the host, then write the new size here.';
+  return pool?.type === 'logical'
+    ? 'libvirt cannot grow a logical volume. Run lvextend on the host, then write the new size here.'
+    : undefined;
+}

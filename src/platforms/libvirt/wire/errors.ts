@@ -2,7 +2,9 @@
 export const ErrorCode = {
   noSupport: 3,
   operationFailed: 9,
+  badXml: 27,
   operationDenied: 29,
+  badXmlDetail: 35,
   systemError: 38,
   noDomain: 42,
   noNetwork: 43,
@@ -12,6 +14,7 @@ export const ErrorCode = {
   operationInvalid: 55,
   noInterface: 57,
   noFilter: 62,
+  configUnsupported: 67,
   operationTimeout: 68,
   noSnapshot: 72,
   copyNotReady: 83,

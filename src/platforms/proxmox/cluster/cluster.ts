@@ -1,5 +1,6 @@
 // The cluster's listings, shared by all operations of this process.
 
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { Properties } from '../properties.ts';
 import { type Api, type Params, path } from '../wire/client.ts';
 import { flagOf, listOf, numberOf, type Row, rowOf, rowsOf, textOf } from '../wire/values.ts';
@@ -41,6 +42,10 @@ export interface Network {
   readonly name: string;
   /** An SDN network, whose privileges go by its zone. */
   readonly isVnet: boolean;
+  /** 0 where its definition gives none. */
+  readonly mtu: number;
+  readonly ports: readonly string[];
+  readonly takesVlans: boolean;
 }
 
 export type Guests = ReadonlyMap<string, Guest>;
@@ -53,14 +58,25 @@ interface NodeListings {
   readonly cloneTasks: SharedRead<string[]>;
   /** The ids of each storage's ISOs. */
   readonly isos: Map<string, SharedRead<string[]>>;
+  /** Bridges with their ports. */
+  readonly interfaces: SharedRead<Network[]>;
+  readonly cpuModels: SharedRead<string[]>;
+  readonly machines: SharedRead<string[]>;
+  /** A question to a silent agent holds one of the node's three workers, and others need them too. */
+  readonly agents: LimitFunction;
 }
+
+const QUESTIONS_AT_ONCE = 2;
 
 export class Cluster {
   readonly index: SharedRead<Guests>;
   readonly nodes: SharedRead<Node[]>;
   /** Privileges by path, each with whether it is inherited below. */
   readonly permissions: SharedRead<Row>;
+  readonly pools: SharedRead<string[]>;
   readonly ids: VmIds;
+  /** By id, when Proxmox should have cleaned up after a VM that this process stopped. */
+  readonly cleanedUpAt = new Map<string, number>();
   /** How many VMs this process has refreshed. */
   refreshed = 0;
   /** The marks of the VMs that this process has set out to make. */
@@ -80,6 +96,7 @@ export class Cluster {
     this.nodes = this.share('/nodes', {}, (data) => byName(rowsOf(data).map(nodeOf)));
     this.permissions = this.share('/access/permissions', {}, rowOf);
     this.version = this.share('/version', {}, rowOf);
+    this.pools = this.share('/pools', {}, (data) => rowsOf(data).map(({ poolid }) => textOf(poolid)));
     this.ids = new VmIds(api);
   }
 
@@ -93,6 +110,10 @@ export class Cluster {
         rowsOf(data).map(({ upid }) => textOf(upid)),
       ),
       isos: new Map(),
+      interfaces: this.share(`${at}/network`, {}, (data) => rowsOf(data).map(networkOf)),
+      cpuModels: this.share(`${at}/capabilities/qemu/cpu`, {}, (data) => rowsOf(data).map(({ name }) => textOf(name))),
+      machines: this.share(`${at}/capabilities/qemu/machines`, {}, (data) => rowsOf(data).map(({ id }) => textOf(id))),
+      agents: pLimit(QUESTIONS_AT_ONCE),
     };
     this.listings.set(node, listings);
     return listings;
@@ -168,5 +189,8 @@ function storageOf(row: Row): Storage {
 }
 
 function networkOf(row: Row): Network {
-  return { name: textOf(row.iface), isVnet: row.type === 'vnet' };
+  const ports = listOf(row.bridge_ports).filter((port) => port !== 'none');
+  // A plain bridge tags by making a VLAN on its port.
+  const takesVlans = row.type !== 'bridge' || flagOf(row.bridge_vlan_aware) || ports.length > 0;
+  return { name: textOf(row.iface), isVnet: row.type === 'vnet', mtu: numberOf(row.mtu), ports, takesVlans };
 }

@@ -7,13 +7,14 @@ import type { DiskRequest, DiskService } from '../../objects.ts';
 import { withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { isGranted } from '../cluster/permissions.ts';
 import { holdsFiles, type Located, locate, refOn, suitableFormat } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
 import { createBare } from '../qemu/create.ts';
 import { destroy } from '../qemu/destroy.ts';
 import { growDisk } from '../qemu/update/disks.ts';
 import { Editor } from '../qemu/update/editor.ts';
-import { ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
+import { formatOf, ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
 import { survey } from '../volumes/uses.ts';
 import { path } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
@@ -46,6 +47,9 @@ export function diskService(cluster: Cluster): DiskService {
       });
     },
     find: (reference, { signal }) => find(cluster, reference, CONTENTS, signal),
+    whyFixed: async ({ id }) =>
+      formatOf(id) === 'vmdk' ? 'Proxmox VE cannot grow a VMDK. Make a second disk, and copy the data.' : undefined,
+
     async grow(reference, size, task) {
       const located = await locate(cluster, reference, CONTENTS, task.signal);
       if (located) await grow(cluster, located, size, task);
@@ -92,7 +96,14 @@ async function grow(cluster: Cluster, { node, volume }: Located, size: number, t
     );
   // With the volume's own id, that VM would count as its owner.
   cluster.ids.reserve(Number(ownerOf(volume)));
-  const borrower = await createBare(cluster, { node, id: 0, name: 'steady-resize', pool: '' }, task);
+  const permissions = await cluster.permissions.lately(signal);
+  const mayMakeIn = (at: string): boolean =>
+    ['VM.Allocate', 'VM.Config.Disk'].every((each) => isGranted(permissions, at, each));
+  const pools = mayMakeIn('/vms/*')
+    ? []
+    : Object.keys(permissions).filter((at) => at.startsWith('/pool/') && mayMakeIn(at));
+  const pool = pools[0]?.slice('/pool/'.length) ?? '';
+  const borrower = await createBare(cluster, { node, id: 0, name: 'steady-resize', pool }, task);
   try {
     const editor = new Editor(cluster, borrower, false, task);
     await editor.write({ set: { scsi0: volume } });

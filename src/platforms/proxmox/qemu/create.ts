@@ -53,6 +53,15 @@ function awaitMade(
   return poll(ask, { signal });
 }
 
+/** A create reserves its id before it forks, and only root can unlock what it then leaves. */
+async function warnOfStub(cluster: Cluster, id: number, task: Task): Promise<undefined> {
+  const stub = await configById(cluster, String(id), task.signal).catch(() => undefined);
+  if (stub?.running.get('lock') === 'create' && stub.uuid === '')
+    task.warn(
+      `Proxmox VE lost a worker, and left the empty VM ${id}. Remove it with: qm unlock ${id}; qm destroy ${id}`,
+    );
+}
+
 /** Undefined if another VM got the id. */
 async function makeAt(cluster: Cluster, id: number, recipe: Recipe, task: Task): Promise<VmConfig | undefined> {
   const { signal } = task;
@@ -62,10 +71,14 @@ async function makeAt(cluster: Cluster, id: number, recipe: Recipe, task: Task):
     return !(await cluster.ids.isFree(id, late));
   };
   let failure: unknown;
+  let hasLostWorker = false;
+  const onLostWorker = (): void => {
+    hasLostWorker = true;
+  };
   try {
-    await perform(cluster.api, { ...recipe.request(id), tookEffect, doneIf: ID_TAKEN }, task);
+    await perform(cluster.api, { ...recipe.request(id), tookEffect, onLostWorker, doneIf: ID_TAKEN }, task);
   } catch (error) {
-    if (says(error, ID_TAKEN)) return undefined;
+    if (says(error, ID_TAKEN)) return hasLostWorker ? warnOfStub(cluster, id, task) : undefined;
     if (!isInDoubt && !signal.aborted && !mayHaveRun(error)) throw error;
     failure = error;
   }
@@ -178,7 +191,18 @@ async function destinationOf(
   { desired, policy }: VmCreation,
   signal: AbortSignal,
 ): Promise<{ target?: string; storage?: string }> {
-  const wanted = cloneStorage(cluster, policy);
+  // A disk that is cloned straight to where it belongs is copied only once.
+  const disks = source.stored
+    .keys(DISK_KEY)
+    .filter((slot) => desired.disks[slot]?.kind === 'volume' && kindOf(source.stored.inner(slot, 'file')) === 'volume');
+  const declared = disks
+    .map((slot) => desired.disks[slot])
+    .filter((disk, at) => disk?.storage && disk.storage !== storageOf(volumeAt(source.stored, disks[at] ?? '')));
+  const [largest] =
+    declared.length === disks.length && !policy['clone.linked']
+      ? declared.sort((a, b) => (b?.size ?? 0) - (a?.size ?? 0))
+      : [];
+  const wanted = largest?.storage ?? cloneStorage(cluster, policy);
   const storage = wanted ? await storageNamed(cluster, source.node, wanted, signal) : undefined;
   const isElsewhere = !['', source.node].includes(desired.vm.host);
   const isDirect = isElsewhere && (wanted === '' || storage?.shared) && (await isAllShared(cluster, source, signal));

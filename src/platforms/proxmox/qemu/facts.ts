@@ -5,7 +5,7 @@ import type { FieldRules } from '../../shared/field-rules.ts';
 import type { VmConfig } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
 import { isBorrowed, isStamped } from '../volumes/marks.ts';
-import { DISK_KEY, kindOf, UNUSED_KEY, volumeAt } from '../volumes/names.ts';
+import { DISK_KEY, kindOf, storageOf, UNUSED_KEY, volumeAt } from '../volumes/names.ts';
 import { bootOrderOf } from './fields/boot-order.ts';
 import { hotplugOf } from './fields/hotplug.ts';
 
@@ -16,6 +16,8 @@ export type ProxmoxFacts = {
   /** Drives in the running boot order, which Proxmox refuses to unplug. */
   readonly bootDrives?: readonly string[];
   readonly hasNoBalloon?: true;
+  readonly tpmStorage?: string;
+  readonly lacksEfiDisk?: true;
   readonly unusedVolumes?: readonly string[];
   /** The slots of the disks that bear Steady's stamp, and of those that are not the VM's. */
   readonly stamped?: readonly string[];
@@ -61,6 +63,8 @@ export function factsOf({ id, stored, running }: VmConfig): ProxmoxFacts {
     hotplug: hotplugOf(running).filter((feature) => feature !== 'usb' || canPlugUsb(running)),
     bootDrives: bootOrderOf(running).filter((slot) => DISK_KEY.test(slot)),
     ...(running.get('balloon') === '0' ? { hasNoBalloon: true } : {}),
+    ...(running.has('tpmstate0') ? { tpmStorage: storageOf(volumeAt(running, 'tpmstate0')) } : {}),
+    ...(stored.get('bios') === 'ovmf' && !stored.has('efidisk0') ? { lacksEfiDisk: true } : {}),
     ...(unused.length > 0 ? { unusedVolumes: unused } : {}),
     stamped: disks.filter((slot) => isStamped(stored.inner(slot, 'file'))),
     ...(borrowed.length > 0 ? { borrowed } : {}),

@@ -1,15 +1,16 @@
-// Shutting down a VM under HA, which would cut its power after the time limit whatever the request says.
+// A VM under HA, which would cut its power after a shutdown's time limit, and gives up after a failed start.
 
 import type { Problem } from '../../../schema/problem.ts';
 import { poll, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { isGranted } from '../cluster/permissions.ts';
-import { atVm, vmPath } from '../cluster/vms.ts';
+import { atVm, type VmAddress, vmPath } from '../cluster/vms.ts';
 import { path } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
-import { flagOf, rowOf, rowsOf } from '../wire/values.ts';
+import { explained } from '../wire/tasks.ts';
+import { flagOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 
 const PRIVILEGES = ['Sys.Console', 'Sys.Audit'];
 /** Three of the manager's rounds. */
@@ -57,4 +58,30 @@ export async function withHaAside(
         task.warn(`HA may still be ignoring VM ${id}. Run: ha-manager set ${sid} --state ${state}`);
     });
   }
+}
+
+/** HA starts a VM in a task of root's, which takes Sys.Audit to read. */
+export async function whyHaFailed(
+  { api }: Cluster,
+  { node, id }: VmAddress,
+  since: number,
+  signal: AbortSignal,
+): Promise<string> {
+  const filter = { vmid: id, typefilter: 'qmstart', errors: true, since, limit: 1 };
+  const [failed] = rowsOf(await api.get(path`/nodes/${node}/tasks`, filter, signal));
+  if (!failed) return 'See its tasks for the cause.';
+  return `Proxmox VE: ${await explained(api, textOf(failed.upid), textOf(failed.status), signal)}.`;
+}
+
+/** Only disabling a resource gets it out of the error state. False without the privilege. */
+export function clearHaError({ api }: Cluster, id: string, task: Task): Promise<boolean> {
+  const write = {
+    method: 'PUT',
+    path: path`/cluster/ha/resources/${`vm:${id}`}`,
+    params: { state: 'disabled' },
+  } as const;
+  return perform(api, write, task).then(
+    () => true,
+    (error) => (hasStatus(error, 403) ? false : Promise.reject(error)),
+  );
 }

@@ -2,16 +2,16 @@
 
 import type { PowerState } from '../../../guests/observation.ts';
 import type { Shutdown } from '../../driver.ts';
-import { poll } from '../../shared/waiting.ts';
+import { pause, poll } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { atVm, type VmAddress, vmPath } from '../cluster/vms.ts';
+import { atVm, type VmAddress, type VmConfig, vmPath } from '../cluster/vms.ts';
 import type { Api, Params } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { taskType } from '../wire/tasks.ts';
 import { flagOf, rowOf, textOf } from '../wire/values.ts';
-import { withHaAside } from './ha.ts';
+import { clearHaError, whyHaFailed, withHaAside } from './ha.ts';
 
 export interface Status {
   readonly node: string;
@@ -21,6 +21,8 @@ export interface Status {
   /** Undefined unless HA manages the VM. */
   readonly haState: string | undefined;
 }
+
+const LONGEST_CLEAN_UP_MS = 5000;
 
 const TASK_TYPES = {
   start: ['qmstart', 'hastart'],
@@ -49,12 +51,13 @@ export function awaitStatus(
   id: string,
   signal: AbortSignal,
   isDone: (status: Status, elapsedMs: number) => boolean,
+  outlastsError = false,
 ): Promise<Status> {
   const ask = async (elapsedMs: number): Promise<Status | undefined> => {
     const status = await atVm(cluster, id, signal, (guest) => readStatus(cluster.api, guest, signal));
     if (!status) throw new Error(`VM ${id} was deleted while Steady waited for it.`);
     if (isDone(status, elapsedMs)) return status;
-    if (status.haState !== 'error') return undefined;
+    if (status.haState !== 'error' || outlastsError) return undefined;
     throw new Error(
       `HA has given up on VM ${id}. See its tasks for the cause, then disable its HA resource and enable it again.`,
     );
@@ -80,15 +83,55 @@ async function request(
   return taskType(upid).startsWith('ha');
 }
 
-export async function start(cluster: Cluster, vm: VmAddress, task: Task): Promise<void> {
+/** A request that meets a lock waits for it by itself. The HA manager gives up instead, and the VM then has no failover. */
+export function awaitUnlocked(cluster: Cluster, id: string, signal: AbortSignal): Promise<Status> {
+  return awaitStatus(
+    cluster,
+    id,
+    signal,
+    ({ lock, haState }) => haState === undefined || ['', 'suspended'].includes(lock),
+  );
+}
+
+/**
+ * After QEMU has ended, Proxmox starts a clean-up that the API does not show. If that finds the VM running again, it
+ * holds the VM's lock for 30 s. How long the stop took is the only measure of how slow the node is.
+ */
+async function notingCleanUp<T>(cluster: Cluster, { id }: VmAddress, stop: () => Promise<T>): Promise<T> {
+  const began = performance.now();
+  const result = await stop();
+  const now = performance.now();
+  cluster.cleanedUpAt.set(id, now + Math.min(2 * (now - began), LONGEST_CLEAN_UP_MS));
+  return result;
+}
+
+export async function start(cluster: Cluster, vm: VmConfig, task: Task): Promise<void> {
   const { signal } = task;
+  const cleanedUpAt = cluster.cleanedUpAt.get(vm.id);
+  if (cleanedUpAt) await pause(Math.max(cleanedUpAt - performance.now(), 0), signal);
+  if (vm.running.has('lock')) await awaitUnlocked(cluster, vm.id, signal);
+  const since = cluster.api.serverTime();
   let isUnderHa = false;
   try {
     isUnderHa = await request(cluster.api, vm, 'start', {}, task);
   } catch (error) {
     if (!says(error, /already running/)) throw error;
   }
-  if (isUnderHa) await awaitStatus(cluster, vm.id, signal, ({ power }) => power !== 'off');
+  if (!isUnderHa) return;
+  const status = await awaitStatus(
+    cluster,
+    vm.id,
+    signal,
+    ({ power, haState }) => power !== 'off' || haState === 'error',
+  );
+  if (status.power !== 'off') return;
+  const reason = await whyHaFailed(cluster, { ...vm, node: status.node }, since, signal);
+  // A VM that this process stopped has to be startable again.
+  const isCleared = cleanedUpAt !== undefined && (await clearHaError(cluster, vm.id, task));
+  if (isCleared) await awaitStatus(cluster, vm.id, signal, ({ haState }) => haState !== 'error', true);
+  throw new Error(
+    `HA could not start VM ${vm.id}. ${reason}${isCleared ? '' : ' Then disable its HA resource, and enable it again.'}`,
+  );
 }
 
 /** HA cuts the power of a guest that does not shut down in time. Unless that is allowed, it is told to stand aside. */
@@ -108,8 +151,9 @@ export async function shutDown(
       throw error;
     }
   };
-  if (mayForce || (await readStatus(cluster.api, vm, task.signal)).haState === undefined) return ask();
-  const isOff = await withHaAside(cluster, vm.id, ask, task);
+  const { haState } = await awaitUnlocked(cluster, vm.id, task.signal);
+  if (mayForce || haState === undefined) return notingCleanUp(cluster, vm, ask);
+  const isOff = await withHaAside(cluster, vm.id, () => notingCleanUp(cluster, vm, ask), task);
   if (isOff) await awaitStoppedByHa(cluster, vm, task.signal);
   return isOff;
 }
@@ -117,12 +161,13 @@ export async function shutDown(
 export async function powerOff(cluster: Cluster, vm: VmAddress, task: Task): Promise<void> {
   const { signal } = task;
   const [{ haState }, canOverrule] = await Promise.all([
-    readStatus(cluster.api, vm, signal),
+    awaitUnlocked(cluster, vm.id, signal),
     cluster.isAtLeast(8, 2, signal),
   ]);
   // A shutdown that somebody else began holds the VM's lock until it ends.
   const params = canOverrule && haState === undefined ? { 'overrule-shutdown': true } : {};
-  if (await request(cluster.api, vm, 'stop', params, task)) await awaitStoppedByHa(cluster, vm, signal);
+  if (await notingCleanUp(cluster, vm, () => request(cluster.api, vm, 'stop', params, task)))
+    await awaitStoppedByHa(cluster, vm, signal);
 }
 
 /** Until HA has noted the stop, it may start the VM again by itself. */

@@ -48,6 +48,9 @@ export async function readSeed(
       files: {},
       ...named,
       isLocal: !storage?.shared,
+      isMissing:
+        !storage?.shared &&
+        !(storage?.active && (await cluster.isosOn(vm.node, storage.name).recent(signal)).includes(volume)),
       password,
       withheld: typeof withheld === 'object' ? withheld.filter(isWithheld) : withheld,
     };

@@ -13,6 +13,13 @@ import { needsSeedIso } from './fields/first-boot.ts';
 import { families } from './fields/native.ts';
 import { vmRules } from './fields/vm.ts';
 
+const NO_EFI_DISK: Problem = {
+  path: ['firmware'],
+  message:
+    'The VM has no EFI disk, so it forgets its EFI variables at each start. Give it one with: qm set ID --efidisk0 STORAGE:1,efitype=4m',
+  warning: true,
+};
+
 export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
   platform: 'proxmox',
   kind: vmKind,
@@ -30,6 +37,10 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
     ...checkMemoryHotplug(differences, desired),
     ...(stored?.vm.template ? differences.flatMap(checkTemplateChange) : checkConversion(desired, facts)),
     ...checkSnippets(differences, desired),
+    ...differences.flatMap((difference) => checkGrowth(difference, desired)),
+    ...(facts?.lacksEfiDisk && desired.vm.firmware === 'efi' && !touches(differences, 'secure_boot')
+      ? [NO_EFI_DISK]
+      : []),
   ],
 };
 
@@ -81,6 +92,11 @@ function checkMemoryHotplug(differences: readonly Difference[], desired: VmSpec)
   const sizes = [...new Set(Object.values(pluggableSizes(memory)))].map((size) => `"${formatSize(size)}"`).join(' or ');
   const message = `With max_memory, Proxmox VE builds memory from 1GiB and fixed modules. Write ${sizes}, or set max_memory = "0GiB".`;
   return [{ path: ['memory'], message }];
+}
+
+function checkGrowth(difference: Difference, { disks }: VmSpec): Problem[] {
+  if (difference.action !== 'set' || difference.key !== 'size' || disks[difference.slot]?.format !== 'vmdk') return [];
+  return [{ path: difference.path, message: 'Proxmox VE cannot grow a VMDK. Set format = "qcow2" as well.' }];
 }
 
 function checkTemplateChange(difference: Difference): Problem[] {

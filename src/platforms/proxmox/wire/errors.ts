@@ -55,6 +55,11 @@ export function isLocked(error: unknown): boolean {
   return says(error, busy) && !says(error, /unable to apply pending|hotplug problem/);
 }
 
+/** pvedaemon loses a worker when another one ends just as it forks. It kills that worker before any work begins. */
+export function lostItsWorker(error: unknown): boolean {
+  return hasStatus(error, 500) && says(error, /worker upid.* start worker failed/);
+}
+
 /** The VM is not on the node that was asked. It may well be on another. */
 export const NOT_ON_NODE = /Configuration file '.*' does not exist|unable to find configuration file/;
 

@@ -1,6 +1,6 @@
 // Writes, seen through to their end.
 //
-// A write that ran into a lock did nothing, and is tried again for as long as the caller's time allows. A write whose
+// A write that ran into a lock or got no worker did nothing, and is tried again for as long as the caller's time allows. A write whose
 // reply was lost is looked for first, and sent again only if there is no trace of it. That is safe even if the first
 // is still queued, because every write given to `perform` is idempotent or guarded by a digest, an id or a name.
 
@@ -8,7 +8,7 @@ import { messageOf } from '../../../schema/problem.ts';
 import { pause, retry, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Api, Request } from './client.ts';
-import { isLocked, mayHaveRun, says } from './errors.ts';
+import { isLocked, lostItsWorker, mayHaveRun, says } from './errors.ts';
 import { awaitTask, findTask, isTaskId, type TaskKind } from './tasks.ts';
 
 const MOST_LOST_REPLIES = 4;
@@ -23,6 +23,8 @@ export interface Write extends Request {
   readonly doneIf?: RegExp;
   /** The task is long, and undoes its work when it is stopped. */
   readonly cancellable?: boolean;
+  /** Told when the request is sent again for want of a worker. */
+  onLostWorker?(): void;
 }
 
 /** Returns the reply, which for a task is its id. Undefined where the write went through but its reply was lost. */
@@ -60,11 +62,12 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
       });
     } catch (error) {
       if (lostReplies > 0 && write.doneIf && says(error, write.doneIf)) return undefined;
+      if (lostItsWorker(error)) write.onLostWorker?.();
       if (isLocked(error)) api.log(`Waiting for a lock: ${messageOf(error)}`);
       throw error;
     } finally {
       api.writes++;
     }
   };
-  return retry(attempt, { signal, when: isLocked });
+  return retry(attempt, { signal, when: (error) => isLocked(error) || lostItsWorker(error) });
 }

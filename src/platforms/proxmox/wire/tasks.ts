@@ -5,6 +5,8 @@ import { type Api, type Params, path } from './client.ts';
 import { ApiError, adviceFor, isUnreachable } from './errors.ts';
 import { numberOf, rowOf, rowsOf, textOf } from './values.ts';
 
+const MOST_LINES = 5;
+
 export interface TaskKind {
   readonly node: string;
   readonly types: readonly string[];
@@ -66,16 +68,29 @@ export async function awaitTask(api: Api, upid: string, signal: AbortSignal, can
     throw signal.aborted ? new Error(`The task ${upid} was still running.`, { cause: error }) : error;
   });
   const logged = async (pattern: RegExp): Promise<string[]> =>
-    (await readLog(api, upid, signal).catch(() => [])).filter((line) => pattern.test(line)).slice(0, 5);
+    (await readLog(api, upid, signal).catch(() => [])).filter((line) => pattern.test(line)).slice(0, MOST_LINES);
   if (outcome === 'OK') return [];
   if (isSuccess(outcome)) {
     const lines = (await logged(/^WARN/)).map((line) => line.replace(/^WARN\w*: /, ''));
     return [`Proxmox VE warns: ${lines.join('; ').replace(/\.$/, '') || 'see the log'} (task ${upid}).`];
   }
   if (cancelled) throw cancel?.reason;
-  const causes = /migration (aborted|problems)|check log/.test(outcome) ? await logged(/^(ERROR|WARN)|can't/) : [];
-  const detail = [outcome.trim(), ...causes].join('; ');
+  const detail = await explained(api, upid, outcome, signal);
   throw new ApiError(0, detail, `task ${upid}`, adviceFor(0, detail));
+}
+
+/** A failed task often says only that a program failed. The reason is in its log. */
+export async function explained(api: Api, upid: string, outcome: string, signal: AbortSignal): Promise<string> {
+  const isMigration = /migration (aborted|problems)|check log/.test(outcome);
+  const isProgram = /exit(ed with)? code/.test(outcome) && taskType(upid) !== 'download';
+  const log = isMigration || isProgram ? await readLog(api, upid, signal).catch(() => []) : [];
+  const causes = isMigration
+    ? log.filter((line) => /^(ERROR|WARN)|can't/.test(line)).slice(0, MOST_LINES)
+    : log.filter((line) => !/^(TASK |transferred |update VM |\s*$)/.test(line)).slice(-MOST_LINES);
+  // QEMU repeats the option that it refuses, and only a device's is sure to hold no secret.
+  return [outcome.trim(), ...causes.map((line) => line.replace(/^(kvm: -(?!device|netdev)[\w-]+) .*: /, '$1: '))].join(
+    '; ',
+  );
 }
 
 function isSuccess(outcome: string): boolean {

@@ -77,6 +77,8 @@ export function diskService(client: Client, fleet: Fleet): DiskService {
 
     find: (reference, task) => findVolume(client, kind, reference, task),
 
+    whyFixed: async () => undefined,
+
     async grow(reference, size, task) {
       const { signal } = task;
       const bytes = diskBytes(size);

@@ -55,11 +55,11 @@ export async function importDisk(
   { signal, warn }: Task,
 ): Promise<void> {
   const datastore = await client.inventory.find('datastore', place.datastore, signal);
-  const { host, pool } = await anywhereWith(client, datastore, signal);
+  const { host, pool, folder } = await anywhereWith(client, datastore, signal);
   const name = `steady-upload-${randomBytes(4).toString('hex')}`;
   const request = {
     spec: { $type: 'VirtualMachineImportSpec', configSpec: carrierSpec(name, datastore.name, image.virtualSize) },
-    folder: (await client.inventory.tree(signal)).vmFolder.ref,
+    folder: folder.ref,
     host: host.ref,
   };
   const granted = refAt(await client.session.call('ImportVApp', pool.ref, request));

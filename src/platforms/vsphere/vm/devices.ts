@@ -20,6 +20,7 @@ export const NIC_MODELS: Readonly<Record<string, string>> = {
   vmxnet: 'VirtualVmxnet',
   pcnet32: 'VirtualPCNet32',
   pvrdma: 'VirtualVmxnet3Vrdma',
+  sriov: 'VirtualSriovEthernetCard',
 };
 
 interface Bus {
@@ -42,6 +43,9 @@ export const BUSES: Readonly<Record<string, Bus>> = {
 const MOST_UNITS = 64;
 const FIRST_NIC_UNIT = 7;
 export const MOST_NICS = 10;
+/** SR-IOV cards count down from here, and their slots follow the ordinary ones. */
+const FIRST_SRIOV_UNIT = 45;
+export const SRIOV_SLOTS = Array.from({ length: MOST_NICS }, (_, index) => `net${MOST_NICS + index}`);
 
 export interface Position {
   readonly bus: string;
@@ -97,7 +101,8 @@ export function slotsOf(devices: readonly Data[]): Readonly<Record<DeviceFamily,
     return controller ? [[slotAt({ ...controller, unit: numberAt(device, 'unitNumber') ?? 0 }), device]] : [];
   });
   const nics = ofType(devices, ...Object.values(NIC_MODELS)).flatMap((device): [string, Data][] => {
-    const index = (numberAt(device, 'unitNumber') ?? 0) - FIRST_NIC_UNIT;
+    const unit = numberAt(device, 'unitNumber') ?? 0;
+    const index = unit < FIRST_NIC_UNIT + MOST_NICS ? unit - FIRST_NIC_UNIT : MOST_NICS + FIRST_SRIOV_UNIT - unit;
     return index < 0 ? [] : [[`net${index}`, device]];
   });
   // The server places these itself, so their slots only count them.

@@ -7,6 +7,7 @@ import type { Client } from '../wire/client.ts';
 import { escapeName, flagAt, type Ref, refAt, refsAt, textAt } from '../wire/data.ts';
 import { ignoring } from '../wire/fault.ts';
 import { candidates, type Entity, type Tree } from '../wire/inventory.ts';
+import { lacksPrivilege } from '../wire/privileges.ts';
 import { folderSteps } from './fields/vm.ts';
 
 export interface Wish {
@@ -123,12 +124,31 @@ export async function ensureFolder(client: Client, folder: string, signal: Abort
   return ensure(steps.length);
 }
 
-/** For a VM that never runs, any host with the datastore will do. */
-export async function anywhereWith(client: Client, datastore: Entity, signal: AbortSignal): Promise<Placement> {
+export async function isHostAway(client: Client, name: string, signal: AbortSignal): Promise<boolean> {
+  const hosts = (await client.inventory.tree(signal)).matching('host', name);
+  return hosts.length === 1 && (await ableHosts(client, hosts, [], signal)).length === 0;
+}
+
+/** For a VM that is only imported and never runs: any host with the datastore, and a pool and a folder open to the user. */
+export async function anywhereWith(
+  client: Client,
+  datastore: Entity,
+  signal: AbortSignal,
+): Promise<Placement & { readonly folder: Entity }> {
   const tree = await client.inventory.tree(signal);
-  for (const host of await ableHosts(client, tree.all('host'), [datastore], signal)) {
-    const pool = tree.rootPoolOf(host);
-    if (pool) return { host, pool };
-  }
-  throw new Error(`No host with the datastore ${datastore.name} is in service.`);
+  const firstWith = async (privilege: string, entities: readonly Entity[]): Promise<Entity | undefined> => {
+    for (const each of entities) if (!(await lacksPrivilege(client, each.ref, privilege, signal))) return each;
+    return entities[0];
+  };
+  const hosts = await ableHosts(client, tree.all('host'), [datastore], signal);
+  const hostOf = (pool: Entity | undefined): Entity | undefined =>
+    hosts.find((host) => tree.clusterOf(host) === tree.clusterOf(pool));
+  const outermostFirst = (entities: Entity[]): Entity[] =>
+    entities.sort((a, b) => a.path.split('/').length - b.path.split('/').length);
+  const pool = await firstWith('VApp.Import', outermostFirst(tree.all('resource pool').filter(hostOf)));
+  const folders = tree.all('folder').filter(({ path }) => `${path}/`.startsWith(`${tree.vmFolder.path}/`));
+  const folder = (await firstWith('VirtualMachine.Config.AddNewDisk', outermostFirst(folders))) ?? tree.vmFolder;
+  const host = pool && hostOf(pool);
+  if (!pool || !host) throw new Error(`No host with the datastore ${datastore.name} is in service.`);
+  return { host, pool, folder };
 }

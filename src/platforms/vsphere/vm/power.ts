@@ -1,9 +1,11 @@
-import { poll } from '../../shared/waiting.ts';
+import { poll, retry } from '../../shared/waiting.ts';
 import type { Client } from '../wire/client.ts';
-import { textAt } from '../wire/data.ts';
+import { type Data, textAt } from '../wire/data.ts';
 import { isFault } from '../wire/fault.ts';
 import { runOnVm } from './edit.ts';
 import type { Machine } from './machine.ts';
+
+const START_ATTEMPTS = 6;
 
 async function isIn(client: Client, { ref }: Machine, state: string, signal: AbortSignal): Promise<boolean> {
   return textAt(await client.properties.require(ref, ['runtime.powerState'], signal), 'runtime.powerState') === state;
@@ -16,16 +18,23 @@ async function switchTo(
   method: string,
   state: string,
   signal: AbortSignal,
+  request: Data = {},
 ): Promise<void> {
   try {
-    await runOnVm(client, machine.ref, method, {}, signal);
+    await runOnVm(client, machine.ref, method, request, signal);
   } catch (error) {
     if (!isFault(error, 'InvalidPowerState') || !(await isIn(client, machine, state, signal))) throw error;
   }
 }
 
-export function start(client: Client, machine: Machine, signal: AbortSignal): Promise<void> {
-  return switchTo(client, machine, 'PowerOnVM_Task', 'poweredOn', signal);
+/** Without a host, DRS chooses one. Just after a clone or an edit, vCenter can still take the VM for busy. */
+export function start(client: Client, machine: Machine, isPinned: boolean, signal: AbortSignal): Promise<void> {
+  const request = { host: isPinned && machine.onVcenter ? machine.host?.ref : undefined };
+  return retry(() => switchTo(client, machine, 'PowerOnVM_Task', 'poweredOn', signal, request), {
+    signal,
+    firstMs: 250,
+    when: (error, attempt) => isFault(error, 'InvalidState') && attempt < START_ATTEMPTS,
+  });
 }
 
 export function powerOff(client: Client, machine: Machine, signal: AbortSignal): Promise<void> {

@@ -5,6 +5,7 @@ import { type Path, type Problem, Refusal } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { VmProposal } from '../../vm-driver.ts';
 import type { Client } from '../wire/client.ts';
+import { refAt, textAt } from '../wire/data.ts';
 import { parsePath } from '../wire/datastores.ts';
 import { type Entity, sameEntity } from '../wire/inventory.ts';
 import { lacksPrivilege } from '../wire/privileges.ts';
@@ -13,6 +14,7 @@ import { SharedWork } from '../wire/shared-work.ts';
 import { lacksBase, presentBase, settled } from './clone-base.ts';
 import { nameTaken, siteFor } from './create.ts';
 import { volumeOf } from './devices.ts';
+import { dryRun, type Whereabouts } from './dry-run.ts';
 import { hardwareVersionOf } from './fields/boot.ts';
 import { memoryCeiling } from './fields/compute.ts';
 import { folderSteps } from './fields/vm.ts';
@@ -55,16 +57,20 @@ export async function preflight(client: Client, proposal: VmProposal, signal: Ab
   const source = !guest && policy.source ? await findMachine(client, policy.source, signal) : undefined;
   const named = await problemsOf(...namedThings(client, proposal, sets, signal));
 
-  const host = new SharedWork(async (): Promise<Entity> => {
-    if (!machine) return (await lookUp(['disks'], undefined, '', siteFor(client, proposal, source, signal))).host;
-    const found = (await destinationFor(client, machine, differences, desired, signal))?.host ?? machine.host;
-    return (
-      found ??
-      Promise.reject(new Refusal({ path: ['host'], message: "The user may not see the VM's host. Grant read access." }))
-    );
+  const placement = new SharedWork(async (): Promise<Whereabouts> => {
+    if (!machine) return lookUp(['disks'], undefined, '', siteFor(client, proposal, source, signal));
+    const here = { host: machine.host, pool: machine.tree.get(refAt(machine.values, 'resourcePool')) };
+    return (await destinationFor(client, machine, differences, desired, signal)) ?? here;
   });
+  const host = new SharedWork(
+    async (): Promise<Entity> =>
+      (await placement.get()).host ??
+      Promise.reject(
+        new Refusal({ path: ['host'], message: "The user may not see the VM's host. Grant read access." }),
+      ),
+  );
   const moves = !machine || sets('host') || sets('vsphere.resource_pool');
-  return [
+  const problems = [
     ...named,
     // Placement rests on those names.
     ...(named.length > 0
@@ -72,11 +78,14 @@ export async function preflight(client: Client, proposal: VmProposal, signal: Ab
       : await problemsOf(...(moves ? [host.get()] : []), ...devices(client, proposal, () => host.get(), signal))),
     ...(source ? await cloneProblems(await settled(client, source, signal), proposal) : []),
     ...guestProblems(proposal, machine, sets),
+    ...(await toolsProblems(client, proposal, source, signal)),
     ...(await seedProblems(client, proposal, machine ?? source, signal)),
     ...needingNewerVcenter(proposal, (await client.session.login(signal)).version),
     ...(await folderProblems(client, proposal, sets, signal)),
     ...(machine ? await deletionProblems(client, machine, proposal, signal) : []),
   ];
+  if (problems.some(({ warning }) => !warning)) return problems;
+  return [...problems, ...(await dryRun(client, proposal, machine, () => placement.get(), signal))];
 }
 
 function needingVcenter(
@@ -273,6 +282,32 @@ function guestProblems(
       true,
     ),
   ];
+}
+
+/** vCenter customizes only a guest in which it has seen VMware Tools. */
+async function toolsProblems(
+  client: Client,
+  { guest, desired, policy }: VmProposal,
+  source: Machine | undefined,
+  signal: AbortSignal,
+): Promise<Problem[]> {
+  if (guest || !desired.vm['vsphere.customize.os']) return [];
+  const path = ['vsphere', 'customize'];
+  if (!policy.source)
+    return [
+      {
+        path,
+        message: 'vCenter customizes only a guest in which VMware Tools have run. Clone such a VM, or use cloud_init.',
+      },
+    ];
+  const status = 'guest.toolsVersionStatus2';
+  if (
+    !source ||
+    textAt(await client.properties.read(source.ref, [status], signal), status) !== 'guestToolsNotInstalled'
+  )
+    return [];
+  const message = `VMware Tools have never run in ${source.name}, so vCenter cannot customize its clones. Start it once with Tools installed, or use cloud_init.`;
+  return [{ path, message, missing: { kind: 'guest', name: policy.source } }];
 }
 
 async function seedProblems(

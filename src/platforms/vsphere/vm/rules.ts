@@ -6,11 +6,12 @@ import type { Problem } from '../../../schema/problem.ts';
 import { compareSlots, parseSlot } from '../../../schema/slots.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
 import { parsePath } from '../wire/datastores.ts';
+import { SRIOV_SLOTS } from './devices.ts';
 import type { VsphereFacts } from './facts.ts';
 import { diskRules, namesFile } from './fields/disks.ts';
 import { extraConfigRules } from './fields/extra-config.ts';
 import { hostDeviceRules } from './fields/host-devices.ts';
-import { hasStaticAddress, nicRules } from './fields/nics.ts';
+import { checkNicChange, hasStaticAddress, nicRules } from './fields/nics.ts';
 import { vmFields } from './fields/vm.ts';
 import { DEFAULT_SEED_SLOT, declaresKey, isSeedSetting, SEED_KEYS } from './seed/guestinfo.ts';
 import { customizationProblems } from './update/customize.ts';
@@ -107,7 +108,13 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
   copiesStoppedOnly: ['disk'],
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, ...hostDeviceRules, 'vsphere.extra_config': extraConfigRules },
-  laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion', 'vm.vsphere.seed_medium'],
+  laterFields: [
+    'vm.cloud_init.meta_data',
+    'vm.cloud_init.format',
+    'vm.combustion',
+    'vm.vsphere.seed_medium',
+    ...SRIOV_SLOTS.map((slot) => `nics.${slot}`),
+  ],
   seedMaker: (spec) =>
     spec.vm['vsphere.customize.os'] || SEED_KEYS.some((key) => declaresKey(spec, key)) ? 'nobody' : undefined,
   seedSlot: (taken) => [DEFAULT_SEED_SLOT, 'virtio0'].find((slot) => !taken.includes(slot)),
@@ -119,6 +126,7 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
       const message = impossibleChange(difference, facts);
       return message ? [{ path: difference.path, message }] : [];
     }),
+    ...differences.flatMap((difference) => checkNicChange(difference, desired)),
     ...gaps(differences, desired),
     ...conflicts(differences, desired, stored === undefined),
     ...(stored === undefined ? customizationProblems(desired) : []),

@@ -35,6 +35,10 @@ const DISK_TYPES = { thin: 'thin', thick: 'preallocated', eager_zeroed: 'eagerZe
 /** These keep each top-level directory under a UUID, with its name as an alias. */
 const OBJECT_STORES = ['vsan', 'vvol'];
 
+export function isObjectStore({ values }: Entity): boolean {
+  return OBJECT_STORES.includes(textAt(values, 'summary', 'type')?.toLowerCase() ?? '');
+}
+
 export interface Upload {
   readonly length: number;
   open(): Readable;
@@ -299,8 +303,7 @@ export class Datastores {
   }
 
   async #isObjectStore(datastore: string, signal: AbortSignal): Promise<boolean> {
-    const { values } = await this.#entity(datastore, signal);
-    return OBJECT_STORES.includes(textAt(values, 'summary', 'type')?.toLowerCase() ?? '');
+    return isObjectStore(await this.#entity(datastore, signal));
   }
 
   async #search(path: DatastorePath, query: Data | undefined, signal: AbortSignal): Promise<Data[]> {

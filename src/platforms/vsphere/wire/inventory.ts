@@ -110,8 +110,20 @@ export class Tree {
       throw new Error(`${problem} Set the provider's datacenter, or VSPHERE_DATACENTER. The user can see ${visible}.`);
     }
     this.datacenter = chosen;
+    this.#tellPortGroupsApart();
     const away = this.all('datastore').filter(({ values }) => textAt(values, 'summary', 'accessible') === 'false');
     this.awayDatastores = away.map(({ name }) => name);
+  }
+
+  /** Port groups of different switches can share a name and a folder. Those have their switch in their path. */
+  #tellPortGroupsApart(): void {
+    const networks = this.all('network');
+    const counts = new Map<string, number>();
+    for (const { path } of networks) counts.set(path, (counts.get(path) ?? 0) + 1);
+    for (const each of networks.filter(({ path }) => counts.get(path) !== 1)) {
+      const owner = this.get(refAt(each.values, 'config.distributedVirtualSwitch'));
+      if (owner) this.#entities.set(each.ref.id, { ...each, path: `${owner.path}/${each.name}` });
+    }
   }
 
   entityOf({ ref, values }: Found): Entity {

@@ -26,6 +26,7 @@ const DRIFT_MARK = '\n<!-- changed outside Steady -->';
 const KEYS: Readonly<Record<string, readonly string[]>> = {
   controller: ['type', 'index'],
   timer: ['name'],
+  watchdog: ['model'],
   feature: ['name'],
   entry: ['name'],
   parameter: ['name'],
@@ -152,11 +153,18 @@ function removeOwnChildren(wanted: XmlElement, section: XmlElement, parent: XmlE
   if (children(section).length === 0) removeChildren(parent, (node) => node === section);
 }
 
+/** From libvirt 9.1 on every q35 machine has a watchdog of its own, and all of a VM's must have the same action. */
+function alignWatchdogs({ devices }: Definition, leader: XmlElement | undefined): void {
+  const builtIn = children(devices, 'watchdog').find(({ attributes }) => attributes.model === 'itco');
+  if (builtIn && leader) setAttributes(builtIn, { action: leader.attributes.action ?? 'reset' });
+}
+
 export function mergeFragment(domain: Definition, source: string): void {
   if (source === '') return;
   const replaced: Replaced = new Map();
   if (source.includes('<qemu:')) setAttributes(domain.root, { 'xmlns:qemu': QEMU_NAMESPACE });
   merge(parseFragment(source), domain.root, '', replaced);
+  alignWatchdogs(domain, child(parseFragment(source), 'devices', 'watchdog'));
   domain.notes.set(NOTE.source, source);
   domain.notes.set(
     NOTE.replaced,
@@ -173,6 +181,11 @@ export function unmergeFragment(domain: Definition): void {
     }),
   );
   unmerge(parseFragment(notes.get(NOTE.source)), domain.root, '', replaced, notes.list(NOTE.respelt));
+  if (child(parseFragment(notes.get(NOTE.source)), 'devices', 'watchdog'))
+    alignWatchdogs(
+      domain,
+      children(domain.devices, 'watchdog').find(({ attributes }) => attributes.model !== 'itco') ?? element('watchdog'),
+    );
   notes.clear('xml');
 }
 

@@ -17,6 +17,7 @@ import { busOf, targetName, targetOf } from './slots.ts';
 
 /** Each PCI device takes a port, and ports cannot be added to a running guest. */
 const PCIE_PORTS = 14;
+const SPARE_PORTS = 9;
 const PCI_BUS_SLOTS = 31;
 const TARGET_PREFIXES: Readonly<Record<string, string>> = { virtio: 'vd', ide: 'hd' };
 
@@ -81,6 +82,14 @@ export function addChipset(domain: Definition): void {
   for (let index = 1; index <= PCIE_PORTS; index++) {
     append(domain.devices, element('controller', { type: 'pci', index, model: 'pcie-root-port' }));
   }
+}
+
+/** A domain that was made by hand has one spare port. */
+export function addSparePorts(domain: Definition): void {
+  if (!isQ35(domain.machine)) return;
+  const last = Math.max(0, ...domain.controllers('pci').map(({ attributes }) => Number(attributes.index)));
+  for (let count = SPARE_PORTS - freePciPlaces(domain); count > 0; count--)
+    append(domain.devices, element('controller', { type: 'pci', index: last + count, model: 'pcie-root-port' }));
 }
 
 /** After a move between i440FX and q35, which share no PCI layout. */

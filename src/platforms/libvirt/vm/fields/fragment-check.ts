@@ -48,6 +48,9 @@ function withStrayText(node: XmlElement): XmlElement | undefined {
 
 /** A fragment may adjust a device that has a slot, but not add one: the next plan would remove it. */
 function checkDevice(device: XmlElement, desired: VmSpec): string | undefined {
+  const { dev = '', managed } = (device.name === 'interface' && child(device, 'target')?.attributes) || {};
+  if (/^(vnet|macvtap|macvlan)/.test(dev) && managed !== 'no')
+    return `libvirt keeps names such as ${dev} for itself, and would pick another. Begin the name otherwise, as in "tap-web".`;
   const isWhole = device.name === 'disk' && child(device, 'target')?.attributes.bus !== undefined;
   const family = familyOf(device) ?? (isWhole ? undefined : FAMILY_OF_ELEMENT[device.name]);
   if (!family) return undefined;

@@ -123,7 +123,15 @@ export const diskFields = {
   storage: {
     read: ({ options }) => (['volume', 'seed'].includes(kindOf(options)) ? storageOf(options.text('file')) : ''),
     write: null,
-    impact: 'live',
+    impact: {
+      when: 'unless the state of a TPM has to follow the last disk off its storage',
+      live: ({ from, slot, facts, desired: { vm, disks } }) =>
+        !vm.tpm ||
+        from !== facts.tpmStorage ||
+        disks[slot]?.kind !== 'volume' ||
+        Object.values(disks).some(({ kind, storage }) => kind === 'volume' && storage === from),
+      otherwise: 'offline',
+    },
   },
   format: {
     read: ({ options }) => (kindOf(options) === 'volume' ? formatOf(options.text('file')) : ''),

@@ -9,6 +9,7 @@ import type { Properties } from '../../properties.ts';
 import { CLOUD_INIT_PRIVILEGES, type FamilyRules, type Privileges, type ProxmoxFacts } from '../facts.ts';
 import { diskRules } from './disks.ts';
 import { pciRules, serialRules, usbRules } from './host-devices.ts';
+import { checkNativeValue } from './native-keys.ts';
 import { nicRules } from './nics.ts';
 import { vmRules } from './vm.ts';
 
@@ -110,7 +111,7 @@ export const nativeFields = {
       if (value.trim() !== value) return 'Proxmox VE drops spaces around a value. Remove them.';
       return slot === 'smbios1' && withoutUuid(value) !== value
         ? "The UUID is the VM's identity. Leave it out."
-        : undefined;
+        : checkNativeValue(slot, spelt(value));
     },
     impact,
   },

@@ -1,3 +1,4 @@
+import { osOf } from '../../../../guests/vm/proxmox-fields.ts';
 import { type VmSpec, vmLayout } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
 import { Properties } from '../../properties.ts';
@@ -9,12 +10,8 @@ import { computeRules } from './compute.ts';
 import { firstBootRules } from './first-boot.ts';
 
 const DNS_NAME = /^(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/i;
+const OS_TYPE = /^(other|wxp|w2k[38]?|wvista|win(7|8|\d\d)|l2[46]|solaris)$/;
 const OS_TYPES = { linux: 'l26', windows: 'win11', other: 'other' } as const;
-
-export function osOf(type: string): keyof typeof OS_TYPES {
-  if (/^l2[46]$/.test(type)) return 'linux';
-  return type.startsWith('w') ? 'windows' : 'other';
-}
 
 /** A property string that the user writes whole. Order does not count, nor does spelling out the default. */
 function wholeKey(key: string, bareKey: string, fallback?: string) {
@@ -138,9 +135,11 @@ export const vmRules = {
     read: ({ config }) => config.text('ostype', 'other'),
     write: (config, type) => config.put('ostype', type, 'other'),
     check: (type, { desired }) =>
-      osOf(type) === desired.vm.os
-        ? undefined
-        : `"${type}" does not go with os = "${desired.vm.os}". Set os = "${osOf(type)}".`,
+      !OS_TYPE.test(type)
+        ? 'Proxmox VE has no such type. Write one such as "l26", "win11" or "other".'
+        : osOf(type) === desired.vm.os
+          ? undefined
+          : `"${type}" does not go with os = "${desired.vm.os}". Set os = "${osOf(type)}".`,
     impact: 'restart',
   },
   firmware: {

@@ -2,12 +2,12 @@
 
 import { compareSlots } from '../../../../schema/slots.ts';
 import type { Storage } from '../../cluster/cluster.ts';
-import { chooseStorage, suitableFormat } from '../../cluster/storage.ts';
+import { chooseStorage, holdsFiles, suitableFormat } from '../../cluster/storage.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
-import { DISK_KEY, kindOf, storageOf } from '../../volumes/names.ts';
-import { blaming } from './disks.ts';
+import { DISK_KEY, isNativeSeed, kindOf, storageOf, UNUSED_KEY, volumeAt, volumesIn } from '../../volumes/names.ts';
+import { blaming, insertMedium, moveDisk } from './disks.ts';
 import type { Editor } from './editor.ts';
-import { sets, type Work, writeChanges } from './work.ts';
+import { report, sets, type Work, writeChanges } from './work.ts';
 
 /** A VM's small volumes go where its first disk is, so that they are as free to migrate as that is. */
 export function storageBesideDisks({ cluster, vm, signal }: Editor, attribute: string): Promise<Storage> {
@@ -46,5 +46,42 @@ export async function addFirmwareState(work: Work): Promise<void> {
       return `efitype=4m,pre-enrolled-keys=${Number(isSecure)}${format ? `,format=${format}` : ''}`;
     });
   }
-  if (sets(changes, 'tpm') && tpm) await add('tpmstate0', 'tpm', () => 'version=v2.0');
+  if (sets(changes, 'tpm') && tpm) {
+    // A raw file would keep the VM from having snapshots.
+    const takesQcow2 = await editor.cluster.isAtLeast(9, 1, editor.signal);
+    await add(
+      'tpmstate0',
+      'tpm',
+      (storage) => `version=v2.0${takesQcow2 && holdsFiles(storage) ? ',format=qcow2' : ''}`,
+    );
+  }
+}
+
+/** The small volumes go along once the last disk has left their storage, or they would still tie the VM to it. */
+export async function followDisks(work: Work): Promise<void> {
+  const { editor, before, desired } = work;
+  const moved = work.changes.filter(
+    (each) => each.action === 'set' && each.key === 'storage' && desired.disks[each.slot]?.kind === 'volume',
+  );
+  for (const { slot } of moved) {
+    const [from, to] = [before, editor.vm].map(({ running }) => storageOf(volumeAt(running, slot)));
+    const there = volumesIn(editor.vm.stored).filter(
+      ([key, volume]) => storageOf(volume) === from && !UNUSED_KEY.test(key),
+    );
+    const isDisk = (key: string): boolean =>
+      DISK_KEY.test(key) && kindOf(editor.vm.stored.inner(key, 'file')) === 'volume';
+    if (!to || there.some(([key]) => isDisk(key))) continue;
+    const { cluster, vm, signal } = editor;
+    const storage = await chooseStorage(cluster, vm.node, 'images', to, signal);
+    for (const [key, volume] of there.filter(([each, volume]) => volumeAt(vm.running, each) === volume)) {
+      if (isNativeSeed(volume) && !work.seed) {
+        await insertMedium(editor, key, '');
+        await insertMedium(editor, key, `${to}:cloudinit`);
+      } else if (key === 'efidisk0' || (key === 'tpmstate0' && !editor.isRunning)) {
+        const takesQcow2 = key === 'efidisk0' || (await cluster.isAtLeast(9, 1, signal));
+        await moveDisk(work, key, { storage: to, format: takesQcow2 ? suitableFormat(storage) : 'raw' });
+        await report(work, volume);
+      }
+    }
+  }
 }

@@ -14,8 +14,8 @@ import { locateContent } from '../placement.ts';
 import { addDisk, changeCd, detachedFrom, insertMedium, reshapeDisk } from './disks.ts';
 import { copyOf, draftSettings, keysOf, patchBetween } from './draft.ts';
 import { Editor } from './editor.ts';
-import { addFirmwareState, endedFirmwareKeys } from './firmware.ts';
-import { migrate } from './migrate.ts';
+import { addFirmwareState, endedFirmwareKeys, followDisks } from './firmware.ts';
+import { migrate, stagedDisks, unstage } from './migrate.ts';
 import { changePool } from './pool.ts';
 import { release, rememberDrives } from './release.ts';
 import { isSeedEjected, writeSeed, writeSeedKeys } from './seed.ts';
@@ -23,7 +23,7 @@ import { sets, type Work, wasRefused, writeChanges } from './work.ts';
 
 export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChangeSet, task: Task): Promise<void> {
   const editor = new Editor(cluster, vm.native, vm.power !== 'off', task);
-  const work: Work = { ...changeSet, editor, before: vm.native, refused: [] };
+  const work: Work = { ...changeSet, editor, before: vm.native, refused: [], unplugged: [] };
   rememberDrives(editor);
   const { changes, desired } = work;
   try {
@@ -37,6 +37,7 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
     const waiting = diskAdditions(work).filter((change) => !early.includes(change));
     const added = sets(changes, 'host') ? await migrateWithDisks(work, waiting) : [];
     await reshapeDisks(work);
+    await followDisks(work);
     await writeSettings(work);
     await writeSeedKeys(work);
     await addDisks(
@@ -59,6 +60,7 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
   throw new LiveChangeRefused(
     work.refused.map(({ path }) => path),
     [...reasons].join('\n'),
+    work.unplugged,
   );
 }
 
@@ -127,11 +129,13 @@ async function migrateWithDisks(work: Work, additions: readonly Change[]): Promi
     if (isCopy && (await locateContent(editor.cluster, desired.vm.host, disk, editor.signal)) === undefined)
       early.push(change);
   }
-  await addDisks(work, early);
+  const staged = await stagedDisks(work, early);
+  await addDisks({ ...work, desired: { ...desired, disks: { ...desired.disks, ...staged } } }, early);
   // What was detached stays on this node, under the id by which the core knows it.
   const detached = work.changes.map(({ slot }) => detachedFrom(work, slot));
   await release(editor, [...detached, ...endedFirmwareKeys(work).map((key) => volumeAt(work.before.stored, key))]);
   await migrate(work);
+  for (const slot of Object.keys(staged)) await unstage(work, slot);
   return early;
 }
 

@@ -1,4 +1,6 @@
-import { chooseStorage, storageNamed } from '../../cluster/storage.ts';
+import type { Change } from '../../../../guests/change.ts';
+import type { Disk } from '../../../../guests/vm/spec.ts';
+import { chooseStorage, storageNamed, storagesFor, suitableFormat } from '../../cluster/storage.ts';
 import {
   DISK_KEY,
   isSeedIso,
@@ -11,7 +13,7 @@ import {
 } from '../../volumes/names.ts';
 import { taskType } from '../../wire/tasks.ts';
 import { cloneStorage } from '../placement.ts';
-import { awaitStatus } from '../power.ts';
+import { awaitStatus, awaitUnlocked } from '../power.ts';
 import { blaming, insertMedium, moveDisk } from './disks.ts';
 import { report, type Work } from './work.ts';
 
@@ -23,6 +25,7 @@ export async function migrate(work: Work): Promise<void> {
   const { cluster, signal } = editor;
   const [origin, target] = [editor.vm.node, desired.vm.host];
   const targetstorage = await storageMap(work, target);
+  if (editor.vm.running.has('lock')) await awaitUnlocked(cluster, editor.vm.id, signal);
   await ejectWhatIsReplaced(work);
 
   const upid = await editor.send('/migrate', ['qmigrate', 'hamigrate'], {
@@ -46,6 +49,37 @@ export async function migrate(work: Work): Promise<void> {
     throw new Error(`VM ${editor.vm.id} is still on ${node}. See its tasks, and whether its HA rules allow ${target}.`);
   }
   if (work.isNew) await finishCloneStorage(work, origin);
+}
+
+/** For the copies that have to be made on this node and belong on a storage that it lacks: a place for the journey. */
+export async function stagedDisks(
+  { editor, desired }: Work,
+  additions: readonly Change[],
+): Promise<Record<string, Disk>> {
+  const { cluster, vm, signal } = editor;
+  const staged: Record<string, Disk> = {};
+  for (const { slot } of additions) {
+    const disk = desired.disks[slot];
+    const wanted = disk?.storage || cluster.defaultStorage;
+    if (!disk || !wanted || (await storageNamed(cluster, vm.node, wanted, signal))?.active) continue;
+    const [here, there] = await Promise.all(
+      [vm.node, desired.vm.host].map((node) => storagesFor(cluster, node, 'images', signal)),
+    );
+    const onBoth = here?.filter(({ name }) => there?.some((each) => each.name === name));
+    const storage = onBoth?.find(({ shared }) => shared) ?? onBoth?.[0] ?? here?.[0];
+    // Raw is the format that a migration takes from one type of storage to another.
+    if (storage) staged[slot] = { ...disk, storage: storage.name, format: 'raw' };
+  }
+  return staged;
+}
+
+export async function unstage(work: Work, slot: string): Promise<void> {
+  const { cluster, vm, signal } = work.editor;
+  const { storage: named = '', format } = work.desired.disks[slot] ?? {};
+  const storage = await chooseStorage(cluster, vm.node, 'images', named, signal);
+  const volume = volumeAt(vm.running, slot);
+  await moveDisk(work, slot, { storage: storage.name, format: format || suitableFormat(storage) });
+  await report(work, volume);
 }
 
 /** A clone cannot be made on a storage that its source's node lacks, so its volumes get there only now. */

@@ -17,6 +17,7 @@ export interface Work extends VmChangeSet {
   readonly before: VmConfig;
   /** Live changes that the guest did not take, which later steps leave alone. */
   readonly refused: { readonly path: Path; readonly reason: string }[];
+  readonly unplugged: Path[];
 }
 
 const KEYS_OF_SETTINGS: Readonly<Record<string, string>> = { cpus: 'vcpus', min_memory: 'balloon' };
@@ -80,6 +81,13 @@ export async function writeChanges(work: Work, patch: Patch, changes: readonly C
     const keys = failed.map((key) => key.replace(/^dimm\d+$/, 'memory'));
     await editor.write({ revert: keys });
     if (!editor.isRunning) throw error;
+    // Proxmox takes a NIC off its bridge, or out of the guest, before it finds that it cannot put it back.
+    const wasHeld = /still busy|error on hot-unplugging/.test(error.detail);
+    work.unplugged.push(
+      ...keys
+        .filter((key) => /^net\d+$/.test(key) && editor.vm.running.has(key) && !wasHeld)
+        .map((key) => ['nics', key]),
+    );
     const named = live.filter((change) => keys.includes(keyOf(change)));
     work.refused.push(...(named.length > 0 ? named : live).map(({ path }) => ({ path, reason: error.message })));
   }

@@ -34,7 +34,9 @@ export function kindOf(device: Data): Disk['kind'] {
 
 export function isoIn(drive: Data): string {
   const backing = dataAt(drive, 'backing');
-  return backing?.$type === 'VirtualCdromIsoBackingInfo' ? (textAt(backing, 'fileName') ?? '') : '';
+  const file = backing?.$type === 'VirtualCdromIsoBackingInfo' ? (textAt(backing, 'fileName') ?? '') : '';
+  // At each start vCenter puts a vApp's properties into an empty drive.
+  return /[/ ]_ovfenv-[^/]*\.iso$/.test(file) ? '' : file;
 }
 
 /** An empty path ejects. */
@@ -48,7 +50,13 @@ export function setIso(drive: Draft, path: string, isRunning: boolean): void {
 /** A reference is a datastore path, or the name of a `steady_image` or `steady_disk`. */
 export function namesFile(reference: string, path: string): boolean {
   const [wanted, found] = [parsePath(reference), parsePath(path)];
-  if (wanted) return found !== undefined && formatPath(wanted) === formatPath(found);
+  if (wanted) {
+    if (!found) return false;
+    // vSAN answers with the UUID of a top-level directory, whatever name it was given.
+    const [[alias = '', ...below], [real = '']] = [wanted.directory.split('/'), found.directory.split('/')];
+    const directory = alias && isUuid(real) && !isUuid(alias) ? [real, ...below].join('/') : wanted.directory;
+    return formatPath({ ...wanted, directory }) === formatPath(found);
+  }
   if (!found || ![reference, `${reference}.vmdk`, `${reference}.iso`].includes(found.file)) return false;
   // A VM's own disk is called after the VM, which may be called as an image is.
   return [IMAGE_DIRECTORY, DISK_DIRECTORY].includes(found.directory) || isUuid(found.directory);

@@ -1,11 +1,13 @@
+import type { Difference } from '../../../../guests/change.ts';
 import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
-import type { Nic } from '../../../../guests/vm/spec.ts';
+import type { Nic, VmSpec } from '../../../../guests/vm/spec.ts';
 import { IP_FAMILIES, staticAddress } from '../../../../schema/addresses.ts';
+import type { Problem } from '../../../../schema/problem.ts';
 import { listInWords } from '../../../../schema/problem.ts';
 import { parseSlot } from '../../../../schema/slots.ts';
 import { type Data, flagAt, refAt, textAt, unescapeName } from '../../wire/data.ts';
 import { type Entity, sameEntity, type Tree } from '../../wire/inventory.ts';
-import { MOST_NICS, NIC_MODELS } from '../devices.ts';
+import { MOST_NICS, NIC_MODELS, SRIOV_SLOTS } from '../devices.ts';
 import type { VsphereFacts } from '../facts.ts';
 import { awaitsCustomization, isBeingCustomized } from '../guest.ts';
 import { networkRefOf } from '../machine.ts';
@@ -113,8 +115,29 @@ export const nicRules = {
       !hasStaticAddress(desired.nics[slot]) || desired.vm['vsphere.customize.os'] === 'windows',
     otherwise: 'offline',
   },
-  remove: 'live',
+  remove: {
+    when: 'except for SR-IOV',
+    live: ({ slot, running }) => running.nics[slot]?.model !== 'sriov',
+    otherwise: 'offline',
+  },
   checkSlot: (slot) =>
-    parseSlot(slot).index < MOST_NICS ? undefined : `vSphere has net0 to net${MOST_NICS - 1}. Use one of those.`,
+    parseSlot(slot).index < MOST_NICS || SRIOV_SLOTS.includes(slot)
+      ? undefined
+      : `vSphere has net0 to net${MOST_NICS - 1}. Use one of those.`,
   fields: nicFields,
 } satisfies VmDeviceRules<VsphereFacts>;
+
+/** What a VM may have, and may not be given. */
+export function checkNicChange(difference: Difference, { nics }: VmSpec): Problem[] {
+  const { part, slot, action } = difference;
+  const nic = part === 'nics' ? nics[slot] : undefined;
+  const writes = (key: string): boolean => action === 'add' || (action === 'set' && difference.key === key);
+  if (nic?.mac.startsWith('00:0c:29') && writes('mac')) {
+    const message =
+      'ESXi keeps 00:0c:29 for the MACs that it generates, and starts no VM that is given one. Write one from 00:50:56:00:00:00 to 00:50:56:3f:ff:ff.';
+    return [{ path: [part, slot, 'mac'], message }];
+  }
+  if (!nic || !writes('model') || (nic.model !== 'sriov' && parseSlot(slot).index < MOST_NICS)) return [];
+  const message = `Steady adds NICs in net0 to net${MOST_NICS - 1}. The slots after those are for SR-IOV cards, which it keeps, edits and removes, and cannot add. Put one in the template.`;
+  return [{ path: [part, slot], message }];
+}

@@ -1,0 +1,110 @@
+// Disks, CDs and the seed.
+
+import type { Difference } from '../../../../guests/change.ts';
+import { SEED_INPUTS } from '../../../../guests/vm/seed.ts';
+import { neverShrinks } from '../../../../schema/problem.ts';
+import { formatSize } from '../../../../schema/units.ts';
+import { holdsFiles, NoStorage, storageNamed, volumeSize } from '../../cluster/storage.ts';
+import { findVm } from '../../cluster/vms.ts';
+import { ownerOf, storageOf } from '../../volumes/names.ts';
+import { rowsOf, textOf } from '../../wire/values.ts';
+import { needsSeedIso } from '../fields/first-boot.ts';
+import { locateContent, missingContent } from '../placement.ts';
+import { seedSlotIn, storageForSeedIso } from '../update/seed.ts';
+import { type Context, checkStorage } from './context.ts';
+
+export async function checkSeed(context: Context): Promise<void> {
+  const { cluster, desired, differences, nodes, signal } = context;
+  const slot = seedSlotIn(desired);
+  const cause = differences.find(({ path }) => SEED_INPUTS.includes(path[0] ?? '')) ?? { path: ['cloud_init'] };
+  if (!slot || !context.reseeds || !needsSeedIso(desired)) return;
+  try {
+    const storage = await storageForSeedIso(cluster, nodes[1], desired.disks[slot]?.storage ?? '', signal);
+    const homes = Object.values(desired.disks).flatMap(({ kind, storage }) =>
+      kind === 'volume' ? storage || cluster.defaultStorage : [],
+    );
+    const others = storage.shared
+      ? []
+      : await Promise.all(homes.map((name) => storageNamed(cluster, nodes[1], name, signal)));
+    if (others.length > 0 && others.every((each) => each?.shared) && (await cluster.nodes.lately(signal)).length > 1) {
+      const message = `The disks are on shared storage, but the seed goes to "${storage.name}", which is local. After a failover the VM cannot start until the next apply. Allow ISO images on a shared storage.`;
+      context.problems.push({ path: cause.path, message, warning: true });
+    }
+    // The second is what deleting an ISO takes.
+    for (const privilege of ['Datastore.AllocateTemplate', 'Datastore.Allocate']) {
+      context.needs.push({ attribute: cause.path, on: `/storage/${storage.name}`, privileges: [privilege] });
+    }
+  } catch (error) {
+    if (!(error instanceof NoStorage)) throw error;
+    context.problems.push({ path: cause.path, message: `This travels in an ISO. ${error.message}` });
+  }
+}
+
+export async function checkDisk(context: Context, difference: Difference, key: string): Promise<void> {
+  const { cluster, desired, policy, nodes, problems, signal } = context;
+  const { slot, action } = difference;
+  const disk = desired.disks[slot];
+  if (!disk || action === 'remove') return;
+
+  if (action === 'add' || key === 'iso') {
+    const isCopy = disk.image || disk['copy_of.vm'];
+    let [node, content] = [nodes[1], await locateContent(cluster, nodes[1], disk, signal)];
+    if (content === undefined && isCopy)
+      [node, content] = [nodes[0], await locateContent(cluster, nodes[0], disk, signal)];
+    if (content === undefined) {
+      // The core reports a source that does not exist at all.
+      const source = disk['copy_of.vm'] ? await findVm(cluster, disk['copy_of.vm'], signal) : undefined;
+      if (!disk['copy_of.vm'] || source?.stored.has(disk['copy_of.slot']))
+        problems.push(missingContent(slot, disk, nodes[1]));
+    } else if (disk.image && content.includes(':iso/')) {
+      problems.push({
+        path: ['disks', slot, 'image'],
+        message: 'Proxmox VE holds this as an ISO. Give it in iso, or upload it with steady_image.',
+      });
+    } else if (disk.image && disk.size > 0 && !content.includes('.ova/')) {
+      const least = await volumeSize(cluster, node, content, signal);
+      if (least < disk.size && disk.format === 'vmdk')
+        problems.push({
+          path: ['disks', slot, 'format'],
+          message: 'Proxmox VE cannot grow a VMDK. Write "qcow2", or remove size.',
+        });
+      if (least > disk.size) problems.push(neverShrinks(['disks', slot, 'size'], 'The image', formatSize(least)));
+    }
+  }
+  if (disk.attach && disk.replicate && (action === 'add' || key === 'replicate'))
+    await checkReplication(context, slot, disk.attach);
+  const allocates =
+    disk.kind === 'volume' && !disk.attach && (action === 'add' || ['storage', 'format', 'size'].includes(key));
+  if (!allocates || (!context.guest && key === 'size')) return;
+  const storage = await checkStorage(
+    context,
+    nodes[1],
+    disk.storage || (context.guest ? '' : policy['clone.storage']),
+    ['disks', slot, 'storage'],
+  );
+  const hasFormats = !storage || holdsFiles(storage) || storage.type === 'lvm';
+  if (!hasFormats && (action === 'add' || key === 'format') && !['', 'raw'].includes(disk.format)) {
+    problems.push({
+      path: ['disks', slot, 'format'],
+      message: `The storage "${storage.name}" holds only raw volumes. Remove format.`,
+    });
+  }
+}
+
+/** Replication silently skips a volume that bears another id than the VM's. */
+async function checkReplication(
+  { cluster, guest, nodes, problems, signal }: Context,
+  slot: string,
+  volume: string,
+): Promise<void> {
+  if (
+    !guest ||
+    ownerOf(volume) === guest.id ||
+    (await storageNamed(cluster, nodes[1], storageOf(volume), signal))?.shared
+  )
+    return;
+  const jobs = rowsOf(await cluster.api.get('/cluster/replication', {}, signal));
+  if (!jobs.some((job) => textOf(job.guest) === guest.id)) return;
+  const message = `VM ${guest.id} is replicated, and Proxmox VE would leave out this disk, which is not its own. Give the VM a disk of its own, or accept that with replicate = false.`;
+  problems.push({ path: ['disks', slot, 'attach'], message });
+}

@@ -1,0 +1,107 @@
+// Look-ups before anything is written.
+
+import type { Difference } from '../../../../guests/change.ts';
+import { awaitsReport } from '../../../../guests/policy-fields.ts';
+import type { Problem } from '../../../../schema/problem.ts';
+import type { Task } from '../../../task.ts';
+import type { VmProposal } from '../../../vm-driver.ts';
+import type { Cluster } from '../../cluster/cluster.ts';
+import { configById, findVm } from '../../cluster/vms.ts';
+import { idInUse } from '../create.ts';
+import { checkHaShutdown } from '../ha.ts';
+import { nodeForNewVm } from '../placement.ts';
+import { missingPrivileges, needsOf, rootOnlySettings } from '../privileges.ts';
+import { checkClone } from './clone.ts';
+import { type Context, quoted } from './context.ts';
+import { checkMapping, checkNetwork } from './devices.ts';
+import { checkDisk, checkSeed } from './disks.ts';
+import { checkMigration } from './migration.ts';
+import { checkCapacity, checkSetting } from './settings.ts';
+
+export async function preflight(cluster: Cluster, proposal: VmProposal, { signal }: Task): Promise<Problem[]> {
+  const { guest: vm, desired, policy, differences } = proposal;
+  const { host } = desired.vm;
+  const known = [...rootOnlySettings(proposal, cluster.api.user), ...checkWaitFor(proposal)];
+  if (vm && proposal.shutsDown && !policy.force_shutdown)
+    known.push(...(await checkHaShutdown(cluster, vm.id, signal)));
+  if (vm && differences.length === 0 && !proposal.reseeds && !proposal.starts) return known;
+  const badHost = host && (await checkHost(cluster, host, signal));
+  if (badHost) return [...known, badHost];
+
+  const source = !vm && policy.source ? await findVm(cluster, policy.source, signal) : undefined;
+  const origin = vm ? await configById(cluster, vm.id, signal) : source;
+  const first = origin?.node ?? (await nodeForNewVm(cluster, desired, signal));
+  const nodes = [first, host || first] as const;
+  const context: Context = {
+    ...proposal,
+    cluster,
+    signal,
+    origin,
+    nodes,
+    problems: known,
+    needs: needsOf(proposal),
+  };
+  // On another node, or at a start, every device has to fit.
+  const isTouched = (part: string, slot: string, ...keys: string[]): boolean =>
+    nodes[0] !== nodes[1] ||
+    proposal.starts ||
+    differences.some(
+      (each) =>
+        each.part === part &&
+        each.slot === slot &&
+        (each.action === 'add' || (each.action === 'set' && keys.includes(each.key))),
+    );
+  const [permissions] = await Promise.all([
+    cluster.permissions.lately(signal),
+    checkId(context),
+    source && checkClone(context, source),
+    checkSeed(context),
+    checkCapacity(context),
+    ...differences.map((difference) => checkDifference(context, difference)),
+    ...Object.keys(desired.nics).map(
+      (slot) => isTouched('nics', slot, 'network', 'mtu', 'vlan') && checkNetwork(context, slot),
+    ),
+    ...(['pci', 'usb'] as const).flatMap((part) =>
+      Object.keys(desired[part]).map(
+        (slot) => isTouched(part, slot, 'mapping') && checkMapping(context, { part, slot }),
+      ),
+    ),
+  ]);
+  return [...context.problems, ...missingPrivileges(context.needs, permissions, cluster.api.user, !vm)];
+}
+
+function checkWaitFor({ desired, policy }: VmProposal): Problem[] {
+  if (desired.vm.agent || !(policy['wait_for.cloud_init'] || awaitsReport(desired.nics, policy))) return [];
+  return [
+    {
+      path: ['wait_for'],
+      message: 'Proxmox VE learns this only from the guest agent. Set agent = true, or remove wait_for.',
+    },
+  ];
+}
+
+async function checkHost(cluster: Cluster, host: string, signal: AbortSignal): Promise<Problem | undefined> {
+  const nodes = await cluster.nodes.lately(signal, (all) => all.some(({ name, online }) => name === host && online));
+  const node = nodes.find(({ name }) => name === host);
+  if (node?.online) return undefined;
+  const online = quoted(nodes.filter((each) => each.online).map(({ name }) => name));
+  return {
+    path: ['host'],
+    message: `${node ? `The node "${host}" is offline` : `There is no node "${host}"`}. Choose ${online}.`,
+  };
+}
+
+async function checkId({ cluster, guest, desired, problems, signal }: Context): Promise<void> {
+  const id = desired.vm['proxmox.vm_id'];
+  if (guest || id === 0) return;
+  cluster.ids.reserve(id);
+  if (!(await cluster.ids.isFree(id, signal))) problems.push(idInUse(id));
+}
+
+async function checkDifference(context: Context, difference: Difference): Promise<void> {
+  const { part, action } = difference;
+  const key = action === 'set' ? difference.key : '';
+  if (part === 'disks') return checkDisk(context, difference, key);
+  if (part === 'vm' && key === 'host' && context.guest) return checkMigration(context);
+  return checkSetting(context, difference);
+}

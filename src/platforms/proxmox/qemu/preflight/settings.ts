@@ -1,0 +1,85 @@
+// The VM's own settings, against what the node and the cluster have.
+
+import type { Difference } from '../../../../guests/change.ts';
+import { formatSize, MiB } from '../../../../schema/units.ts';
+import { snapshotNames } from '../../cluster/vms.ts';
+import { Properties } from '../../properties.ts';
+import { isKnownKey, NEWEST_KNOWN_RELEASE } from '../fields/native-keys.ts';
+import { type Context, quoted } from './context.ts';
+
+/** Proxmox stores any size, and refuses it only at the start. Without Sys.Audit the node's figures are 0. */
+export async function checkCapacity(context: Context): Promise<void> {
+  const {
+    cluster,
+    desired: { vm },
+    differences,
+    nodes,
+    starts,
+    problems,
+    signal,
+  } = context;
+  const changes = (...keys: string[]): boolean => differences.some(({ path }) => keys.includes(path[0] ?? ''));
+  if (!starts && !(vm.power === 'on' && changes('cpus', 'max_cpus', 'memory', 'host'))) return;
+  const { cpus = 0, memory = 0 } = (await cluster.nodes.lately(signal)).find(({ name }) => name === nodes[1]) ?? {};
+  const key = (['cpus', 'max_cpus'] as const).find((each) => vm[each] > cpus);
+  if (cpus > 0 && key) {
+    const message = `${nodes[1]} has ${cpus} CPUs, and starts no VM with more. Write ${cpus} or less, or choose another host.`;
+    problems.push({ path: [key], message });
+  }
+  // One that runs already, with the help of swap, may go on doing so.
+  if (memory > 0 && vm.memory > memory && (changes('memory', 'host') || (starts && !context.shutsDown))) {
+    const most = formatSize(Math.floor(memory / MiB) * MiB);
+    problems.push({ path: ['memory'], message: `${nodes[1]} has only ${most}. Write less, or choose another host.` });
+  }
+}
+
+async function whyUnusable(
+  { cluster, desired, nodes, signal }: Context,
+  { path, action, slot }: Difference,
+): Promise<string | undefined> {
+  const { cpu_model: model, 'proxmox.pool': pool, 'proxmox.machine': machine } = desired.vm;
+  const node = cluster.on(nodes[1]);
+  switch (path.slice(0, 2).join('.')) {
+    case 'cpu_model': {
+      // The list has only the models of the node's own architecture, and the custom ones that the user may see.
+      if (!model || model.startsWith('custom-') || desired['proxmox.config'].arch) return undefined;
+      const models = await node.cpuModels.once(signal);
+      const meant = models.filter((each) => each.toLowerCase() === model.toLowerCase());
+      if (models.includes(model)) return undefined;
+      return `Proxmox VE has no CPU model "${model}". Write ${meant[0] ? quoted(meant) : '"host", "x86-64-v2-AES" or another that its web interface offers'}.`;
+    }
+    case 'proxmox.machine': {
+      const type = Properties.parse(machine, 'type')
+        .text('type', 'pc')
+        .replace(/\+pve0$|\.pxe$/, '');
+      if (
+        /^(pc|q35|virt.*)$/.test(type) ||
+        (await node.machines.once(signal)).includes(type.replace(/^pc-(?=\d)/, 'pc-i440fx-'))
+      )
+        return undefined;
+      return `${nodes[1]} has no machine type "${type}". Write "q35", "pc", or a version that its web interface offers.`;
+    }
+    case 'proxmox.pool':
+      if (!pool || (await cluster.pools.lately(signal, (all) => all.includes(pool))).includes(pool)) return undefined;
+      return `There is no pool "${pool}" on which ${cluster.api.user} has Pool.Audit. Make it first, or name one that exists.`;
+    case 'proxmox.config': {
+      const [major, minor] = NEWEST_KNOWN_RELEASE;
+      if (action !== 'add' || isKnownKey(slot) || (await cluster.isAtLeast(major, minor + 1, signal))) return undefined;
+      return `Proxmox VE has no key "${slot}". Check its spelling in "man qm.conf".`;
+    }
+    default:
+      return undefined;
+  }
+}
+
+export async function checkSetting(context: Context, difference: Difference): Promise<void> {
+  const { cluster, guest, origin, desired, problems, signal } = context;
+  const { path } = difference;
+  const message = await whyUnusable(context, difference);
+  if (message) problems.push({ path, message });
+  if (path[0] !== 'template' || !desired.vm.template || !guest || !origin) return;
+  for (const name of await snapshotNames(cluster.api, origin, signal)) {
+    const message = `Proxmox VE makes no template of a VM with snapshots. Delete "${name}" first.`;
+    problems.push({ path, message, takenBy: `${guest.id}/${name}`, isFirm: true });
+  }
+}

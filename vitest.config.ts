@@ -5,6 +5,21 @@ import { planting } from './test/conformance/histories/planted-bugs.ts';
 
 const MINUTE = 60_000;
 
+/** These look inside the sandbox or break it, so they have no place on a real node. */
+const NEED_THE_SANDBOX = [
+  'test/proxmox/*.test.ts',
+  'test/conformance/data-loss/**',
+  'test/conformance/{compatibility,estates,examples,faults,first-boot,hostile-text,interruptions,rebuild,secrets}.test.ts',
+];
+/** Slow files about the core, which another platform's tier runs too. They are left to `npm run test:thorough`. */
+const SPARED: Record<string, string[]> = process.env.STEADY_THOROUGH
+  ? {}
+  : {
+      libvirt: ['test/conformance/interruptions.test.ts'],
+      vsphere: ['test/conformance/{interruptions,restart-groups}.test.ts'],
+    };
+const isOnRealNode = Boolean(process.env.STEADY_PROXMOX_ENDPOINT);
+
 /** A tier that drives the real CLIs. If its folder has a setup.ts, that runs once, before its tests. */
 function endToEnd(name: string, include: string[], env: Record<string, string> = {}): TestProjectInlineConfiguration {
   const setup = `test/${name}/setup.ts`;
@@ -13,6 +28,8 @@ function endToEnd(name: string, include: string[], env: Record<string, string> =
     test: {
       name,
       include: [...include, `test/${name}/**/*.test.ts`],
+      exclude:
+        name === 'proxmox' && isOnRealNode ? NEED_THE_SANDBOX : ['test/proxmox/real/**', ...(SPARED[name] ?? [])],
       env,
       globalSetup: ['test/support/global-setup.ts', ...(existsSync(new URL(setup, import.meta.url)) ? [setup] : [])],
       testTimeout: 10 * MINUTE,
@@ -25,7 +42,8 @@ function endToEnd(name: string, include: string[], env: Record<string, string> =
 export default defineConfig({
   test: {
     // The workers mostly wait for other processes, so no core is kept back for vitest itself.
-    maxWorkers: availableParallelism(),
+    // On one node, test files would meet each other's VMs.
+    maxWorkers: isOnRealNode ? 1 : availableParallelism(),
     minWorkers: 1,
     projects: [
       { test: { name: 'unit', include: ['test/unit/**/*.test.ts'], testTimeout: MINUTE } },

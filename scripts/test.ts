@@ -1,12 +1,13 @@
 // Usage: npm test -- [TIER...] [VITEST ARGUMENT...]
 // Sets up what the tiers need and runs them. With no tier, it runs all of them.
+// `--debian13` runs the libvirt and cloud tiers on that release's libvirt and QEMU.
 import { existsSync } from 'node:fs';
 import { mkdtemp, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { ensureClis, inCi } from './lib/clis.ts';
 import { ensurePackages } from './lib/debian.ts';
-import { prepareCloudGuest, prepareRig, rigObstacle, WITH_LIBVIRTD } from './lib/libvirt-rig.ts';
+import { prepareCloudGuest, prepareDebian13, prepareRig, rigObstacle, WITH_LIBVIRTD } from './lib/libvirt-rig.ts';
 import { ROOT } from './lib/paths.ts';
 import { exitCodeOf, mustRun, runScript } from './lib/programs.ts';
 import { ensureGo } from './lib/tools.ts';
@@ -27,6 +28,11 @@ const TEST_PACKAGES = {
   zstd: 'zstd',
 };
 const needsRig = (tier: string): boolean => tier === 'libvirt' || tier === 'cloud';
+const DEBIAN_13_FLAG = '--debian13';
+/** What a run of everything repeats there. The first has hot add under a booted guest. */
+const DEBIAN_13_SAMPLE = ['libvirt/live.test', 'libvirt/refusals.test'];
+/** Recordings and schemas of the real platforms, which a plain clone lacks. */
+const REFERENCE = join(ROOT, '..', 'shared', 'reference');
 const VITEST = join(ROOT, 'node_modules', 'vitest', 'vitest.mjs');
 
 interface Outcome {
@@ -36,7 +42,7 @@ interface Outcome {
   readonly skipped: number;
 }
 
-async function runVitest(tiers: string[], args: string[]): Promise<Outcome> {
+async function runVitest(tiers: string[], args: string[], rig: string[] = []): Promise<Outcome> {
   const folder = await mkdtemp(join(tmpdir(), 'steady-report-'));
   const file = join(folder, 'report.json');
   const vitest = [
@@ -45,9 +51,8 @@ async function runVitest(tiers: string[], args: string[]): Promise<Outcome> {
     ...['--reporter=json', `--outputFile.json=${file}`, ...args],
   ];
   try {
-    const code = tiers.some(needsRig)
-      ? await exitCodeOf(WITH_LIBVIRTD, [process.execPath, ...vitest])
-      : await exitCodeOf(process.execPath, vitest);
+    const [program = '', ...rest] = [...rig, process.execPath, ...vitest];
+    const code = await exitCodeOf(program, rest);
     const report = existsSync(file) ? JSON.parse(await readFile(file, 'utf8')) : {};
     const { numPassedTests: passed = 0, numFailedTests: failed = 0, numPendingTests: skipped = 0 } = report;
     return { ok: code === 0, passed, failed, skipped };
@@ -56,8 +61,18 @@ async function runVitest(tiers: string[], args: string[]): Promise<Outcome> {
   }
 }
 
+async function runInRig(tiers: string[], args: string[], samplesDebian13: boolean): Promise<Outcome[]> {
+  await prepareRig();
+  if (tiers.includes('cloud')) await prepareCloudGuest();
+  const isOnDebian13 = process.argv.includes(DEBIAN_13_FLAG);
+  const newer = [...(isOnDebian13 || samplesDebian13 ? await prepareDebian13() : []), WITH_LIBVIRTD];
+  if (isOnDebian13) return [await runVitest(tiers, args, newer)];
+  const outcome = await runVitest(tiers, args, [WITH_LIBVIRTD]);
+  return samplesDebian13 ? [outcome, await runVitest(['libvirt'], DEBIAN_13_SAMPLE, newer)] : [outcome];
+}
+
 await runScript(async () => {
-  const args = process.argv.slice(2);
+  const args = process.argv.slice(2).filter((arg) => arg !== DEBIAN_13_FLAG);
   const named: string[] = [];
   while (TIERS.includes(args[0] ?? '')) named.push(...args.splice(0, 1));
   const tiers = named.length > 0 ? named : TIERS;
@@ -71,17 +86,27 @@ await runScript(async () => {
     await ensureGo();
     await mustRun(join(ROOT, 'test', 'vcsim', 'run'), ['--build']);
   }
-  if (inRig.length > 0) await prepareRig();
   // The rig has no network to fetch the executable's runtime from.
   if (inRig.length > 0 && HOST && (inCi || process.env.STEADY_EXECUTABLE)) await ensureRuntime(HOST);
-  if (inRig.includes('cloud')) await prepareCloudGuest();
 
-  // The rig has no network, so the other tiers run beside it and not in it.
-  const groups = [inRig, tiers.filter((tier) => !needsRig(tier))].filter((group) => group.length > 0);
-  const outcomes = await Promise.all(groups.map((group) => runVitest(group, args)));
+  // For the same reason the other tiers run beside the rig and not in it.
+  const others = tiers.filter((tier) => !needsRig(tier));
+  const outcomes = (
+    await Promise.all([
+      inRig.length > 0 ? runInRig(inRig, args, named.length === 0 && args.length === 0) : [],
+      others.length > 0 ? runVitest(others, args) : [],
+    ])
+  ).flat();
 
   const total = (key: 'passed' | 'failed' | 'skipped'): number => outcomes.reduce((sum, each) => sum + each[key], 0);
   const ok = outcomes.every((outcome) => outcome.ok) && total('passed') > 0;
+  if (!existsSync(REFERENCE)) {
+    console.log(`
+WARNING: there is no ${REFERENCE}, so these checks were SKIPPED:
+  - that the sandbox answers as the recordings of Proxmox's own code do
+  - that the sandbox and every request of the Proxmox driver fit Proxmox's API schema
+`);
+  }
   if (obstacle) console.log(`The libvirt and cloud tiers did not run: ${obstacle}.`);
   if (!ok && total('failed') === 0) console.log('The run failed outside any test, or no test matched: see above.');
   console.log(

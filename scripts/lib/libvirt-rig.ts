@@ -4,7 +4,7 @@ import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { ensurePackages, type Packages, updatePackageLists } from './debian.ts';
-import { CLOUD_GUEST, GUEST, RIGS } from './paths.ts';
+import { CLOUD_GUEST, DEBIAN_13, GUEST, RIGS } from './paths.ts';
 import { findPrograms, mustRun } from './programs.ts';
 
 export const WITH_LIBVIRTD: string = join(RIGS, 'with-libvirtd');
@@ -51,13 +51,20 @@ export function prepareCloudGuest(): Promise<void> {
   return buildIfStale('build-cloud-guest', CLOUD_GUEST, GUEST);
 }
 
+/** Builds that system if need be, and returns the command line that runs another in it. */
+export async function prepareDebian13(): Promise<string[]> {
+  await ensurePackages({ debootstrap: 'debootstrap' });
+  await buildIfStale('build-debian13', DEBIAN_13);
+  return [join(RIGS, 'with-debian13'), DEBIAN_13];
+}
+
 async function buildIfStale(script: string, folder: string, ...bases: string[]): Promise<void> {
   const [builder, stampFile] = [join(RIGS, script), join(folder, 'stamp')];
   const hash = createHash('sha256');
   for (const input of [builder, ...bases.map((base) => join(base, 'stamp'))]) hash.update(await readFile(input));
   const stamp = hash.digest('hex');
   if (existsSync(stampFile) && (await readFile(stampFile, 'utf8')) === stamp) return;
-  console.error(`Building a test guest in ${folder}`);
+  console.error(`Building ${folder}`);
   await updatePackageLists();
   await mustRun(builder, [folder, ...bases]);
   await writeFile(stampFile, stamp);

@@ -10,6 +10,7 @@ import { Life, type Tally } from './estates/life.ts';
 import { Random } from './estates/random.ts';
 import type { Runner } from './estates/runner.ts';
 import { platform } from './platform.ts';
+import { isSpared } from './scenario.ts';
 
 const { STEADY_SEED = '1', STEADY_STEPS, STEADY_CLI_STEPS, STEADY_LIVES, STEADY_PLANT, STEADY_TRACE } = process.env;
 /** Proxmox hands one life's freed ids to another. On vSphere, one's unreadable VM stops another's deletions. */
@@ -73,7 +74,9 @@ function define(title: string, steps: number, runnerFor: (life: number) => Promi
   );
 }
 
-define('through the CLIs', Number(STEADY_CLI_STEPS ?? 30), (life) => cliRunner(clis[life % clis.length]));
+define('through the CLIs', Number(STEADY_CLI_STEPS ?? (isSpared('libvirt vsphere') ? 0 : 30)), (life) =>
+  cliRunner(clis[life % clis.length]),
+);
 define('in process', Number(STEADY_STEPS ?? 30), async (life) =>
   inProcessRunner(new Random(`order ${STEADY_SEED} ${life}`)),
 );

@@ -47,7 +47,7 @@ scenario(
     expect(await s.tf.output('addresses')).toEqual({ [first]: await leaseOf(first), [second]: await leaseOf(second) });
     await destroy(s, names);
   },
-  { oneCli: true },
+  { oneCli: true, slowOn: 'libvirt' },
 );
 
 /** The same guest, with a word in an unused sector. */
@@ -104,7 +104,7 @@ scenario(
     expect(after.disks.scsi1).toEqual(before.disks.scsi1);
     await destroy(s, names);
   },
-  { oneCli: true },
+  { oneCli: true, slowOn: 'libvirt' },
 );
 
 scenario('example: one module runs on every platform', async (s) => {

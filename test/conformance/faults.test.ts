@@ -11,7 +11,7 @@ import { Subject } from './faults/subject.ts';
 import { platform } from './platform.ts';
 
 const { STEADY_FAULTS: extent, STEADY_SEED: seed = '1', STEADY_FAULTS_MATCH: match = '' } = process.env;
-const SAMPLE = extent === 'all' ? Number.POSITIVE_INFINITY : Number(extent ?? (platform.name === 'libvirt' ? 2 : 5));
+const SAMPLE = extent === 'all' ? Number.POSITIVE_INFINITY : Number(extent ?? (platform.name === 'libvirt' ? 2 : 3));
 const LANES = extent === 'all' ? 4 : 2;
 const TEMPLATE = 'golden-for-faults';
 

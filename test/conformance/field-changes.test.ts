@@ -1,5 +1,6 @@
 // Changes every field on a running VM, and holds the plan's word against what the platform did.
-// The driver's rules only say which fields exist there. Whether the VM restarted is the platform's to say.
+// The driver's rules only say which fields exist there. Whether the VM restarted is the platform's to say, and whether
+// it had to is said by `goesLive`.
 import { expect, test } from 'vitest';
 import { deviceRulesOf, ruleAt } from '../../src/guests/rules.ts';
 import { type Part, vmLayout } from '../../src/guests/vm/spec.ts';
@@ -72,6 +73,7 @@ async function changeAll(s: Scenario, batch: Sample[]) {
     const [after, history] = [await view(name), await platform.powerHistory(name)];
     const announced = plan.changes[`${type}.f${at}`].after.last_change.restarts;
     const what = `${JSON.stringify(sample.to)} after ${JSON.stringify(sample.from ?? {})}`;
+    s.expect.soft(announced, `whether ${what} takes a restart`).toBe(!own.goesLive(sample));
     s.expect
       .soft({ running: after.running, restarted: after.boot !== before[at].boot, pending: after.pending }, what)
       .toEqual({ running: true, restarted: announced, pending: [] });
@@ -87,6 +89,6 @@ for (const group of [samples.filter((sample) => sample.guest), samples.filter((s
   for (let start = 0; start < group.length; start += BATCH) {
     const batch = group.slice(start, start + BATCH);
     const title = `the plan is right about restarts for ${[...new Set(batch.map((sample) => sample.covers))].join(', ')}`;
-    scenario(title, (s) => changeAll(s, batch), { oneCli: true, alone: true });
+    scenario(title, (s) => changeAll(s, batch), { oneCli: true, alone: true, slowOn: start > 0 ? 'libvirt' : '' });
   }
 }

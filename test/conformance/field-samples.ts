@@ -19,7 +19,21 @@ export interface OwnSamples {
   samples: Sample[];
   /** Fields that cannot be changed in this test, each with the limit of the platform or its stand-in that is why. */
   exempt: Record<string, string>;
+  /** Whether the platform takes the change on a running VM, by its documents and not by the driver's rules. */
+  goesLive(sample: Sample): boolean;
 }
+
+/** Whether a sample is of one of these fields. A name covers what is below it. */
+export function isOf({ covers }: Sample, fields: string) {
+  return fields.split(/\s+/).some((field) => covers === field || covers.startsWith(`${field}.`));
+}
+
+/** These can wait for the guest's next boot. An address cannot, since it is to be in effect after the apply. */
+export const OF_SEED = 'cloud_init ignition combustion';
+/** The slot that a sample plugs in or out. */
+export const slotOf = ({ to }: Sample) => Object.keys(to)[0].split('.')[1];
+export const growsBelowCeiling = ({ covers, from = {}, to }: Sample) =>
+  Boolean(from[`max_${covers}`]) && (covers === 'memory' || Number(to.cpus) > Number(from.cpus ?? 1));
 
 export const [lan, other] = platform.networks;
 

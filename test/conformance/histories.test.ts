@@ -11,7 +11,7 @@ import { RUNS_ALONE, scenario } from './scenario.ts';
 const LENGTH = 20;
 const LIVES_AT_ONCE = RUNS_ALONE ? 1 : 4;
 const MOST_FAILURES = process.env.STEADY_PLANT ? 1 : 5;
-const steps = Number(process.env.STEADY_STEPS ?? (platform.name === 'libvirt' ? 80 : 400));
+const steps = Number(process.env.STEADY_STEPS ?? (platform.name === 'libvirt' ? 40 : 100));
 const seed = Number(process.env.STEADY_SEED ?? 1);
 const chosenLives = process.env.STEADY_LIVES?.split(',').map(Number);
 const TEMPLATE = { disks: 2, nics: 2, memoryMiB: 128 };

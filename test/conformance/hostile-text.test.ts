@@ -58,7 +58,7 @@ function surroundings({ type, path }: Target): Json {
     [/^disks.sata0.copy_of/, { disks: { sata0: { copy_of: { vm: 'snapshotted', slot: 'sata0' } } } }],
     // Any other guest gets only the password's hash.
     [/^cloud_init.password/, { os: 'windows' }],
-    [/^libvirt.graphics/, { libvirt: { graphics: { type: 'spice' } } }],
+    [/^libvirt.graphics/, { libvirt: { graphics: { type: platform.lacks.spice ? 'vnc' : 'spice' } } }],
     [/^vsphere.customize/, { vsphere: { customize: { os: 'linux' } } }],
     [
       /customize.(.*_(password|key|name|user|ou)|organization|run_once)/,

@@ -40,7 +40,14 @@ export interface TemplateRequest {
 
 /** What some platform, or its stand-in, cannot do. */
 export type Feature =
-  'linked clones' | 'serial ports' | 'deferred changes' | 'tpm' | 'marks' | 'external snapshots' | 'managed storage';
+  | 'linked clones'
+  | 'serial ports'
+  | 'deferred changes'
+  | 'tpm'
+  | 'spice'
+  | 'marks'
+  | 'external snapshots'
+  | 'managed storage';
 
 /** A storage for disks and images that no other test uses. */
 export interface SpareStorage {

@@ -67,7 +67,14 @@ interface Options {
   eachCli?: boolean;
   /** For one that runs so many guests that others beside it would starve. */
   alone?: boolean;
+  /** See `isSpared`. */
+  slowOn?: string;
   timeout?: number;
+}
+
+/** Whether a test that is slow on these platforms, and runs on another, is left to `npm run test:thorough` here. */
+export function isSpared(slowOn = '') {
+  return !process.env.STEADY_THOROUGH && slowOn.split(' ').includes(platform.name);
 }
 
 /** Proxmox hands out a freed id again, and its volumes' names with it, so one test could see another's as its own. */
@@ -108,6 +115,7 @@ export function scenario(title: string, body: (scenario: Scenario) => Promise<vo
     define(`${title} [${cli}]`, options.timeout ? { timeout: options.timeout } : {}, async (context) => {
       const lack = options.needs && platform.lacks[options.needs];
       if (lack) context.skip(lack);
+      if (isSpared(options.slowOn)) context.skip('Left to the thorough run.');
       const current = new Scenario(await Workspace.create(cli), context.expect);
       current.tf.launches ||= isFounding;
       try {

@@ -94,7 +94,7 @@ scenario(
       ['terraform.tfstate', 'trace.log'].map((name) => readFile(join(s.tf.dir, name), 'utf8')),
     );
     const requests =
-      platform.name === 'proxmox' ? JSON.stringify((await import('../proxmox/platform.ts')).sandbox.tasks()) : '';
+      platform.name === 'proxmox' ? JSON.stringify((await import('../proxmox/sandbox-server.ts')).sandbox.tasks()) : '';
     for (const text of [error, requests, ...files]) expect(withDecoded(text).join()).not.toContain('hush');
     await s.tf.destroy();
   },

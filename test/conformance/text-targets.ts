@@ -24,7 +24,7 @@ function targetsIn(attributes: Attributes, at: string[]): Omit<Target, 'type'>[]
     const { presence, nesting, type, description } = attribute;
     const path = [...at, name];
     const [key, entry] = [KEY, keyIn(name)].map((step) => ({ path: [...path, step], isList: false, description }));
-    if (presence === 'computed' || type === 'number' || type === 'bool') return [];
+    if (attribute.isDecoy || presence === 'computed' || type === 'number' || type === 'bool') return [];
     if (nesting === 'single') return targetsIn(attribute.attributes, path);
     if (nesting === 'map') return [key, ...targetsIn(attribute.attributes, entry.path)];
     return type[0] === 'map' ? [key, entry] : [{ path, isList: type !== 'string', description }];
@@ -40,6 +40,8 @@ function isOnThisPlatform({ type, path: [root] }: Target) {
 export const targets: Target[] = Object.entries(resources)
   .flatMap(([type, { schema }]) => targetsIn(schema.attributes, []).map((target) => ({ type, ...target })))
   .filter(({ type, path }) => type !== 'steady_cloned_vm' || !(path[0] in resources.steady_vm.schema.attributes))
+  // Only a clone can be customized.
+  .map((target) => (target.path[1] === 'customize' ? { ...target, type: 'steady_cloned_vm' } : target))
   .filter(isOnThisPlatform);
 
 /** Gives a valid value, with `extra` where text fits best. */

@@ -1,6 +1,16 @@
 import { copyFile } from 'node:fs/promises';
 import { GUEST } from '../../scripts/lib/paths.ts';
-import { disk, nic, type OwnSamples, type Sample, vm } from '../conformance/field-samples.ts';
+import {
+  disk,
+  growsBelowCeiling,
+  isOf,
+  nic,
+  OF_SEED,
+  type OwnSamples,
+  type Sample,
+  slotOf,
+  vm,
+} from '../conformance/field-samples.ts';
 import { exec, IMAGES } from './virsh.ts';
 
 const ISO = `${IMAGES}/sample-${process.pid}.iso`;
@@ -19,7 +29,22 @@ const canShapeTraffic = await exec('unshare', '--net', 'tc', 'qdisc', 'add', 'de
 const NO_PCI = 'the host has no PCI device to spare';
 const NO_USB = 'the host has no USB device';
 
+/** As measured on libvirt 9.0 and QEMU 7.2. Removing a vCPU can crash QEMU. */
+function goesLive(sample: Sample) {
+  if (isOf(sample, 'cpus memory')) return growsBelowCeiling(sample);
+  if (isOf(sample, 'disks.add disks.remove')) return slotOf(sample).startsWith('scsi');
+  // A password can be changed, and not turned on.
+  if (isOf(sample, 'libvirt.graphics.password')) return 'libvirt.graphics.password' in sample.from;
+  return isOf(
+    sample,
+    `${OF_SEED} description tags start_on_boot protect min_memory
+    disks.size disks.storage disks.format disks.limits disks.iso disks.backup disks.replicate
+    nics.add nics.remove nics.network nics.connected nics.rate_limit nics.firewall`,
+  );
+}
+
 export const own: OwnSamples = {
+  goesLive,
   samples: [
     vm('cpu_model', 'Nehalem'),
     vm('libvirt.machine', 'pc'),

@@ -172,3 +172,13 @@ directly('a CD drive that was plugged in live takes a new medium live', async (t
   }
   expect(vm.resource.warnings.filter((text) => !text.includes('will be reseeded'))).toEqual([]);
 });
+
+directly("a guest that has the agent's channel and no agent reports its lease", async (t) => {
+  const vm = t.vm('agentless');
+  // The NIC's own firmware asks for the lease.
+  const nics = { net0: { network: platform.networks[0] } };
+  await vm.apply({ ...IDLE, agent: true, nics, boot_order: ['net0'], wait_for: { address: 'ipv4' } });
+  const { mac } = (await platform.view(vm.name)).nics.net0;
+  expect(vm.state.ipv4_address).toBe(await platform.leasedAddress(vm.name, mac));
+  expect(vm.state.ipv4_address).toMatch(/^192\.168\.122\./);
+});

@@ -139,7 +139,9 @@ export async function openPlatform(): Promise<TestPlatform> {
     unreachableProvider: providerFor('qemu:///system?socket=/run/no-daemon-here'),
     networks: NETWORKS,
     storages: ['default', SECOND_POOL.name],
-    lacks: {},
+    lacks: (await virsh('domcapabilities', '--virttype', 'qemu')).includes('<value>spice</value>')
+      ? {}
+      : { spice: 'This QEMU has no SPICE.' },
     data: outsideData({ view, defineByHand }),
     makeTemplate: defineByHand,
     view,

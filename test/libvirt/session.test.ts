@@ -42,6 +42,8 @@ test('a session daemon is started on demand, and one that is stopped is an error
   const vm = new DirectVm('mine', 'steady_vm', { libvirt: { uri: URI } });
   const inputs = { ...IDLE, firmware: 'efi', disks: { scsi0: { size: '8MiB' } }, nics: { net0: { network: 'user' } } };
   expect(await vm.errors(inputs)).toContain('no active storage pool');
+  const network = new DirectVm('nat', 'steady_network', { libvirt: { uri: URI } });
+  expect((await network.plan({ ipv4: { address: '192.0.2.1/24' } })).errors.join()).toContain('session daemon may not');
   await virsh('pool-define-as', 'home', 'dir', '--target', `${home}/images`);
   await virsh('pool-start', 'home', '--build');
   await vm.apply(inputs);

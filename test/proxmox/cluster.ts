@@ -10,6 +10,10 @@ export const ROLE = /--privs "([^"]+)"/
   .exec(readFileSync(new URL('../../docs/guides/proxmox.md', import.meta.url), 'utf8'))[1]
   .split(/[\s\\]+/);
 
+export function roleFor(version = '') {
+  return version.startsWith('8') ? [...ROLE.filter((name) => !name.includes('GuestAgent')), 'VM.Monitor'] : ROLE;
+}
+
 export interface Cluster {
   sandbox: Sandbox;
   /** The `proxmox` block's settings. */
@@ -29,15 +33,12 @@ export async function openCluster(options: SandboxOptions = {}): Promise<Cluster
       options.onRequest?.(request);
     },
   });
-  const role = options.version?.startsWith('8')
-    ? [...ROLE.filter((name) => !name.includes('GuestAgent')), 'VM.Monitor']
-    : ROLE;
   return {
     sandbox,
     violations,
     connection: {
       endpoint: sandbox.endpoint,
-      api_token: sandbox.createToken({ '/': role }),
+      api_token: sandbox.createToken({ '/': roleFor(options.version) }),
       fingerprint: sandbox.fingerprint,
     },
     async close() {

@@ -1,7 +1,7 @@
 import { vi } from 'vitest';
 import { openHttpsProxy } from '../conformance/faults/https-proxy.ts';
 import type { FaultRig } from '../conformance/faults/proxy.ts';
-import { sandbox } from './platform.ts';
+import { sandbox } from './sandbox-server.ts';
 
 const failure = (message: string) => ({ status: 500, body: JSON.stringify({ data: null, message }) });
 const LOCKED = failure("can't lock file '/var/lock/qemu-server/lock-100.conf' - got timeout\n");

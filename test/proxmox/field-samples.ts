@@ -1,4 +1,16 @@
-import { disk, type OwnSamples, plug, type Sample, vm } from '../conformance/field-samples.ts';
+import {
+  disk,
+  growsBelowCeiling,
+  isOf,
+  OF_SEED,
+  type OwnSamples,
+  plug,
+  type Sample,
+  slotOf,
+  vm,
+} from '../conformance/field-samples.ts';
+import { platform } from '../conformance/platform.ts';
+import { realEndpoint } from './server.ts';
 
 const GPU = { 'proxmox.machine': 'q35', 'pci.pci0.mapping': 'gpu' };
 const ROOM = { max_cpus: 4, memory: '1GiB', max_memory: '4GiB' };
@@ -16,12 +28,46 @@ const gpu = (key: string, to: unknown): Sample => ({
 });
 const under = (from: Record<string, unknown>) => (sample: Sample) => ({ ...sample, from: { ...from, ...sample.from } });
 
+/** After qemu-server's `vmconfig_hotplug_pending`, `vmconfig_update_net` and `vmconfig_update_disk`. */
+function goesLive(sample: Sample) {
+  const { from = {}, to } = sample;
+  if (isOf(sample, 'cpus memory')) return growsBelowCeiling(sample);
+  // The first seed needs a drive, and IDE has no hot plug.
+  if (isOf(sample, 'cloud_init')) return Object.keys(from).length > 0;
+  if (isOf(sample, 'disks.add disks.remove')) return slotOf(sample).startsWith('scsi');
+  if (isOf(sample, 'usb')) return from.os !== 'other';
+  if (isOf(sample, 'host')) return !from['usb.usb0.mapping'];
+  if (isOf(sample, 'proxmox.config')) return !('proxmox.config.keyboard' in to);
+  if (isOf(sample, 'proxmox.hotplug')) return !from.max_cpus;
+  // Memory hot add has turned it on already.
+  if (isOf(sample, 'proxmox.numa')) return Boolean(from.max_memory);
+  return isOf(
+    sample,
+    `${OF_SEED} name description tags start_on_boot protect min_memory proxmox.startup
+    nics.add nics.remove nics.network nics.vlan nics.connected nics.firewall nics.rate_limit
+    nics.mac nics.model nics.mtu nics.queues
+    disks.size disks.storage disks.format disks.limits disks.backup disks.replicate`,
+  );
+}
+
+/** These name nodes and devices of the sandbox. */
+const ofSandbox: Sample[] = [
+  vm('host', 'pve2', { host: 'pve', 'disks.scsi0.size': '1GiB' }),
+  vm('host', 'pve2', { host: 'pve', 'usb.usb0.mapping': 'dongle' }),
+  ...plug('pci', 'pci0', { mapping: 'gpu' }),
+  gpu('pcie', true),
+  gpu('rom_bar', false),
+  gpu('primary_gpu', true),
+  ...plug('usb', 'usb0', { mapping: 'dongle' }),
+  ...plug('usb', 'usb0', { mapping: 'dongle' }).map(under({ os: 'other' })),
+  { covers: 'usb.usb3', from: { 'usb.usb0.mapping': 'dongle' }, to: { 'usb.usb0.usb3': true } },
+];
+
 export const own: OwnSamples = {
+  goesLive,
   samples: [
     vm('cpu_model', 'host'),
-    vm('host', 'pve2', { host: 'pve', 'disks.scsi0.size': '1GiB' }),
-    vm('host', 'pve2', { host: 'pve', 'usb.usb0.mapping': 'dongle' }),
-    disk('format', 'raw', { 'disks.scsi0.storage': 'shared' }),
+    disk('format', 'raw', { 'disks.scsi0.storage': platform.storages[1] }),
     vm('proxmox.machine', 'q35'),
     vm('proxmox.cpu_flags', ['+aes', '-pcid']),
     vm('proxmox.numa', true),
@@ -42,13 +88,7 @@ export const own: OwnSamples = {
       native(key, first, second),
       native(key, first, null),
     ]),
-    ...plug('pci', 'pci0', { mapping: 'gpu' }),
-    gpu('pcie', true),
-    gpu('rom_bar', false),
-    gpu('primary_gpu', true),
-    ...plug('usb', 'usb0', { mapping: 'dongle' }),
-    ...plug('usb', 'usb0', { mapping: 'dongle' }).map(under({ os: 'other' })),
-    { covers: 'usb.usb3', from: { 'usb.usb0.mapping': 'dongle' }, to: { 'usb.usb0.usb3': true } },
+    ...ofSandbox,
   ],
   exempt: {
     'proxmox.pool': 'It needs a pool; placement.test.ts moves a running VM between pools.',
@@ -59,5 +99,7 @@ export const own: OwnSamples = {
     'serials.device': ROOT_ONLY,
     'pci.address': ROOT_ONLY,
     'usb.device': ROOT_ONLY,
+    ...(realEndpoint &&
+      Object.fromEntries(ofSandbox.map(({ covers }) => [covers, 'It names hardware of the sandbox.']))),
   },
 };

@@ -2,7 +2,7 @@
 
 import type { Json } from '../support/cli-output.ts';
 import { publish } from '../support/web-server.ts';
-import { sandbox } from './platform.ts';
+import { sandbox } from './sandbox-server.ts';
 
 export async function capture(objects: (type: string) => Json[]) {
   const vms = objects('vms').map(({ id }) => sandbox.vm(Number(id)));

@@ -2,8 +2,7 @@
 import type { Sandbox } from '../../src/sandbox/types.ts';
 import type { OutsideData } from '../conformance/platform.ts';
 import type { Json } from '../support/cli-output.ts';
-
-type CallVm = (name: string, method: string, below: string, params?: Json) => Promise<Json>;
+import type { CallVm } from './server.ts';
 
 const DRIVE = /^(scsi|virtio|sata|ide)\d+$/;
 const volumeIn = (drive: string) => drive.split(',')[0];

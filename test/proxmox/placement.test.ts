@@ -47,7 +47,9 @@ lab('linked and full clones land on any node, and changing host migrates them li
   expect(taskTypes(l).filter((type) => type === 'qmigrate')).toHaveLength(2);
 
   await write(config('pve'));
-  expect((await tf.plan()).warnings).toEqual([]);
+  const said = (await tf.plan()).warnings.map(({ detail }) => detail);
+  expect(said.filter((text) => text.includes('from pve2 to pve while it runs'))).toHaveLength(4);
+  expect(said.filter((text) => text.includes('copies scsi0'))).toHaveLength(2);
   await tf.applyPlan();
   expect(vms().map(({ node, bootId }) => [node, bootId])).toEqual(before.map(({ bootId }) => ['pve', bootId]));
   expect(data()).toEqual(dataBefore);

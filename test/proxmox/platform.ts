@@ -1,9 +1,9 @@
-// The conformance suite's view of Proxmox VE: plain API calls as root, on a sandbox of this test file's own.
-import { afterAll } from 'vitest';
+// The conformance suite's view of Proxmox VE: plain API calls as root.
 import type { TestPlatform, VmView } from '../conformance/platform.ts';
 import type { Json } from '../support/cli-output.ts';
 import { openCluster, providerBlock } from './cluster.ts';
-import { outsideData } from './outside-data.ts';
+import { openRealServer } from './real-server.ts';
+import { realEndpoint } from './server.ts';
 
 const DRIVE = /^(scsi|virtio|sata|ide)\d+$/;
 
@@ -26,24 +26,19 @@ function bootOnlyFollowsDevices({ value, pending }: Json, config: Json) {
   return kept.join() === before.filter((key) => key in config).join();
 }
 
-const cluster = await openCluster({ keepRequests: false });
-afterAll(cluster.close);
-export const { sandbox, violations } = cluster;
-
 export async function openPlatform(): Promise<TestPlatform> {
-  const { connection } = cluster;
-  const networks: [string, string] = ['vmbr0', 'vmbr1'];
-  const storages: [string, string] = ['local-lvm', 'shared'];
+  const server = realEndpoint ? await openRealServer() : (await import('./sandbox-server.ts')).sandboxServer;
+  const { connection, networks, storages } = server;
   let nextId = 5000;
 
-  const lookUp = (name: string) => {
-    const found = sandbox.vms().filter(({ config }) => config.name === name);
+  const lookUp = async (name: string) => {
+    const found = (await server.vms()).filter((vm) => vm.name === name);
     if (found.length > 1) throw new Error(`${found.length} VMs are named ${name}.`);
     return found[0];
   };
-  const call = (name: string, method: string, below: string, params?: Json, attempts = 10): Promise<Json> => {
-    const { node, vmid } = lookUp(name);
-    return sandbox.call(method, `/nodes/${node}/qemu/${vmid}${below}`, params).catch((error) => {
+  const call = async (name: string, method: string, below: string, params?: Json, attempts = 10): Promise<Json> => {
+    const { node, vmid } = await lookUp(name);
+    return server.call(method, `/nodes/${node}/qemu/${vmid}${below}`, params).catch((error) => {
       // After a quick restart, Proxmox's clean-up of the old process holds the VM's lock for a while.
       if (attempts === 1 || !error.message.includes("can't lock file")) throw error;
       return call(name, method, below, params, attempts - 1);
@@ -52,11 +47,7 @@ export async function openPlatform(): Promise<TestPlatform> {
   const set = async (name: string, params: Json) => void (await call(name, 'PUT', '/config', params));
 
   async function powerHistory(name: string) {
-    const id = String(lookUp(name).vmid);
-    const tasks = sandbox
-      .tasks()
-      .map((task, at) => ({ ...task, at }))
-      .filter((task) => task.id === id && /^(OK|WARN)/.test(task.exitStatus ?? ''));
+    const tasks = await server.tasksOf(await lookUp(name));
     const events = tasks
       .slice(tasks.findLastIndex(({ type }) => type === 'qmdestroy') + 1)
       .filter(({ type }) => /^qm(start|stop|shutdown|reboot|reset)$/.test(type))
@@ -65,11 +56,12 @@ export async function openPlatform(): Promise<TestPlatform> {
   }
 
   async function view(name: string): Promise<VmView | undefined> {
-    if (!lookUp(name)) return undefined;
+    const found = await lookUp(name);
+    if (!found) return undefined;
     const [{ digest, ...config }, status, pending] = await Promise.all(
       ['/config', '/status/current', '/pending'].map((below) => call(name, 'GET', below)),
     );
-    const index = (await sandbox.call('GET', '/cluster/resources', { type: 'vm' })) as Json[];
+    const index = (await server.call('GET', '/cluster/resources', { type: 'vm' })) as Json[];
     const { node, pool } = index.find(({ vmid }) => vmid === status.vmid);
     const entries = Object.entries<string>(config).sort(([a], [b]) => (a < b ? -1 : 1));
     const disks = entries.filter(([key, drive]) => DRIVE.test(key) && !drive.includes('media=cdrom'));
@@ -79,7 +71,7 @@ export async function openPlatform(): Promise<TestPlatform> {
       uuid: option(config.smbios1, 'uuid'),
       running: status.status === 'running',
       // A live migration gives the guest a new process without booting it, so the pid does not serve.
-      boot: status.status === 'running' ? (lookUp(name).bootId ?? `task ${(await powerHistory(name)).at(-1).at}`) : '',
+      boot: status.status === 'running' ? (found.bootId ?? `task ${(await powerHistory(name)).at(-1).at}`) : '',
       template: Boolean(config.template),
       description: config.description ?? '',
       tags: (config.tags ?? '').split(/[; ]/).filter(Boolean).sort(),
@@ -109,16 +101,17 @@ export async function openPlatform(): Promise<TestPlatform> {
 
   return {
     name: 'proxmox',
-    provider: providerBlock(connection),
+    provider: providerBlock(connection, storages[0]),
     providerSettings: { storage: storages[0], proxmox: connection },
     unreachableProvider: providerBlock({ ...connection, endpoint: await closedEndpoint() }),
     networks,
     storages,
     lacks: {
+      ...server.lacks,
       'external snapshots': "Proxmox's snapshots leave a disk's id as it is.",
       'managed storage': 'steady_storage is for libvirt.',
     },
-    data: outsideData(sandbox, call, () => nextId++),
+    data: server.data?.(call, () => nextId++),
     view,
 
     async makeTemplate({ name, bootable, cpus, memoryMiB, description, disks, nics }) {
@@ -135,11 +128,11 @@ export async function openPlatform(): Promise<TestPlatform> {
         ...numbered(disks, (at) => [`scsi${at}`, `${storages[0]}:1`]),
         ...numbered(nics, (at) => [`net${at}`, `virtio,bridge=${networks[at]}`]),
       };
-      await sandbox.addVm({ vmid: nextId++, config, bootable });
+      await server.addVm(nextId++, config, bootable);
       await call(name, 'POST', '/template');
     },
     powerHistory,
-    volumeExists: async (volume) => sandbox.volumes().some(({ volid }) => volid === volume),
+    volumeExists: server.hasVolume,
     async leasedAddress(name, mac) {
       const { result } = await call(name, 'GET', '/agent/network-get-interfaces');
       const nic = result.find((each) => each['hardware-address'] === mac);
@@ -155,8 +148,10 @@ export async function openPlatform(): Promise<TestPlatform> {
         await set(name, { [slot]: `virtio,bridge=${networks[0]}` });
       },
       async attachDisk(name, slot) {
-        const params = { vmid: 9999, filename: `vm-9999-pvc-${nextId++}.raw`, size: '1G' };
-        const volume = String(await sandbox.call('POST', '/nodes/pve/storage/shared/content', params));
+        const params = { vmid: 9999, filename: `vm-9999-pvc-${crypto.randomUUID()}.raw`, size: '1G' };
+        const volume = String(
+          await server.call('POST', `/nodes/${server.node}/storage/${storages[1]}/content`, params),
+        );
         await set(name, { [slot]: volume });
         return volume;
       },
@@ -165,17 +160,17 @@ export async function openPlatform(): Promise<TestPlatform> {
         return 'watchdog: model=i6300esb,action=reset';
       },
       async powerOn(name) {
-        if (!lookUp(name).running) await call(name, 'POST', '/status/start');
+        if (!(await lookUp(name)).running) await call(name, 'POST', '/status/start');
       },
       powerOff: (name) => call(name, 'POST', '/status/stop'),
-      silenceAgent: async (name) => sandbox.setGuest(lookUp(name).vmid, { agent: 'hanging' }),
-      ignoreShutdown: async (name) => sandbox.setGuest(lookUp(name).vmid, { ignoresShutdown: true }),
+      silenceAgent: async (name) => server.misbehave(await lookUp(name), 'silent agent'),
+      ignoreShutdown: async (name) => server.misbehave(await lookUp(name), 'no shutdown'),
       async delete(name) {
-        const vm = lookUp(name);
+        const vm = await lookUp(name);
         if (!vm) return;
         await call(name, 'POST', '/status/stop');
         await set(name, { protection: 0 });
-        sandbox.setGuest(vm.vmid, {});
+        await server.misbehave(vm, undefined);
         await call(name, 'DELETE', '', { purge: 1 });
       },
     },

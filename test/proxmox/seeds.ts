@@ -1,5 +1,5 @@
 import type { Seeds } from '../support/seeds.ts';
-import { sandbox } from './platform.ts';
+import { sandbox } from './sandbox-server.ts';
 
 function find(name: string) {
   const { node, vmid, config } = sandbox.vms().find((vm) => vm.config.name === name);

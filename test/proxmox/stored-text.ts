@@ -1,6 +1,6 @@
 import { afterAll } from 'vitest';
 import type { Json } from '../support/cli-output.ts';
-import { sandbox, violations } from './platform.ts';
+import { sandbox, violations } from './sandbox-server.ts';
 
 // A user writes these in Proxmox's own syntax, and Steady leaves it to the server to know their options.
 afterAll(() => {

@@ -1,4 +1,13 @@
-import { type OwnSamples, plug, type Sample, vm } from '../conformance/field-samples.ts';
+import {
+  growsBelowCeiling,
+  isOf,
+  OF_SEED,
+  type OwnSamples,
+  plug,
+  type Sample,
+  slotOf,
+  vm,
+} from '../conformance/field-samples.ts';
 import { realServer } from './server.ts';
 
 const DISK = { 'disks.scsi0.size': '1GiB' };
@@ -37,7 +46,27 @@ const ofSimulator: Sample[] = [
   },
 ];
 
+/** After the vSphere API reference, on `VirtualMachineConfigSpec` and `VirtualDeviceOption`. */
+function goesLive(sample: Sample) {
+  if (isOf(sample, 'cpus memory')) return growsBelowCeiling(sample);
+  if (isOf(sample, 'cpu_sockets')) return Boolean(sample.from.max_cpus);
+  if (isOf(sample, 'disks.add disks.remove')) return !slotOf(sample).startsWith('ide');
+  if (isOf(sample, 'vsphere.extra_config')) return JSON.stringify([sample.from, sample.to]).includes('guestinfo.');
+  // vSphere has no such settings, so nothing is written.
+  const absent = `cpu_model agent vsphere.hv_mode vsphere.ept_rvi_mode nics.queues pci.pcie pci.rom_bar
+    disks.backup disks.replicate disks.cache disks.aio disks.discard disks.ssd disks.iothread`;
+  if (isOf(sample, absent)) return true;
+  return isOf(
+    sample,
+    `${OF_SEED} name description tags start_on_boot protect min_memory host boot_order
+    vsphere.folder vsphere.resource_pool vsphere.cpu_reservation vsphere.cpu_limit vsphere.memory_limit
+    vsphere.reserve_all_memory vsphere.seed_medium vsphere.customize disks.size disks.storage disks.limits
+    nics.add nics.remove nics.network nics.connected nics.rate_limit usb`,
+  );
+}
+
 export const own: OwnSamples = {
+  goesLive,
   samples: [
     notStored(vm('protect', false, { protect: true })),
     notStored(vm('cpu_model', 'host')),
@@ -58,7 +87,7 @@ export const own: OwnSamples = {
     vm('vsphere.disk_uuid', true),
     notStored(vm('vsphere.hv_mode', 'hvOn')),
     notStored(vm('vsphere.ept_rvi_mode', 'on')),
-    vm('vsphere.customize.os', 'linux'),
+    { ...vm('vsphere.customize.os', 'linux'), guest: true },
     vm('vsphere.seed_medium', 'cd', { 'cloud_init.user': 'ops', 'vsphere.seed_medium': 'guestinfo' }),
     ...['guestinfo.role', 'isolation.tools.copy.disable'].flatMap((name) => [
       key(name, null, 'TRUE'),

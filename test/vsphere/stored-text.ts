@@ -9,6 +9,7 @@ const SEED = {
   'user-data': 'userdata',
   vendor: 'vendordata',
   ignition: 'ignition.config.data',
+  combustion: 'combustion.script',
 };
 
 /** Only names travel escaped. */

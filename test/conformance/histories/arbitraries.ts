@@ -41,6 +41,28 @@ const SETTINGS: Record<string, unknown[]> = {
 };
 const CLONE_SETTINGS = { remove: [['net1'], ['scsi1'], ['net0', 'net1']], inherit_devices: flags };
 
+/** At and past what a platform takes. Either the plan refuses one, or its apply works. */
+const LIMITS: Record<string, unknown[]> = {
+  cpus: [65, 1025],
+  max_cpus: [64, 65, 255, 256, 1025],
+  memory: ['64TiB'],
+  max_memory: ['944GiB', '2TiB', '64TiB'],
+  cpu_model: ['no-such-model'],
+  description: ['x'.repeat(8192), 'é'.repeat(70_000)],
+  'nics.net0': [
+    ...[576, 1500, 1501, 65_520].map((mtu) => ({ network: lan, mtu })),
+    ...[1, 4094].map((vlan) => ({ network: lan, vlan })),
+    ...[64, 65].map((queues) => ({ network: lan, queues })),
+    { network: lan, mac: '00:0c:29:00:00:01' },
+    { network: 'nowhere' },
+  ],
+  'disks.scsi1': [
+    { size: '1G', serial: 'S'.repeat(20) },
+    { size: '1G', serial: 'S'.repeat(37) },
+    { size: '1G', storage: 'nowhere' },
+  ],
+};
+
 export const OUTSIDE = [
   'setMemory',
   'setDescription',
@@ -77,12 +99,20 @@ function stepOver(settings: Record<string, unknown[]>): fc.Arbitrary<Step> {
       late: fc.constantFrom(false, false, false, false, true),
     }),
   );
+  const extreme = fc
+    .constantFrom(...Object.keys(LIMITS))
+    .chain((path) =>
+      fc.record({ path: fc.constant(path), value: fc.constantFrom(...LIMITS[path]), late: fc.constant(false) }),
+    );
   return fc.record({
     outside: fc.oneof(
       { weight: 3, arbitrary: fc.constant(undefined) },
       { weight: 1, arbitrary: fc.constantFrom(...OUTSIDE) },
     ),
-    edits: fc.array(edit, { minLength: 1, maxLength: 4 }),
+    edits: fc.array(fc.oneof({ weight: 14, arbitrary: edit }, { weight: 1, arbitrary: extreme }), {
+      minLength: 1,
+      maxLength: 4,
+    }),
   });
 }
 

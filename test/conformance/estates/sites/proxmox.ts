@@ -1,4 +1,4 @@
-import { sandbox } from '../../../proxmox/platform.ts';
+import { sandbox } from '../../../proxmox/sandbox-server.ts';
 import { platform } from '../../platform.ts';
 import type { Site } from '../site.ts';
 

@@ -1,0 +1,88 @@
+// What libvirt or QEMU would refuse at apply is refused at plan, and what only a start shows is undone.
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { expect } from 'vitest';
+import { platform } from '../conformance/platform.ts';
+import { direct, view } from '../conformance/scenario.ts';
+import type { Json } from '../support/cli-output.ts';
+import { directly, IDLE, OFF } from './direct-vm.ts';
+import { edit, exec, storedXml, virsh } from './virsh.ts';
+
+const [lan] = platform.networks;
+const xml = (text: string) => ({ libvirt: { xml: text } });
+
+directly('what QEMU could not start with is a plan error', async ({ vm }) => {
+  const guest = vm('limits');
+  const base = { ...IDLE, nics: { net0: { network: lan } } };
+  await guest.apply(base);
+  const before = await view(guest.name);
+  const cases: [Json, RegExp][] = [
+    [{ memory: '1GiB', max_memory: '2TiB' }, /max_memory.*can address/],
+    [{ memory: '64TiB' }, /memory.*host has only/],
+    [{ cpus: 300 }, /cpus/],
+    [xml('<devices><sound model="sb16"/><iommu model="smmuv3"/></devices>'), /libvirt\.xml.*smmuv3/],
+    [xml('<devices><interface><alias name="ua-net0"/><target dev="vnet77"/></interface></devices>'), /vnet77/],
+    ...(!platform.lacks.spice
+      ? []
+      : [[{ libvirt: { graphics: { type: 'spice' } } }, /graphics.*spice/] as [Json, RegExp]]),
+  ];
+  for (const [inputs, error] of cases) expect((await guest.plan({ ...base, ...inputs })).errors.join()).toMatch(error);
+  expect(await view(guest.name)).toEqual(before);
+});
+
+directly('a start that fails puts the former settings back', async ({ vm }) => {
+  const guest = vm('back');
+  await guest.apply(IDLE);
+  const broken = {
+    ...IDLE,
+    cpus: 2,
+    ...xml('<qemu:commandline><qemu:arg value="-no-such-option"/></qemu:commandline>'),
+  };
+  expect(await guest.errors(broken)).toContain('-no-such-option: invalid option');
+  expect(await view(guest.name)).toMatchObject({ running: true, cpus: 1, pending: [] });
+  expect(await storedXml(guest.name)).not.toContain('no-such-option');
+  expect((await guest.plan(broken)).action).toBe('update');
+  await guest.apply(IDLE);
+});
+
+directly('a watchdog in a fragment settles, beside the one that q35 may have', async ({ vm }) => {
+  const guest = vm('watchdog');
+  await guest.apply({ ...IDLE, ...xml('<devices><watchdog model="i6300esb" action="poweroff"/></devices>') });
+  expect(await storedXml(guest.name)).toContain("<watchdog model='i6300esb' action='poweroff'");
+  await guest.apply(IDLE);
+  expect(await storedXml(guest.name)).not.toMatch(/i6300esb|action='poweroff'/);
+});
+
+directly('a broken image in another pool stops neither that pool nor a start', async ({ vm, name }) => {
+  const pool = name('other');
+  const folder = `/var/lib/libvirt/${pool}`;
+  await virsh('pool-create-as', pool, 'dir', '--target', folder, '--build');
+  try {
+    await exec('qemu-img', 'create', '-q', '-f', 'qcow2', `${folder}/cut.qcow2`, '1G');
+    await writeFile(`${folder}/cut.qcow2`, (await readFile(`${folder}/cut.qcow2`)).subarray(0, 60));
+    await vm('beside').apply({ ...IDLE, disks: { scsi0: { size: '8MiB' } } });
+    expect(await virsh('pool-info', pool)).toMatch(/State: +running/);
+  } finally {
+    await rm(folder, { recursive: true });
+    await virsh('pool-destroy', pool).catch(() => {});
+  }
+});
+
+direct('a snapshot of a raw disk is a plan error', async (s) => {
+  const name = s.name('raw');
+  await s.resource().settle({ ...OFF, name, disks: { scsi0: { size: '8MiB', format: 'raw' } } });
+  expect(await s.resource('steady_snapshot').planError({ vm: name, name: 'one' })).toContain('is raw');
+});
+
+direct('a clone of a hand-made q35 domain takes three devices without a restart', async (s) => {
+  const [golden, name] = [await s.template(), s.name('roomy')];
+  await edit(golden, (text) =>
+    text
+      .replace(/<controller type='pci' index='[1-9].*?<\/controller>/gs, '')
+      .replace(/<address type='pci'[^>]*>/g, ''),
+  );
+  const [vm, inputs] = [s.resource('steady_cloned_vm'), { ...IDLE, name, clone: { vm: golden } }];
+  await vm.settle(inputs);
+  const { boot } = await view(name);
+  await vm.settle({ ...inputs, nics: Object.fromEntries([1, 2, 3].map((at) => [`net${at}`, { network: lan }])) });
+  expect(await view(name)).toMatchObject({ boot, pending: [] });
+});

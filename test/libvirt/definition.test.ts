@@ -98,8 +98,8 @@ directly('a domain that is named after its UUID keeps its EFI variables through 
   const variables = await variablesOf(vm.name);
   await virsh('destroy', vm.name);
   await mark(variables);
-  await edit(vm.name, (xml) => xml.replace(/<nvram.*<\/nvram>/, ''));
   await virsh('domrename', vm.name, vm.state.uuid);
+  await edit(vm.state.uuid, (xml) => xml.replace(/<nvram.*<\/nvram>/, ''));
 
   await vm.apply({ ...OFF, firmware: 'efi' });
   expect([await variablesOf(vm.name), await isMarked(variables)]).toEqual([variables, true]);

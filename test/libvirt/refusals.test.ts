@@ -18,7 +18,7 @@ directly('what QEMU could not start with is a plan error', async ({ vm }) => {
   const cases: [Json, RegExp][] = [
     [{ memory: '1GiB', max_memory: '2TiB' }, /max_memory.*can address/],
     [{ memory: '64TiB' }, /memory.*host has only/],
-    [{ cpus: 300 }, /cpus/],
+    [{ cpus: 300, libvirt: { machine: 'pc' } }, /Maximum CPUs greater than specified machine type limit/],
     [xml('<devices><sound model="sb16"/><iommu model="smmuv3"/></devices>'), /libvirt\.xml.*smmuv3/],
     [xml('<devices><interface><alias name="ua-net0"/><target dev="vnet77"/></interface></devices>'), /vnet77/],
     ...(!platform.lacks.spice

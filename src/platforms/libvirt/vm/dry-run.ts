@@ -97,12 +97,15 @@ export async function dryRun(daemon: Daemon, proposal: VmProposal): Promise<Prob
     // What libvirt says of the definition as it stands is no fault of this edit.
     if (!reason || reason === (await refusalOf(daemon, draft(stored, proposal, [])))) return limits;
     const message = `${reason.replace(/\.$/, '')}. Change this, or what it conflicts with.`;
+    // libvirt stores this, so it stops only a VM that is to run.
+    const warning =
+      reason.includes("host doesn't support") && (proposal.desired.vm.power === 'off' || proposal.desired.vm.template);
     for (const suspect of differences.toReversed()) {
       const others = differences.filter((each) => each !== suspect);
       if (reason !== (await refusalOf(daemon, draft(stored, proposal, others))))
-        return [{ path: suspect.path, message }];
+        return [{ path: suspect.path, message, warning }];
     }
-    return [{ path: differences[0]?.path ?? [], message }];
+    return [{ path: differences[0]?.path ?? [], message, warning }];
   } catch (error) {
     if (error instanceof Refusal) return [...error.problems];
     throw error;

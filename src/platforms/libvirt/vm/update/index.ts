@@ -14,7 +14,7 @@ import { warnOfOverlay } from '../destroy.ts';
 import type { Definition } from '../domain/definition.ts';
 import { noteRespelling } from '../domain/fragment.ts';
 import { hasSecureBoot } from '../fields/boot.ts';
-import { copyVariables, setVariablesPath, statedVariablesPath, variablesPath } from '../firmware-state.ts';
+import { copyVariables, setVariablesPath, variablesPath } from '../firmware-state.ts';
 import type { Vm } from '../observe.ts';
 import { type Domain, readDomain, readLive, readStored, storeNotes } from '../read.ts';
 import { cancelAbandonedMoves, changeVolume } from './disks.ts';
@@ -89,7 +89,9 @@ async function changeOutsideDefinition(
 }
 
 async function rename(daemon: Daemon, stored: Definition, name: string, { volumes, making }: Maker): Promise<void> {
-  const namedAfterVm = statedVariablesPath(stored) ? undefined : await variablesPath(daemon, stored);
+  // From libvirt 9.2 on the definition states the default path too.
+  const variables = await variablesPath(daemon, stored);
+  const namedAfterVm = variables?.includes(`/${stored.name}_VARS.`) ? variables : undefined;
   if (namedAfterVm) {
     const own = await copyVariables(daemon, volumes, namedAfterVm, stored.uuid, hasSecureBoot(stored));
     setVariablesPath(stored, own);

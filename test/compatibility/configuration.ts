@@ -57,6 +57,8 @@ resource "steady_vm" "db" {
   tags           = ["kept", "db"]
   memory         = "128MiB"
   max_cpus       = 2
+  rebuild_on     = ["image"]
+  restart_group  = "kept"
   force_shutdown = true
   timeouts       = { shutdown = "1s" }
   disks = {

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { copyFile, readFile, rm } from 'node:fs/promises';
+import { vi } from 'vitest';
 import { GUEST } from '../../scripts/lib/paths.ts';
 import { child, children, parseXml, text, type XmlElement } from '../../src/platforms/shared/xml.ts';
 import type { TemplateRequest, TestPlatform, VmView } from '../conformance/platform.ts';
@@ -153,8 +154,12 @@ export async function openPlatform(): Promise<TestPlatform> {
       }));
     },
     volumeExists: async (volume) => existsSync(volume),
-    leasedAddress: async (_name, mac) =>
-      /ipv4\s+([\d.]+)/.exec(await virsh('net-dhcp-leases', NETWORKS[0], '--mac', mac))?.[1],
+    // dnsmasq tells libvirt of a lease only after the guest has it.
+    leasedAddress: (_name, mac) =>
+      vi.waitUntil(async () => /ipv4\s+([\d.]+)/.exec(await virsh('net-dhcp-leases', NETWORKS[0], '--mac', mac))?.[1], {
+        timeout: 30_000,
+        interval: 250,
+      }),
     outside: {
       setMemory: (name, memoryMiB) =>
         edit(name, (xml) => xml.replace(/<(memory|currentMemory) unit='KiB'>\d+/g, `<$1 unit='MiB'>${memoryMiB}`)),

@@ -164,9 +164,11 @@ dataScenario(
       return results.filter(({ code }) => code === 0).length;
     };
 
-    s.expect(await race(async () => s.image('os', (await rawImage()).url, `name = "${s.name('os')}"`))).toBe(1);
-    const [image] = (await Promise.all(states.map((state) => state.state('steady_image.os')))).filter(Boolean);
-    s.expect(await platform.volumeExists(image.id)).toBe(true);
+    const winners = await race(async () => s.image('os', (await rawImage()).url, `name = "${s.name('os')}"`));
+    // Proxmox cannot tell which of two downloads of the same second came last, so both fail.
+    s.expect(platform.name === 'proxmox' ? [0, 1] : [1]).toContain(winners);
+    const images = (await Promise.all(states.map((state) => state.state('steady_image.os')))).filter(Boolean);
+    for (const { id } of images) s.expect(await platform.volumeExists(id)).toBe(true);
 
     s.expect(await race(async (label) => s.vm(label, `scsi1 = { attach = "${disk.volume}" }`))).toBeLessThan(2);
     const views = await Promise.all(labels.map((label) => platform.view(s.name(label))));

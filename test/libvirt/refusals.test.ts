@@ -86,3 +86,14 @@ direct('a clone of a hand-made q35 domain takes three devices without a restart'
   await vm.settle({ ...inputs, nics: Object.fromEntries([1, 2, 3].map((at) => [`net${at}`, { network: lan }])) });
   expect(await view(name)).toMatchObject({ boot, pending: [] });
 });
+
+direct('neither a clone nor a snapshot is planned of a VM whose disk is gone', async (s) => {
+  const name = s.name('broken');
+  await s.resource().settle({ ...OFF, name, disks: { scsi0: { size: '8MiB' } } });
+  await platform.data.deleteVolume((await view(name)).disks.scsi0.volume);
+  const clone = { ...OFF, name: s.name('copy'), clone: { vm: name } };
+  expect(await s.resource('steady_cloned_vm').planError(clone)).toMatch(/clone\.vm.*does not exist on the host/);
+  expect(await s.resource('steady_snapshot').planError({ vm: name, name: 'one' })).toContain(
+    'does not exist on the host',
+  );
+});

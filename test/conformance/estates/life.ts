@@ -211,8 +211,9 @@ export class Life {
     this.#count(this.#isApplied ? 'applied' : 'failed');
     // A name that is taken may be freed by a resource that is planned later, so the plan can only warn of it.
     const surprises = applied.errors.filter(({ text }) => !textOf(plan.warnings).includes(text.slice(-60)));
-    if (surprises.length > 0 && !wasOvertaken && !this.#outsider.isStorageAway)
-      expect.fail(`The plan passed, and its apply failed: ${textOf(surprises)}`);
+    // A planted bug is to be caught by the loss that it causes.
+    const isExcused = wasOvertaken || this.#outsider.isStorageAway || process.env.STEADY_PLANT;
+    if (surprises.length > 0 && !isExcused) expect.fail(`The plan passed, and its apply failed: ${textOf(surprises)}`);
     if (!this.#isApplied) return 'failed';
     if (!wasOvertaken && !orders.destroy && !plan.isEmpty) await this.#checkSecondPlan(configuration);
     return 'applied';

@@ -55,7 +55,10 @@ export class Oracle {
     const hasCause =
       guests.some(({ uuid, disks }) => !managed.includes(uuid) || HAND_SLOTS.some((slot) => disks[slot])) ||
       volumes.some(isStranger);
-    const blocking = errors.filter(({ text }) => !hasCause || !CLAIM.test(text));
+    // A linked clone's disk that was taken out by hand outlives its guest, and still needs its base.
+    const isUnderStranger = (text: string) =>
+      volumes.some(({ id, owner }) => owner === 'nobody' && text.includes(`${id} is built on it`));
+    const blocking = errors.filter(({ text }) => !(hasCause && CLAIM.test(text)) && !isUnderStranger(text));
     if (blocking.length > 0) expect.fail(`Destroy is blocked: ${blocking.map(({ text }) => text).join('\n')}`);
   }
 

@@ -7,6 +7,7 @@ import { child, children, element, parseXml, serializeXml, setChild, text, type 
 import { type Daemon, XmlView } from '../daemon.ts';
 import { targetOf } from '../vm/domain/slots.ts';
 import { defaultVariablesPath } from '../vm/firmware-state.ts';
+import { checkDisksExist } from '../vm/lost-disks.ts';
 import { CREATE, snapshotNames, WITH_SECRETS } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
@@ -66,7 +67,9 @@ export function snapshotService(daemon: Daemon): SnapshotService {
   const check = async ({ vmUuid: uuid, memory }: Omit<SnapshotRequest, 'description'>): Promise<Problem[]> => {
     const domain = await client.call('domainLookupByUuid', { uuid });
     const root = parseXml(await client.call('domainGetXml', { domain, flags: XmlView.live }));
-    return [...(memory === false && isRunning(domain) ? [SAVES_MEMORY] : []), ...obstaclesIn(root, isRunning(domain))];
+    const problems = obstaclesIn(root, isRunning(domain));
+    if (isRunning(domain)) return memory === false ? [SAVES_MEMORY, ...problems] : problems;
+    return [...problems, ...(await checkDisksExist(daemon, root, ['vm']))];
   };
 
   return {

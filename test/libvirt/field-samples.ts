@@ -38,7 +38,7 @@ function goesLive(sample: Sample) {
   return isOf(
     sample,
     `${OF_SEED} description tags start_on_boot protect min_memory
-    disks.size disks.storage disks.format disks.limits disks.iso disks.backup disks.replicate
+    disks.size disks.storage disks.format disks.limits disks.iso disks.backup disks.replicate disks.iothread
     nics.add nics.remove nics.network nics.connected nics.rate_limit nics.firewall`,
   );
 }

@@ -121,10 +121,10 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     const { snapshots } = session.driver.objects;
     const request = { vmId: vm.id, vmUuid: vm.uuid, name, memory: written.memory === null ? undefined : memory };
     const message = `The VM has a snapshot "${name}" already. Choose another name, or import it.`;
-    if ((await snapshots.list(request, task)).includes(name))
-      return [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }];
+    const isTaken = (await snapshots.list(request, task)).includes(name);
     // How the VM is now says nothing if the run changes it first.
-    return session.ledger.expects('guest', vm.uuid) ? [] : ((await snapshots.check?.(request, task)) ?? []);
+    const obstacles = session.ledger.expects('guest', vm.uuid) ? [] : ((await snapshots.check?.(request, task)) ?? []);
+    return [...(isTaken ? [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }] : []), ...obstacles];
   },
   foresee: async (found, context) => ({ problems: await protectionProblems(found, context) }),
 

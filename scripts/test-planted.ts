@@ -15,10 +15,10 @@ const RUNS = {
 for (const file of ['histories', 'estates'] as const) {
   const { title, tier, env } = RUNS[file];
   const args = [...process.execArgv, join(ROOT, 'scripts', 'test.ts'), tier, `conformance/${file}`, '-t', title];
-  for (const [name, { caughtBy }] of Object.entries(BUGS_BY_TEST[file])) {
+  for (const [name, { caughtBy, seed = 1 }] of Object.entries(BUGS_BY_TEST[file])) {
     if (!name.includes(wanted)) continue;
     const { status, stdout, stderr } = spawnSync(process.execPath, args, {
-      env: { ...env, ...process.env, STEADY_PLANT: name, NO_COLOR: '1' },
+      env: { ...env, STEADY_SEED: String(seed), ...process.env, STEADY_PLANT: name, NO_COLOR: '1' },
       encoding: 'utf8',
       maxBuffer: 2 ** 28,
     });

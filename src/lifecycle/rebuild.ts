@@ -58,14 +58,16 @@ export async function swapDisks(
     const { guest, observed } = progress;
     const { slot } = disk;
     const doomed = doomedBy(plan, guest, await driver.holdings(observed, 'defined', task)).filter(
-      (each) => each.slot === slot,
+      (each) => each.slot === slot && each.id !== disk.volume,
     );
     progress.guest = { ...guest, pending: [...guest.pending, ...doomed], claims: [slot] };
     await driver
       .swapDisk(observed, disk.order, disk.volume, task)
       .finally(() => session.usage.noteChanged(observed.id));
     await progress.look(task);
-    if ([undefined, guest.volumes[slot]].includes(progress.guest.volumes[slot])) {
+    // A disk that was deleted by hand may have left its name to the new one.
+    const former = guest.volumes[slot] === disk.volume ? undefined : guest.volumes[slot];
+    if ([undefined, former].includes(progress.guest.volumes[slot])) {
       const message = 'The platform reported success, but did not put the new disk in this slot.';
       throw new Refusal({ path: [rules.kind.layout.drives, slot], message });
     }

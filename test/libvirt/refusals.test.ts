@@ -99,3 +99,20 @@ direct('neither a clone nor a snapshot is planned of a VM whose disk is gone', a
     'does not exist on the host',
   );
 });
+
+direct('a disk that was deleted by hand can be rebuilt, and goes with its VM', async (s) => {
+  const [golden, name, vm] = [await s.template({ disks: 2 }), s.name('rebuilt'), s.resource()];
+  const from = (slot: string) => ({
+    ...OFF,
+    name,
+    rebuild_on: ['copy_of'],
+    disks: { scsi0: { copy_of: { vm: golden, slot } } },
+  });
+  const mark = await platform.data.mark((await view(golden)).disks.scsi1.volume);
+  await vm.settle(from('scsi0'));
+  await platform.data.deleteVolume((await view(name)).disks.scsi0.volume);
+  await vm.settle(from('scsi1'));
+  const { volume } = (await view(name)).disks.scsi0;
+  expect(await platform.data.markOn(volume)).toBe(mark);
+  expect([await vm.destroy(), await platform.volumeExists(volume)]).toEqual([[], false]);
+});

@@ -21,6 +21,11 @@ const CLAIM = /force_destroy|attached to|linked clone|part of the snapshot|is bu
 
 const isVolumeResource = ({ type }: { type: string }) => type === 'steady_disk' || type === 'steady_image';
 const deletes = ({ action }: PlannedChange) => action === 'delete' || action === 'replace';
+/** Where the list is unknown, the plan warns that disks may be deleted. */
+const mayDelete = ({ action, after }: PlannedChange, slot: string) =>
+  Array.isArray(after.last_change?.deletes_disks)
+    ? after.last_change.deletes_disks.includes(slot)
+    : action === 'update';
 const entriesOf = (inputs: Json): Json[] => Object.values(inputs.disks ?? {});
 const lost = (what: string, why: string) => expect.fail(`Lost data: ${what} ${why}`);
 
@@ -105,7 +110,7 @@ export class Oracle {
       (change) =>
         isGuest(change) &&
         change.before?.uuid === volume.guestUuid &&
-        (deletes(change) || change.after.last_change?.deletes_disks?.includes?.(volume.slot)),
+        (deletes(change) || mayDelete(change, volume.slot)),
     );
     return isAnnounced ? isProtected(volume.guestUuid) && 'was protected' : `in ${volume.slot} went unannounced`;
   }

@@ -6,6 +6,8 @@ export interface PlantedBug {
   faulty: string;
   /** Part of the message of the check that must fail. */
   caughtBy: string;
+  /** Where seed 1 takes too long to catch it. */
+  seed?: number;
 }
 
 /** Of the kinds that users report of other providers. */
@@ -85,6 +87,7 @@ const IN_THE_GATE: Record<string, PlantedBug> = {
     sound: 'return applied.protect === true || stored.vm.protect;',
     faulty: 'return false;',
     caughtBy: 'was protected',
+    seed: 2,
   },
   'firmware state goes unannounced': {
     file: 'src/reconcile/volume-plan.ts',

@@ -52,5 +52,5 @@ function flawOfKey(key: string): string | undefined {
 }
 
 export function flawOfKeys(keys: readonly string[]): string | undefined {
-  return keys.flatMap((key, index) => (flawOfKey(key) ? `Key ${index + 1} ${flawOfKey(key)}.` : []))[0];
+  return keys.map(flawOfKey).flatMap((flaw, index) => (flaw ? `Key ${index + 1} ${flaw}.` : []))[0];
 }

@@ -57,7 +57,7 @@ function mendText(written: string): string {
 }
 
 /** User-data or vendor-data as the guest is to get it. Throws BadValue. */
-export function mendPayload(written: string): string | Uint8Array {
+function mendPayload(written: string): string | Uint8Array {
   const text = plainDocument(written);
   // `base64gzip()` and the `cloudinit_config` data source give base64, which NoCloud would not undo.
   const bytes = /^[A-Za-z0-9+/\n]{8,}=*\n$/.test(text.trimStart()) && Buffer.from(text, 'base64');

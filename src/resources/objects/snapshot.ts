@@ -113,13 +113,14 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
   aliases: ({ vm, name }) => [`${vm}/${name}`],
   async preflight({ vm: reference, name, memory }, _, context, written) {
     const { session, task } = context;
-    const planned = await checkPlannedVm(reference, written.memory === null ? undefined : memory, context);
+    const declaredMemory = written.memory === null ? undefined : memory;
+    const planned = await checkPlannedVm(reference, declaredMemory, context);
     if (planned.length > 0) return planned;
     const vm = reference ? await session.driver.vms.find(reference, task) : undefined;
     if (!vm) return [noSuchVm(reference)];
     if (session.ledger.replaced.has(vm.uuid)) return [];
     const { snapshots } = session.driver.objects;
-    const request = { vmId: vm.id, vmUuid: vm.uuid, name, memory: written.memory === null ? undefined : memory };
+    const request = { vmId: vm.id, vmUuid: vm.uuid, name, memory: declaredMemory };
     const message = `The VM has a snapshot "${name}" already. Choose another name, or import it.`;
     const isTaken = (await snapshots.list(request, task)).includes(name);
     // How the VM is now says nothing if the run changes it first.

@@ -5,6 +5,7 @@ import type { VmProposal } from '../../../vm-driver.ts';
 import type { Cluster, Storage } from '../../cluster/cluster.ts';
 import { chooseStorage, NoStorage } from '../../cluster/storage.ts';
 import type { VmConfig } from '../../cluster/vms.ts';
+import { rowsOf, textOf } from '../../wire/values.ts';
 import type { Need } from '../privileges.ts';
 
 /** A proposal in its surroundings. Each look-up adds to `problems` and `needs`. */
@@ -42,4 +43,8 @@ export async function checkStorage(
     context.problems.push({ path, message: error.message });
     return undefined;
   }
+}
+
+export async function isReplicated({ cluster, signal }: Context, id: string): Promise<boolean> {
+  return rowsOf(await cluster.api.get('/cluster/replication', {}, signal)).some((job) => textOf(job.guest) === id);
 }

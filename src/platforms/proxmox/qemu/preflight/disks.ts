@@ -7,11 +7,10 @@ import { formatSize } from '../../../../schema/units.ts';
 import { holdsFiles, NoStorage, storageNamed, volumeSize } from '../../cluster/storage.ts';
 import { findVm } from '../../cluster/vms.ts';
 import { ownerOf, storageOf } from '../../volumes/names.ts';
-import { rowsOf, textOf } from '../../wire/values.ts';
 import { needsSeedIso } from '../fields/first-boot.ts';
 import { locateContent, missingContent } from '../placement.ts';
 import { seedSlotIn, storageForSeedIso } from '../update/seed.ts';
-import { type Context, checkStorage } from './context.ts';
+import { type Context, checkStorage, isReplicated } from './context.ts';
 
 export async function checkSeed(context: Context): Promise<void> {
   const { cluster, desired, differences, nodes, signal } = context;
@@ -92,19 +91,15 @@ export async function checkDisk(context: Context, difference: Difference, key: s
 }
 
 /** Replication silently skips a volume that bears another id than the VM's. */
-async function checkReplication(
-  { cluster, guest, nodes, problems, signal }: Context,
-  slot: string,
-  volume: string,
-): Promise<void> {
+async function checkReplication(context: Context, slot: string, volume: string): Promise<void> {
+  const { cluster, guest, nodes, problems, signal } = context;
   if (
     !guest ||
     ownerOf(volume) === guest.id ||
     (await storageNamed(cluster, nodes[1], storageOf(volume), signal))?.shared
   )
     return;
-  const jobs = rowsOf(await cluster.api.get('/cluster/replication', {}, signal));
-  if (!jobs.some((job) => textOf(job.guest) === guest.id)) return;
+  if (!(await isReplicated(context, guest.id))) return;
   const message = `VM ${guest.id} is replicated, and Proxmox VE would leave out this disk, which is not its own. Give the VM a disk of its own, or accept that with replicate = false.`;
   problems.push({ path: ['disks', slot, 'attach'], message });
 }

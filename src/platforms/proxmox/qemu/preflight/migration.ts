@@ -6,10 +6,10 @@ import { readSnapshots, type VmConfig, vmPath } from '../../cluster/vms.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
 import { baseOf, DISK_KEY, formatOf, kindOf, storageOf, volumeAt, volumesIn } from '../../volumes/names.ts';
 import { hasStatus, isLocked } from '../../wire/errors.ts';
-import { rowOf, rowsOf, textOf } from '../../wire/values.ts';
+import { rowOf, textOf } from '../../wire/values.ts';
 import { keyOfSlot, slotOfKey } from '../fields/slots.ts';
 import { readStatus } from '../power.ts';
-import type { Context } from './context.ts';
+import { type Context, isReplicated } from './context.ts';
 
 /** What ties a VM to its node. */
 async function checkTies(context: Context): Promise<void> {
@@ -105,10 +105,8 @@ async function checkCopies(context: Context, vm: VmConfig): Promise<void> {
     const isStreamed = !isLive || (!DISK_KEY.test(key) && key !== 'efidisk0');
     const holders = snapshots.filter(([, config]) => volumesIn(config).some(([, each]) => each === volume));
     const keepsSnapshots = from.type === 'zfspool' || from.type === 'btrfs' || formatOf(volume) === 'qcow2';
-    const isReplicated =
-      from.type === 'zfspool' &&
-      rowsOf(await cluster.api.get('/cluster/replication', {}, signal)).some((job) => textOf(job.guest) === vm.id);
-    for (const [name] of (isLive && !isReplicated) || !keepsSnapshots ? holders : []) {
+    const hasReplica = from.type === 'zfspool' && (await isReplicated(context, vm.id));
+    for (const [name] of (isLive && !hasReplica) || !keepsSnapshots ? holders : []) {
       const fix = keepsSnapshots ? 'Delete it, or set power = "off" for the move.' : 'Delete it first.';
       problems.push({
         path: ['host'],

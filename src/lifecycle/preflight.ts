@@ -13,6 +13,7 @@ import { listInWords, neverShrinks, type Path, type Problem, refuseIfAny } from 
 import { formatSize } from '../schema/units.ts';
 import { checkAttachments } from './attachments.ts';
 import { checkDetachments, takesVolumes } from './detachments.ts';
+import { checkDisksExist } from './lost-disks.ts';
 import { checkSeed } from './seed.ts';
 import type { GuestContext, Session } from './session.ts';
 import { findSource, withCloneSource } from './sources.ts';
@@ -24,6 +25,8 @@ export interface Proposed {
   readonly existing?: { readonly ref: GuestRef; readonly guest: KnownGuest; readonly observed?: Observed };
   /** What a new guest is cloned from. */
   readonly source?: Observed | undefined;
+  /** Another guest may be deleted to make way for it. */
+  readonly replaces?: boolean;
 }
 
 /** `isUpcoming` tells the guests that this run has yet to make or change. */
@@ -34,7 +37,7 @@ export async function preflight(
   isUpcoming: (guestName: string) => boolean = () => false,
 ): Promise<Problem[]> {
   const { driver, rules } = context;
-  const { configuration, plan, existing, source } = proposed;
+  const { configuration, plan, existing, source, replaces = false } = proposed;
   const copies = rules.kind
     .references(plan.declared)
     .filter(
@@ -51,7 +54,8 @@ export async function preflight(
     checkOnPlatform(context, proposed, isUpcoming, task),
     checkSeed(context, configuration, plan, observed ?? source, task),
     checkAttachments(context, existing?.ref, plan, task),
-    ...copies.map((copy) => checkCopy(context, plan, copy, task)),
+    source ? checkDisksExist(context, source, { path: rules.kind.sourceKey.split('.'), replaces }, task) : [],
+    ...copies.map((copy) => checkCopy(context, proposed, copy, task)),
   ]);
   return [...lost, ...certainProblems(rules.kind.layout, configuration, found.flat())];
 }
@@ -137,7 +141,7 @@ export async function standingProblems(
 
 async function checkCopy(
   context: GuestContext,
-  plan: ChangePlan,
+  { plan, replaces = false }: Proposed,
   { name, slot: from, path }: Reference,
   task: Task,
 ): Promise<Problem[]> {
@@ -154,5 +158,6 @@ async function checkCopy(
     return [{ path: [...path.slice(0, -1), 'slot'], message: `"${name}" has no disk in ${from}. ${fix}` }];
   }
   const [size, least] = [layout.drivesIn(plan.desired)[slot]?.size, original.size ?? 0];
-  return size && size < least ? [neverShrinks([family, slot, 'size'], 'The source', formatSize(least))] : [];
+  if (size && size < least) return [neverShrinks([family, slot, 'size'], 'The source', formatSize(least))];
+  return checkDisksExist(context, source, { path, slot: from, replaces }, task);
 }

@@ -26,6 +26,8 @@ export class Session {
   readonly images = new RunImages();
   readonly restartGroups = new RestartGroups();
   readonly ejections: Ejection[] = [];
+  /** The volumes of sources that this run has found to exist, so that many clones cost one look. */
+  readonly volumesSeen = new Set<string>();
 
   constructor(private readonly log: (message: string) => void) {}
 

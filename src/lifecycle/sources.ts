@@ -7,6 +7,7 @@ import type { Task } from '../platforms/task.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import { neverShrinks, type Path, type Problem } from '../schema/problem.ts';
 import { formatSize } from '../schema/units.ts';
+import { checkDisksExist } from './lost-disks.ts';
 import type { GuestContext } from './session.ts';
 
 export async function lookUpGuest(driver: GuestDriver, reference: string, task: Task): Promise<Observed | undefined> {
@@ -40,6 +41,8 @@ export async function withCloneSource(
   const [from] = bootSlots(source.stored);
   if (!from) return { path, message: `"${policy.source}" has no disk to rebuild from. Name another source.` };
 
+  const [lost] = await checkDisksExist(context, source, { path, slot: from, replaces: false }, task);
+  if (lost) return lost;
   const drives = layout.drivesIn(desired);
   const [size, least] = [drives[slot]?.size, layout.drivesIn(source.stored)[from]?.size ?? 0];
   if (size && size < least && !policy['clone.snapshot'])

@@ -87,19 +87,6 @@ direct('a clone of a hand-made q35 domain takes three devices without a restart'
   expect(await view(name)).toMatchObject({ boot, pending: [] });
 });
 
-direct('neither a clone nor a snapshot is planned of a VM whose disk is gone', async (s) => {
-  const name = s.name('broken');
-  await s.resource().settle({ ...OFF, name, disks: { scsi0: { size: '8MiB' } } });
-  // Its name is taken, as for the successor of a snapshot.
-  await platform.data.snapshot(name, 'one');
-  await platform.data.deleteVolume((await view(name)).disks.scsi0.volume);
-  const clone = { ...OFF, name: s.name('copy'), clone: { vm: name } };
-  expect(await s.resource('steady_cloned_vm').planError(clone)).toMatch(/clone\.vm.*does not exist on the host/);
-  expect(await s.resource('steady_snapshot').planError({ vm: name, name: 'one' })).toContain(
-    'does not exist on the host',
-  );
-});
-
 direct('a disk that was deleted by hand can be rebuilt, and goes with its VM', async (s) => {
   const [golden, name, vm] = [await s.template({ disks: 2 }), s.name('rebuilt'), s.resource()];
   const from = (slot: string) => ({

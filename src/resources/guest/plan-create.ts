@@ -99,10 +99,10 @@ export async function planCreate(
     if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source))) {
       // An id is unknown because its guest is replaced, which is most likely the source that this one had.
       const source = configuration.policy.source || inputAt(former?.state, kind.sourceKey.split('.'));
-      return [...succession, ...(predecessor ? checkAgainstPlannedSource(context, configuration, source) : [])];
+      return [...succession, ...checkAgainstPlannedSource(context, configuration, source)];
     }
     const look = (): Promise<Problem[]> =>
-      lookUpNew(context, inherits, configuration, (name) => upcoming.includes(name), task);
+      lookUpNew(context, { inherits, replaces: mayReplace }, configuration, (name) => upcoming.includes(name), task);
     const found = await awaitingReplacements(session, look, task.signal);
     const standing = await standingProblems(session, found, task, mayReplace && { id: predecessor?.id });
     // For this guest a taken name is only a warning, but another must not be deleted to become its clone.
@@ -127,7 +127,7 @@ export async function planCreate(
 
 async function lookUpNew(
   context: GuestContext,
-  inherits: boolean,
+  { inherits, replaces }: { readonly inherits: boolean; readonly replaces: boolean },
   configuration: Configuration,
   isUpcoming: (name: string) => boolean,
   task: Task,
@@ -136,7 +136,7 @@ async function lookUpNew(
   if ('message' in foreseen) return [foreseen];
   const problems = inherits ? foreseen.plan.problems : [];
   if (problems.some(({ warning }) => !warning)) return [...problems];
-  const found = await preflight(context, { configuration, ...foreseen }, task, isUpcoming);
+  const found = await preflight(context, { configuration, ...foreseen, replaces }, task, isUpcoming);
   return [
     ...problems,
     ...found,

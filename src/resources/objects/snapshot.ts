@@ -1,10 +1,12 @@
 import type { GuestRef } from '../../guests/observation.ts';
+import { checkDisksExist } from '../../lifecycle/lost-disks.ts';
 import { snapshotFields, snapshotOutputs } from '../../objects/storage-fields.ts';
-import type { Snapshot } from '../../platforms/objects.ts';
+import type { Snapshot, SnapshotRequest } from '../../platforms/objects.ts';
 import { poll } from '../../platforms/shared/waiting.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
 import { plainProse } from '../../schema/codecs.ts';
 import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
+import { contextOf } from '../guest/state.ts';
 import type { Context, Edit, ObjectType } from './object-type.ts';
 
 const PATIENCE_AFTER_FAILURE_MS = 5000;
@@ -70,6 +72,17 @@ async function checkPlannedVm(
   return problems.map((problem) => ({ ...problem, path: problem.path[0] === 'vm' ? ['name'] : problem.path }));
 }
 
+async function obstaclesTo(
+  request: Omit<SnapshotRequest, 'description'>,
+  replaces: boolean,
+  { session, task }: Context,
+): Promise<Problem[]> {
+  const context = contextOf({ session });
+  const vm = await context.driver.observe({ id: request.vmId, uuid: request.vmUuid }, task);
+  const lost = vm ? await checkDisksExist(context, vm, { path: ['vm'], replaces }, task) : [];
+  return lost.length > 0 ? lost : ((await session.driver.objects.snapshots.check?.(request, task)) ?? []);
+}
+
 export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
   noun: 'snapshot',
   satisfies: 'snapshot',
@@ -111,7 +124,7 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     },
   ],
   aliases: ({ vm, name }) => [`${vm}/${name}`],
-  async preflight({ vm: reference, name, memory }, _, context, written) {
+  async preflight({ vm: reference, name, memory }, depth, context, written) {
     const { session, task } = context;
     const declaredMemory = written.memory === null ? undefined : memory;
     const planned = await checkPlannedVm(reference, declaredMemory, context);
@@ -124,7 +137,9 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     const message = `The VM has a snapshot "${name}" already. Choose another name, or import it.`;
     const isTaken = (await snapshots.list(request, task)).includes(name);
     // How the VM is now says nothing if the run changes it first.
-    const obstacles = session.ledger.expects('guest', vm.uuid) ? [] : ((await snapshots.check?.(request, task)) ?? []);
+    const obstacles = session.ledger.expects('guest', vm.uuid)
+      ? []
+      : await obstaclesTo(request, depth !== 'place', context);
     return [...(isTaken ? [{ path: ['name'], message, takenBy: `${vm.id}/${name}` }] : []), ...obstacles];
   },
   foresee: async (found, context) => ({ problems: await protectionProblems(found, context) }),

@@ -139,3 +139,21 @@ dataScenario('a steady_disk stays whole when its VM becomes a template, or is ma
   await s.write(holder('vm') + template);
   await s.expectSettled();
 });
+
+dataScenario('no copy or snapshot is replaced once its source has lost a disk', async (s) => {
+  const [source, copy] = ['steady_vm.source.id', 'scsi0 = { copy_of = { vm = steady_vm.source.id, slot = "scsi0" } }'];
+  // The source is left alone: in a run of its own it would get a blank disk.
+  const literal = (hcl: string) => hcl.replaceAll(source, `"${s.name('source')}"`);
+  const hcl = literal(s.vm('clone', '', `clone = { vm = ${source} }`) + s.vm('vm', copy) + s.snapshot('one', source));
+  await data.makeVm(s.name('source'), 1);
+  await s.given(hcl);
+  const kept = [(await s.markDisks('clone')).scsi0, (await s.markDisks('vm')).scsi0];
+  const { volume } = (await view(s.name('source'))).disks.scsi0;
+  await data.deleteVolume(volume);
+
+  for (const address of ['steady_cloned_vm.clone', 'steady_vm.vm'])
+    await s.refuses(hcl, ['does not exist'], `-replace=${address}`);
+  await s.refuses(hcl.replace('name = "one"', 'name = "two"'), ['does not exist']);
+  await s.expectKept(...kept);
+  s.expect(await data.snapshots(s.name('source'))).toEqual(['one']);
+});

@@ -7,7 +7,6 @@ import { child, children, element, parseXml, serializeXml, setChild, text, type 
 import { type Daemon, XmlView } from '../daemon.ts';
 import { targetOf } from '../vm/domain/slots.ts';
 import { defaultVariablesPath } from '../vm/firmware-state.ts';
-import { checkDisksExist } from '../vm/lost-disks.ts';
 import { CREATE, snapshotNames, WITH_SECRETS } from '../vm/snapshots.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { SnapshotRef } from '../wire/procedures.ts';
@@ -68,8 +67,7 @@ export function snapshotService(daemon: Daemon): SnapshotService {
     const domain = await client.call('domainLookupByUuid', { uuid });
     const root = parseXml(await client.call('domainGetXml', { domain, flags: XmlView.live }));
     const problems = obstaclesIn(root, isRunning(domain));
-    if (isRunning(domain)) return memory === false ? [SAVES_MEMORY, ...problems] : problems;
-    return [...problems, ...(await checkDisksExist(daemon, root, ['vm']))];
+    return isRunning(domain) && memory === false ? [SAVES_MEMORY, ...problems] : problems;
   };
 
   return {

@@ -22,7 +22,6 @@ import { checkFragment, contradictedAttribute } from './fields/fragment-check.ts
 import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
 import { isSameHost } from './fields/settings.ts';
 import { defaultVariablesPath } from './firmware-state.ts';
-import { checkDisksExist } from './lost-disks.ts';
 import { find, powerOf, readStored } from './read.ts';
 import { LINKED_TO_INTERNAL_SNAPSHOT } from './snapshot-source.ts';
 import { readSnapshot, snapshotNames } from './snapshots.ts';
@@ -153,8 +152,6 @@ async function checkSource(daemon: Daemon, { guest, policy }: VmProposal): Promi
       : [];
   const source = await find(daemon, name);
   if (!source) return problems;
-  const stored = await ifFound(readStored(daemon, source.uuid));
-  if (stored) problems.push(...(await checkDisksExist(daemon, stored.root, ['clone', 'vm'])));
   if (!snapshot) return [...problems, ...(await checkStopped(daemon, ['clone', 'vm'], name))];
   const record = await readSnapshot(daemon, source.uuid, snapshot);
   if (record?.internalTargets.length === 0) return problems;

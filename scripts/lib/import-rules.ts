@@ -1,13 +1,13 @@
 // Which part of src/ may import which. Imports of types count too.
 import { posix } from 'node:path';
 
-const GUESTS = ['schema', 'guests', 'vm'];
+const GUESTS = ['schema', 'guests', 'vm', 'container'];
 const PLATFORMS = [...GUESTS, 'media', 'platforms'];
 const CORE = [...PLATFORMS, 'plugin', 'objects', 'reconcile', 'lifecycle'];
 
 /**
  * `platforms` is the top of that folder and its shared/; `driver` is any other folder there. `guests` is the top of
- * that folder, and `vm` its vm/: the core takes a guest's schema as a parameter.
+ * that folder, and `vm` and `container` are the folders in it: the core takes a guest's schema as a parameter.
  */
 const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   plugin: [],
@@ -16,6 +16,7 @@ const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   objects: ['schema'],
   guests: ['schema'],
   vm: ['schema', 'guests'],
+  container: ['schema', 'guests'],
   reconcile: ['schema', 'guests'],
   media: ['schema'],
   platforms: PLATFORMS,

@@ -21,7 +21,7 @@ export interface Reference {
   readonly name: string;
   /** For a guest: the slot that is copied from it. */
   readonly slot?: string;
-  /** Counts only while the drive in `path` is being made. */
+  /** Counts only while the drive in `path`, or else the guest, is being made. */
   readonly atCreation?: boolean;
 }
 
@@ -52,7 +52,11 @@ export interface SeedKind<S extends Spec = Spec> {
 /** For each nested input, our name by another provider's. */
 export type OtherNames = Readonly<Record<string, Readonly<Record<string, string>>>>;
 
+export const GUEST_TYPES = ['vm', 'container'] as const;
+export type GuestType = (typeof GUEST_TYPES)[number];
+
 export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = PartialSpec> {
+  readonly type: GuestType;
   /** How messages name one. */
   readonly noun: string;
   readonly layout: Layout;
@@ -61,6 +65,10 @@ export interface GuestKind<S extends Spec = Spec, P extends PartialSpec = Partia
   readonly otherNames?: OtherNames;
   /** The option that names a clone's source. `Policy` has its value as `source`. */
   readonly sourceKey: string;
+  /** Where the guest has an `image` of its own: the slot that is made from it. */
+  readonly imageSlot?: string;
+  /** What it attaches needs a file system. */
+  readonly mountsVolumes?: true;
   /** Its own inputs that make up the first-boot seed. */
   readonly seedInputs: readonly string[];
   readonly seed?: SeedKind<S>;

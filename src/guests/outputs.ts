@@ -5,10 +5,10 @@ const strings = ['list', 'string'] as const;
 
 export const outputFields = {
   id: { type: 'string', doc: "The platform's id: a VMID, a domain UUID or a managed object id." },
-  uuid: { type: 'string', doc: "The VM's UUID." },
-  current_host: { type: 'string', doc: 'The host that the VM is on.' },
+  uuid: { type: 'string', doc: "The guest's UUID." },
+  current_host: { type: 'string', doc: 'The host that the guest is on.' },
   power_state: { type: 'string', doc: '`on`, `off` or `paused`.' },
-  volumes: { type: ['map', 'string'], doc: 'The volumes that the VM owns, by slot. These go when it is destroyed.' },
+  volumes: { type: ['map', 'string'], doc: 'The volumes that the guest owns, by slot. These go when it is destroyed.' },
   volume_marks: {
     type: ['map', 'string'],
     doc: 'By slot, the traits by which Steady tells each of `volumes` from another volume of the same name.',
@@ -27,7 +27,7 @@ export const outputFields = {
   last_change: {
     type: ['object', { restarts: 'bool', reasons: strings, deletes_disks: strings }],
     doc:
-      'What an update does: whether it `restarts` the VM, the settings that are the `reasons`, and the slots whose ' +
+      'What an update does: whether it `restarts` the guest, the settings that are the `reasons`, and the slots whose ' +
       'data it deletes (`deletes_disks`, with `efi` and `tpm`). It stays in state, so read it on `update` actions only.',
   },
 } as const;

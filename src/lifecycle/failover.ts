@@ -20,7 +20,7 @@ export async function withFailoverNoted(
 
   const slot = seedSlotIn(rules.kind.layout, guest.stored);
   const mayLackSeed = rules.leavesSeedBehind && (guest.seed.isMissing || (formerHost ?? host) !== host);
-  const isMissing = slot && mayLackSeed && (await driver.readSeed(observed, slot, task))?.isMissing;
+  const isMissing = slot && mayLackSeed && (await driver.readSeed?.(observed, slot, task))?.isMissing;
   return {
     ...guest,
     awayHost: isAway ? wanted : undefined,

@@ -83,7 +83,7 @@ export async function checkSuccession(
   const unmakeable = needsUpcoming ? await Promise.all(ledger.prerequisites.map((check) => check(task))) : [];
   return [
     ...fromItself,
-    ...needs.flatMap((need) => checkChangedSource(ledger, rules, configuration, need)),
+
     ...(mayNameOwn ? [{ path: [layout.drives], message }] : []),
     ...unmakeable.flat(),
   ];
@@ -106,7 +106,7 @@ export function checkTaintedSources(
 }
 
 /** No look-up can judge a source that the same run changes, so its plan has to. */
-function checkChangedSource(
+export function checkChangedSource(
   ledger: Ledger,
   rules: Rules,
   { policy }: Configuration,
@@ -140,8 +140,8 @@ export function checkAgainstPlannedSource(
   source: unknown,
 ): Problem[] {
   const { layout } = rules.kind;
-  const desired = session.ledger.outcomes.get(source)?.desired;
-  if (!desired) return [];
+  const { desired, type } = session.ledger.outcomes.get(source) ?? {};
+  if (!desired || type !== rules.kind.type) return [];
   const entries = Object.entries(layout.drivesIn(desired));
   const drives = entries.map(([slot, drive]) => [
     slot,

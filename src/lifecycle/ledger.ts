@@ -1,6 +1,7 @@
 // A plan sees itself. One process plans every resource of a run, in any order, so each enters here what it makes, needs
 // and deletes. A conflict is an error from whichever resource comes second. Pure.
 
+import type { GuestType } from '../guests/kind.ts';
 import type { Spec } from '../guests/spec.ts';
 import type { Task } from '../platforms/task.ts';
 import { type Path, type Problem, pathText } from '../schema/problem.ts';
@@ -74,7 +75,12 @@ export class Ledger {
   /** By name, id and UUID, how the guests that the run makes or changes end up. A new clone's slots are not known. */
   readonly outcomes = new Map<
     unknown,
-    { readonly isRunning: boolean; readonly slots?: readonly string[]; readonly desired?: Spec }
+    {
+      readonly type: GuestType;
+      readonly isRunning: boolean;
+      readonly slots?: readonly string[];
+      readonly desired?: Spec;
+    }
   >();
   /** By former id, the ids of standalone volumes that the refresh found moved. */
   readonly moves = new Map<string, string>();
@@ -84,6 +90,8 @@ export class Ledger {
   readonly prerequisites: ((task: Task) => Promise<Problem[]>)[] = [];
   /** Whether the run makes a standalone disk. */
   makesDisks = false;
+  /** Whether any of those has a file system. */
+  formatsDisks = false;
   /** Whether the run is an apply that has destroyed a guest. */
   hasDestroyedGuest = false;
 

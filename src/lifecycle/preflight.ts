@@ -47,10 +47,12 @@ export async function preflight(
         !isUpcoming(name) &&
         !isUncertain(configuration, [family, slot]),
     );
-  const needsReading = existing && !existing.observed && (takesVolumes(plan) || plan.seed);
+  const starts = existing && startsUp(existing.guest, plan);
+  const needsReading = existing && !existing.observed && (takesVolumes(plan) || plan.seed || starts);
   const observed = needsReading ? await driver.observe(existing.ref, task) : existing?.observed;
   const [lost, ...found] = await Promise.all([
     existing && observed && takesVolumes(plan) ? checkDetachments(context, existing.guest, observed, plan, task) : [],
+    starts && observed ? checkDisksKept(context, observed, plan, task) : [],
     checkOnPlatform(context, proposed, isUpcoming, task),
     checkSeed(context, configuration, plan, observed ?? source, task),
     checkAttachments(context, existing?.ref, plan, task),
@@ -58,6 +60,13 @@ export async function preflight(
     ...copies.map((copy) => checkCopy(context, proposed, copy, task)),
   ]);
   return [...lost, ...certainProblems(rules.kind.layout, configuration, found.flat())];
+}
+
+function checkDisksKept(context: GuestContext, guest: Observed, plan: ChangePlan, task: Task): Promise<Problem[]> {
+  const { layout } = context.rules.kind;
+  const { made, attached } = plan.volumes;
+  const slots = Object.keys(layout.drivesIn(plan.desired)).filter((slot) => ![...made, ...attached].includes(slot));
+  return checkDisksExist(context, guest, { path: [layout.drives], slots, replaces: false }, task);
 }
 
 async function checkOnPlatform(
@@ -159,5 +168,5 @@ async function checkCopy(
   }
   const [size, least] = [layout.drivesIn(plan.desired)[slot]?.size, original.size ?? 0];
   if (size && size < least) return [neverShrinks([family, slot, 'size'], 'The source', formatSize(least))];
-  return checkDisksExist(context, source, { path, slot: from, replaces }, task);
+  return checkDisksExist(context, source, { path, slots: [from ?? ''], replaces }, task);
 }

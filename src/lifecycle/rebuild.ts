@@ -35,9 +35,9 @@ export async function makeDisks(
       making: progress.making,
     };
     const volume = await context.driver
-      .makeDisk(progress.observed, order, task)
+      .makeDisk?.(progress.observed, order, task)
       .finally(() => context.session.usage.noteChanged(progress.observed.id));
-    disks.push({ slot, path, order, volume });
+    if (volume) disks.push({ slot, path, order, volume });
     await progress.look(task);
   }
   return disks;
@@ -62,7 +62,7 @@ export async function swapDisks(
     );
     progress.guest = { ...guest, pending: [...guest.pending, ...doomed], claims: [slot] };
     await driver
-      .swapDisk(observed, disk.order, disk.volume, task)
+      .swapDisk?.(observed, disk.order, disk.volume, task)
       .finally(() => session.usage.noteChanged(observed.id));
     await progress.look(task);
     // A disk that was deleted by hand may have left its name to the new one.

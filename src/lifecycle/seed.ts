@@ -32,7 +32,7 @@ export async function findForeignSeed(
     const medium = drive.kind === 'cdrom' ? String(drive[driveInputs.cdrom ?? ''] ?? '') : '';
     // A CD that cannot be read is most likely just a CD.
     const skip = (error: unknown): undefined => void task.log(`Could not read ${medium}: ${messageOf(error)}`);
-    const found = medium && (await driver.readSeed(guest, slot, task).catch(skip));
+    const found = medium && (await driver.readSeed?.(guest, slot, task).catch(skip));
     if (found) return { slot, medium, found };
   }
   return undefined;
@@ -85,7 +85,7 @@ async function prepare(
     const message = `This CD is another tool's seed, and the ${noun} would get a second one. ${fix}`;
     return { problems: [{ path: [layout.drives, foreign.slot], message }] };
   }
-  const found = origin && formerSlot ? await context.driver.readSeed(origin, formerSlot, task) : foreign?.found;
+  const found = origin && formerSlot ? await context.driver.readSeed?.(origin, formerSlot, task) : foreign?.found;
   if (plan.seed.reason === 'migrates' && !found?.isLocal) return { problems: [] };
   const { problems, build } = (await loadSeeds()).prepareSeed(requestFor(configuration, plan, plan.seed), found);
   return { order: isByPlatform ? { slot } : { slot, build }, problems };

@@ -1,8 +1,12 @@
 // What the resources of one provider configuration share during one run of the CLI.
 
+import type { GuestType } from '../guests/kind.ts';
+import { GUEST_TYPES } from '../guests/kind.ts';
+import type { GuestRef } from '../guests/observation.ts';
 import type { Rules } from '../guests/rules.ts';
 import type { Use } from '../guests/volumes.ts';
-import type { Driver, GuestDriver } from '../platforms/driver.ts';
+import type { Driver, GuestDriver, Observed } from '../platforms/driver.ts';
+import { guestDriverOf, loadRules } from '../platforms/registry.ts';
 import type { Task } from '../platforms/task.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
 import { Activity } from './activity.ts';
@@ -18,7 +22,7 @@ export class Session {
   platform: PlatformName | undefined;
   /** Undefined while any of the provider's settings is unknown, which can last until apply. */
   connection: Driver | undefined;
-  /** Set together with `platform`. */
+  /** Those for VMs. Set together with `platform`. */
   rules: Rules | undefined;
   readonly ledger = new Ledger((reference, id) => this.namesVolume(reference, id));
   readonly usage = new Usage(() => this.driver.volumes);
@@ -34,6 +38,34 @@ export class Session {
   get driver(): Driver {
     if (this.connection) return this.connection;
     throw new Error("The provider's settings are not known yet. Apply what they depend on first, with -target.");
+  }
+
+  async rulesFor(type: GuestType): Promise<Rules> {
+    if (this.platform) return loadRules(this.platform, type);
+    throw new Error('The provider has no platform yet. Apply what its settings depend on first.');
+  }
+
+  async contextFor(type: GuestType): Promise<GuestContext> {
+    const rules = await this.rulesFor(type);
+    return { session: this, rules, driver: (await guestDriverOf(this.driver, type)) ?? this.driver.vms };
+  }
+
+  /** A VM, or else a container. */
+  async findGuest(reference: string, task: Task): Promise<{ context: GuestContext; ref: GuestRef } | undefined> {
+    for (const type of GUEST_TYPES) {
+      const ref = await (await guestDriverOf(this.driver, type))?.find(reference, task);
+      if (ref) return { context: await this.contextFor(type), ref };
+    }
+    return undefined;
+  }
+
+  /** Whatever its kind. */
+  async observeGuest(ref: GuestRef, task: Task): Promise<{ context: GuestContext; guest: Observed } | undefined> {
+    for (const type of GUEST_TYPES) {
+      const guest = await (await guestDriverOf(this.driver, type))?.observe(ref, task);
+      if (guest) return { context: await this.contextFor(type), guest };
+    }
+    return undefined;
   }
 
   namesVolume(reference: string, id: string): boolean {

@@ -41,7 +41,7 @@ export async function withCloneSource(
   const [from] = bootSlots(source.stored);
   if (!from) return { path, message: `"${policy.source}" has no disk to rebuild from. Name another source.` };
 
-  const [lost] = await checkDisksExist(context, source, { path, slot: from, replaces: false }, task);
+  const [lost] = await checkDisksExist(context, source, { path, slots: [from], replaces: false }, task);
   if (lost) return lost;
   const drives = layout.drivesIn(desired);
   const [size, least] = [drives[slot]?.size, layout.drivesIn(source.stored)[from]?.size ?? 0];

@@ -1,11 +1,13 @@
 // What a guest's plan enters in the ledger. Pure.
 
 import { type Configuration, isUncertain } from '../guests/configuration.ts';
+import type { GuestKind } from '../guests/kind.ts';
 import type { Layout } from '../guests/layout.ts';
 import type { GuestRef } from '../guests/observation.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import { mayAttachUnknown } from '../reconcile/unknown-inputs.ts';
+import type { Problem } from '../schema/problem.ts';
 import type { Condemned } from './destruction.ts';
 import type { Ledger, Loss, Need } from './ledger.ts';
 
@@ -15,10 +17,10 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
   const { policy } = configuration;
   const { made, attached, deleted, givenUp } = plan.volumes;
   const host = plan.desired.vm.host || undefined;
-  const named = kind.references(plan.declared).flatMap(({ kind, name, slot, path, atCreation }): Need[] => {
-    if (atCreation && !made.includes(path[1] ?? '')) return [];
+  const named = kind.references(plan.declared).flatMap(({ kind: thing, name, slot, path, atCreation }): Need[] => {
+    if (atCreation && !made.includes(path[1] ?? kind.imageSlot ?? '')) return [];
     // A replaced medium is mounted again.
-    const need: Need = { kind, name, path, host, ...(atCreation || isNew ? {} : { successor: 'serves' }) };
+    const need: Need = { kind: thing, name, path, host, ...(atCreation || isNew ? {} : { successor: 'serves' }) };
     return [need, ...(slot ? [{ kind: 'slot', name: `${name}/${slot}`, path } as const] : [])];
   });
   const drives = Object.entries(kind.layout.drivesIn(plan.declared)).flatMap(
@@ -121,14 +123,30 @@ export function lossesOfDestruction(guest: Condemned, namesVolume: (reference: s
 export function noteOutcome(
   ledger: Ledger,
   names: readonly unknown[],
-  layout: Layout,
+  { layout, type }: GuestKind,
   plan: ChangePlan,
   areSlotsKnown: boolean,
 ): void {
   const volumes = Object.entries(layout.drivesIn(plan.desired)).filter(([, { kind }]) => kind === 'volume');
   const outcome = {
+    type,
     isRunning: plan.endsRunning === true,
     ...(areSlotsKnown && { slots: volumes.map(([slot]) => slot), desired: plan.desired }),
   };
   for (const name of names) ledger.outcomes.set(name, outcome);
+}
+
+/** An id that is unknown while the run makes disks is taken to be of one of those. */
+export function checkNewDisks(
+  ledger: Ledger,
+  { layout, mountsVolumes }: GuestKind,
+  configuration: Configuration,
+): Problem[] {
+  if (!mountsVolumes || !ledger.makesDisks || ledger.formatsDisks || configuration.declared.vm.power === 'off')
+    return [];
+  const message =
+    'A new steady_disk is blank, and a container can mount only a file system. Give that disk file_system = true.';
+  return configuration.unknown.flatMap((path) =>
+    path[0] === layout.drives && path[2] === 'attach' ? { path, message } : [],
+  );
 }

@@ -20,15 +20,17 @@ export interface Turn {
   readonly peers: readonly Member[];
 }
 
-async function whyNotReady({ driver, rules }: GuestContext, peer: Member, task: Task): Promise<string | undefined> {
+async function whyNotReady(context: GuestContext, peer: Member, task: Task): Promise<string | undefined> {
   if (peer.power === 'off') return undefined;
   if (!peer.ref) return 'has not been made yet';
+  const type = peer.type ?? 'vm';
+  const { driver, rules } = type === context.rules.kind.type ? context : await context.session.contextFor(type);
   const observed = await driver.observe(peer.ref, task);
   if (!observed) return undefined;
   if (observed.power === 'paused') return 'is paused';
   const addresses = waitsForAddress(peer.waitFor) ? await askAddresses(driver, observed, task) : undefined;
   const why = whyDown(newGuest(rules, false, observed), peer, addresses);
-  if (why || observed.power === 'off' || !peer.waitFor['wait_for.cloud_init']) return why;
+  if (why || observed.power === 'off' || !peer.waitFor['wait_for.cloud_init'] || !driver.cloudInitFinished) return why;
   return driver.cloudInitFinished(observed, task).then(
     (isDone) => (isDone ? undefined : 'does not report that cloud-init has finished'),
     () => 'does not report that cloud-init has succeeded',

@@ -40,7 +40,7 @@ export async function awaitGuest(
 ): Promise<GuestAddresses | undefined> {
   if (policy['wait_for.cloud_init']) {
     const failure = 'cloud-init did not finish, as wait_for asks. Check that the guest boots and runs its agent.';
-    await waitUntil(task, failure, () => driver.cloudInitFinished(observed, task));
+    await waitUntil(task, failure, async () => (await driver.cloudInitFinished?.(observed, task)) ?? true);
   }
   if (!waitsForAddress(policy)) return askAddresses(driver, observed, task);
 

@@ -1,4 +1,5 @@
 import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
 import { extract } from 'tar-stream';
 import type { ImageFile } from './files.ts';
 
@@ -28,4 +29,12 @@ export async function* diskInArchive(file: ImageFile): AsyncGenerator<Uint8Array
     input.destroy();
   }
   if (!found) throw new Error('The archive holds no .vmdk, .qcow2, .raw or .img file.');
+}
+
+/** Throws if the archive is cut short. */
+export async function checkArchive(file: ImageFile): Promise<void> {
+  const entries = extract().on('entry', (_header, entry, next) => entry.on('error', next).on('end', next).resume());
+  await pipeline(Readable.from(file.chunks(), { objectMode: false }), entries).catch((error) => {
+    throw new Error(`The archive is cut short or damaged: ${error.message}.`);
+  });
 }

@@ -2,15 +2,19 @@
 
 import type { Compression } from './decompress.ts';
 import { readQcow2Header } from './qcow2.ts';
+import type { TemplateFormat } from './template.ts';
+import { isTemplateArchive } from './template.ts';
 import { SECTOR } from './virtual-disk.ts';
 import { readVmdkHeader } from './vmdk.ts';
 
 /** A `vmdk` that leaves this folder is always streamOptimized. */
-export type ImageFormat = 'qcow2' | 'raw' | 'iso' | 'vmdk';
+export type ImageFormat = 'qcow2' | 'raw' | 'iso' | 'vmdk' | TemplateFormat;
 
 export type Content =
   | { readonly kind: 'compressed'; readonly compression: Compression }
   | { readonly kind: 'archive' }
+  /** A container's root file system, or an OCI image. */
+  | { readonly kind: 'template' }
   | {
       readonly kind: 'disk';
       readonly format: ImageFormat;
@@ -62,7 +66,7 @@ export function identify(start: Buffer): Content {
     const { size, streamOptimized } = readVmdkHeader(head);
     return { kind: 'disk', format: 'vmdk', virtualSize: size, needsRewrite: !streamOptimized };
   }
-  if (has(257, 'ustar')) return { kind: 'archive' };
+  if (has(257, 'ustar')) return { kind: isTemplateArchive(head) ? 'template' : 'archive' };
   if (has(0x8001, 'CD001') || has(0x8001, 'BEA01')) return { kind: 'disk', format: 'iso' };
 
   const other = UNSUPPORTED.find(([, offset, magic]) => has(offset, magic))?.[0];

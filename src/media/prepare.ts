@@ -1,9 +1,10 @@
 // From a source to a checked disk image: fetch, verify, unwrap, convert.
 
 import { createHash } from 'node:crypto';
-import { diskInArchive } from './archive.ts';
+import { checkArchive, diskInArchive } from './archive.ts';
 import { type Checksum, parseChecksum } from './checksum.ts';
 import { checkComplete } from './completeness.ts';
+import type { Compression } from './decompress.ts';
 import { decompress } from './decompress.ts';
 import { displayUrl, download, parseUrl, withRetries } from './download.ts';
 import { filled, type ImageFile, openFile, type ScratchFile } from './files.ts';
@@ -11,6 +12,7 @@ import { type Content, HEAD_BYTES, type ImageFormat, identify } from './identify
 import { progress, type Watch } from './progress.ts';
 import { qcow2Disk, writeQcow2 } from './qcow2.ts';
 import type { ImageOptions, ImageSource } from './source.ts';
+import { templateFormatOf } from './template.ts';
 import { GRAIN, type Grain, grainsOf, rawDisk, type VirtualDisk } from './virtual-disk.ts';
 import { vmdkDisk, writeStreamOptimized } from './vmdk.ts';
 
@@ -61,23 +63,37 @@ export async function unpack(request: ImageSource, options: Limits): Promise<{ f
   const checksum = request.checksum ? parseChecksum(request.checksum) : undefined;
   const { source } = request;
   let file = 'url' in source ? await fetchUrl(source.url, Boolean(checksum), options) : await openFile(source.file);
+  /** The compressed file that `file` came out of. */
+  let packed: { file: ImageFile; compression: Compression } | undefined;
   try {
     if (checksum) await verify(file, checksum, options);
     for (let layer = 0; ; layer++) {
       const content = identify(file.read(0, HEAD_BYTES));
+      if (content.kind === 'template') {
+        await checkArchive(file);
+        const format = templateFormatOf(packed?.compression);
+        // A template is stored as it was packed.
+        if (packed) [file, packed.file] = [packed.file, file];
+        return { file, disk: { kind: 'disk', format } };
+      }
       if (content.kind === 'disk') {
         await checkComplete(file, content.format);
         return { file, disk: content };
       }
       if (layer === MAX_LAYERS) throw new Error(`The image is wrapped in more than ${MAX_LAYERS} layers.`);
+      await packed?.file.close();
+      packed = undefined;
       const outer = file;
       const inner = content.kind === 'archive' ? diskInArchive(outer) : decompress(outer, content.compression);
       file = await spool(inner, progress('Unpacking the image', undefined, options), options);
-      await outer.close();
+      if (content.kind === 'compressed') packed = { file: outer, compression: content.compression };
+      else await outer.close();
     }
   } catch (error) {
     await file.close();
     throw error;
+  } finally {
+    await packed?.file.close();
   }
 }
 
@@ -119,6 +135,8 @@ function spool(chunks: AsyncIterable<Uint8Array>, report: (done: number) => void
 }
 
 async function convert(file: ImageFile, content: Disk, options: ImageOptions): Promise<ImageFile> {
+  if (content.format.startsWith('tar'))
+    throw new Error('The image is a container template, which only Proxmox VE takes. Give a disk image.');
   const target = options.accept.find((format) => format in WRITERS);
   const write = target && WRITERS[target];
   if (!write || content.format === 'iso') {

@@ -7,6 +7,7 @@ import { filled, openFile } from './files.ts';
 import { HEAD_BYTES, identify } from './identify.ts';
 import type { Watch } from './progress.ts';
 import type { Probe } from './source.ts';
+import { templateFormatOf } from './template.ts';
 import type { Seekable } from './virtual-disk.ts';
 
 /** More than one bzip2 block, the least that decodes to anything. */
@@ -53,6 +54,7 @@ export async function probeForHost(url: string, watch: Watch): Promise<Probe | u
 async function judge(start: Buffer, whole: Seekable | undefined): Promise<Probe> {
   const outer = identify(start);
   if (outer.kind === 'archive') return { format: 'ova' };
+  if (outer.kind === 'template') return { format: 'tar' };
   if (outer.kind === 'disk') {
     if (whole) await checkComplete(whole, outer.format);
     return whole || outer.format === 'raw' ? { format: outer.format } : {};
@@ -65,6 +67,7 @@ async function judge(start: Buffer, whole: Seekable | undefined): Promise<Probe>
   try {
     const inner = identify(await firstBytes(decompress(file, compression), HEAD_BYTES));
     if (inner.kind === 'compressed') return { compression };
+    if (inner.kind === 'template') return { format: templateFormatOf(compression) };
     return { format: inner.kind === 'disk' ? inner.format : 'ova', compression };
   } finally {
     await file.close();

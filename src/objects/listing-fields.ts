@@ -1,4 +1,4 @@
-// The data sources that list VMs and hosts.
+// The data sources that list guests and hosts.
 
 import { flag, name, setOf } from '../schema/codecs.ts';
 import { option } from '../schema/field.ts';
@@ -6,9 +6,9 @@ import { option } from '../schema/field.ts';
 const strings = ['list', 'string'] as const;
 
 export const vmFilterFields = {
-  name: option(name, 'Only VMs of this name, in which `*` stands for any text.'),
-  tags: option(setOf(name), 'Only VMs that have all of these tags, in any case.'),
-  host: option(name, 'Only VMs on this host.'),
+  name: option(name, 'Only guests of this name, in which `*` stands for any text.'),
+  tags: option(setOf(name), 'Only guests that have all of these tags, in any case.'),
+  host: option(name, 'Only guests on this host.'),
   template: option(flag, 'Only templates, or with `false` none.'),
 };
 
@@ -21,11 +21,9 @@ const vm = {
   power_state: 'string',
 } as const;
 
-export const vmListOutputs = {
-  vms: {
-    type: ['list', ['object', vm]],
-    doc: 'The VMs in order of name, each with its `id`, `name`, `host`, `tags`, `template` and `power_state`.',
-  },
+export const guestListOutput = {
+  type: ['list', ['object', vm]],
+  doc: 'The guests in order of name, each with its `id`, `name`, `host`, `tags`, `template` and `power_state`.',
 } as const;
 
 const storage = { name: 'string', type: 'string', shared: 'bool', capacity: 'number', available: 'number' } as const;

@@ -24,7 +24,11 @@ export const timeouts = group('Time limits, such as `"90s"` or `"10m"`.', {
 });
 
 export const imageFields = {
-  url: creation(url, 'Download the image from this http or https address.', { sensitive: true }),
+  url: creation(
+    url,
+    'Download the image from this http or https address. With `docker://`, Proxmox VE pulls an OCI image.',
+    { sensitive: true },
+  ),
   url_wo: creation(url, '`url`, kept out of state and plans, for one with a password or a signature.', {
     writeOnly: true,
   }),
@@ -45,6 +49,7 @@ export const diskFields = {
   name: creation(volumeName, "The volume's name, to which the platform may add. Unset: a random one."),
   ...placement,
   format: sticky(choice('', 'raw', 'qcow2', 'vmdk'), "The volume's format. Unset: what suits the storage."),
+  file_system: creation(flag, 'Format it, so that a container can mount it. Proxmox VE then chooses its name.'),
   protect: option(flag, 'Refuse to destroy the disk.'),
   timeouts,
 };
@@ -58,7 +63,10 @@ export const volumeOutputs = {
 
 export const imageOutputs = {
   ...volumeOutputs,
-  format: { type: 'string', doc: '`qcow2`, `raw`, `iso` or `vmdk`, as stored.' },
+  format: {
+    type: 'string',
+    doc: '`qcow2`, `raw`, `iso` or `vmdk`, as stored. A container template is `tar`, `tar.zst` or the like.',
+  },
 } as const;
 
 const snapshotName = textOf((text) => {
@@ -67,7 +75,7 @@ const snapshotName = textOf((text) => {
 });
 
 export const snapshotFields = {
-  vm: creation(name, 'The VM, by id, UUID or name. With its `id`, renaming the VM keeps the snapshot.', {
+  vm: creation(name, 'The VM or container, by id, UUID or name. With its `id`, renaming it keeps the snapshot.', {
     required: true,
   }),
   name: sticky(snapshotName, "The snapshot's name.", { required: true }),

@@ -21,6 +21,8 @@ import type { Making, VolumeStore } from './volume-store.ts';
 /** What `src/platforms/<name>/index.ts` exports as `platform`. */
 export interface Platform<Name extends PlatformName = PlatformName> {
   readonly rules: Rules;
+  /** Where it has containers. Their code loads only for a run that has one. */
+  containerRules?(): Promise<Rules>;
   /** Does no I/O: the first request connects. Throws a Refusal, with paths inside the block, for bad settings. */
   open(settings: ConnectionSettings<Name>, environment: Environment): Driver;
 }
@@ -34,6 +36,7 @@ export interface Environment {
 /** Errors are shown as thrown, so they say what failed and what to do. A Refusal points at attributes. */
 export interface Driver {
   readonly vms: GuestDriver;
+  containers?(): Promise<GuestDriver>;
   readonly volumes: VolumeStore;
   readonly objects: Objects;
   /** Checks the connection, version and privileges, and writes nothing. What it throws counts as a failed connection. */
@@ -146,7 +149,7 @@ export interface Checkup {
   readonly fix?: string;
 }
 
-/** One kind of guest on one platform. `O` is what `observe` gives. */
+/** One kind of guest on one platform. `O` is what `observe` gives. A kind without a seed or `rebuild_on` leaves those out. */
 export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observed> {
   /** By name, id or UUID. An ambiguous name throws, listing the candidates. */
   find(reference: string, task: Task): Promise<GuestRef | undefined>;
@@ -166,10 +169,10 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
    */
   addresses(guest: O, task: Task): Promise<GuestAddresses | undefined>;
   /** Asks once whether cloud-init has finished; false while the guest is silent. Throws if cloud-init failed. */
-  cloudInitFinished(guest: O, task: Task): Promise<boolean>;
+  cloudInitFinished?(guest: O, task: Task): Promise<boolean>;
 
   /** What the seed or the CD in this slot holds. Undefined if that is no seed. */
-  readSeed(guest: O, slot: string, task: Task): Promise<FoundSeed | undefined>;
+  readSeed?(guest: O, slot: string, task: Task): Promise<FoundSeed | undefined>;
 
   /**
    * Look-ups that write nothing, for what is this platform's own: networks, storages, images, privileges, a name that
@@ -188,9 +191,9 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
    */
   write(guest: O, changeSet: ChangeSet<S>, task: Task): Promise<void>;
   /** Makes a volume for the guest, which may be running and notices nothing. Returns its id. */
-  makeDisk(guest: O, order: DiskOrder<S>, task: Task): Promise<string>;
+  makeDisk?(guest: O, order: DiskOrder<S>, task: Task): Promise<string>;
   /** Puts that volume in its slot of the stopped guest in one step, and keeps the drive's settings. The old one stays on its storage. */
-  swapDisk(guest: O, order: DiskOrder<S>, volume: string, task: Task): Promise<void>;
+  swapDisk?(guest: O, order: DiskOrder<S>, volume: string, task: Task): Promise<void>;
   /** Deletes volumes that the guest has let go, with any trace of them in its definition. */
   discard(guest: O, volumes: readonly Cleared[], task: Task): Promise<void>;
   /**

@@ -1,6 +1,7 @@
 // What a platform offers beside guests. Sizes are bytes. A `find` answers undefined only when the platform says that the
 // thing is gone: unreachable or forbidden must throw. Deleting what is already gone succeeds.
 
+import type { GuestType } from '../guests/kind.ts';
 import type { Spec } from '../guests/spec.ts';
 import type { Mark, VolumeRef } from '../guests/volumes.ts';
 import type { Problem } from '../schema/problem.ts';
@@ -59,6 +60,9 @@ interface VolumeService<Request> {
   find(reference: VolumeReference, task: Task): Promise<StandaloneVolume | undefined>;
 }
 
+/** Begins the `url` of an image in a registry. */
+export const OCI_SCHEME = 'docker://';
+
 /** The driver adds the extension to `name` that the content calls for. */
 export interface ImageRequest extends NewVolume {
   /** A URL that `isSecret` goes to nobody but its own server. */
@@ -76,13 +80,15 @@ export interface ImageService extends VolumeService<ImageRequest> {
 export interface DiskRequest extends NewVolume {
   readonly size: number;
   readonly format?: string;
+  /** With a file system, for a container. */
+  readonly hasFileSystem?: boolean;
 }
 
 export interface DiskService extends VolumeService<DiskRequest> {
   /** Why it cannot grow, with the fix. */
   whyFixed(reference: VolumeReference, task: Task): Promise<string | undefined>;
   /** Works attached or not, and live if its guest runs. Never shrinks. */
-  grow(reference: VolumeReference, size: number, task: Task): Promise<StandaloneVolume>;
+  grow(reference: VolumeReference, size: number, task: Task, making: Making): Promise<StandaloneVolume>;
 }
 
 export interface SnapshotReference {
@@ -113,7 +119,7 @@ export interface SnapshotService {
   check?(request: Omit<SnapshotRequest, 'description'>, task: Task): Promise<Problem[]>;
   /** The same for a VM that the run makes or changes, as its plan leaves it. */
   checkPlanned?(
-    vm: { readonly desired: Spec; readonly isRunning: boolean },
+    vm: { readonly type: GuestType; readonly desired: Spec; readonly isRunning: boolean },
     memory: boolean | undefined,
     task: Task,
   ): Promise<Problem[]>;
@@ -157,6 +163,7 @@ export interface HostSummary {
 
 export interface InventoryService {
   vms(task: Task): Promise<readonly VmSummary[]>;
+  containers?(task: Task): Promise<readonly VmSummary[]>;
   hosts(task: Task): Promise<readonly HostSummary[]>;
 }
 

@@ -1,5 +1,7 @@
+import type { GuestType } from '../guests/kind.ts';
+import type { Rules } from '../guests/rules.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
-import type { Environment, Platform } from './driver.ts';
+import type { Driver, Environment, GuestDriver, Platform } from './driver.ts';
 
 // Only the driver in use is loaded, so that the provider starts fast.
 const LOADERS: { readonly [Name in PlatformName]: () => Promise<{ platform: Platform<Name> }> } = {
@@ -22,4 +24,15 @@ export async function loadPlatform(name: PlatformName): Promise<Platform> {
 export function platformsInEnvironment(env: Environment['env']): PlatformName[] {
   const names = Object.keys(ADDRESS_VARIABLES) as PlatformName[];
   return names.filter((name) => ADDRESS_VARIABLES[name].some((variable) => env[variable]));
+}
+
+export async function loadRules(name: PlatformName, type: GuestType): Promise<Rules> {
+  const platform = await loadPlatform(name);
+  const rules = type === 'vm' ? platform.rules : await platform.containerRules?.();
+  if (rules) return rules;
+  throw new Error(`Only Proxmox VE has containers, and this provider connects to ${name}. Use steady_vm here.`);
+}
+
+export async function guestDriverOf(driver: Driver, type: GuestType): Promise<GuestDriver | undefined> {
+  return type === 'vm' ? driver.vms : driver.containers?.();
 }

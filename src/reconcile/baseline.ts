@@ -7,6 +7,7 @@ import type { Rules } from '../guests/rules.ts';
 import { isStandIn } from '../guests/secrets.ts';
 import { SELF, type Spec, valuesAt, withSettings } from '../guests/spec.ts';
 import { mapFields, type Values } from '../schema/field.ts';
+import { withImplied } from './compare.ts';
 import { describeGuest } from './describe.ts';
 import { heldKeys, initialValues } from './equivalence.ts';
 import { asFoundWithSeed, withSeedAsDeclared } from './foreign-seed.ts';
@@ -122,7 +123,8 @@ export function importedGuest(
 }
 
 /** Takes the first configuration after an import at its word: for what the guest owns, and for what nobody can read. */
-export function adopt(found: KnownGuest, { declared, inputs }: Configuration): KnownGuest {
+export function adopt(found: KnownGuest, configuration: Configuration): KnownGuest {
+  const { declared, inputs } = configuration;
   const layout = layoutOf(found);
   if (!found.imported) return found;
   const { untold } = found.imported;
@@ -136,7 +138,7 @@ export function adopt(found: KnownGuest, { declared, inputs }: Configuration): K
       };
     });
   const volumes = Object.entries(guest.volumes).filter(([slot]) => {
-    const disk = layout.drivesIn(declared)[slot];
+    const disk = layout.drivesIn(withImplied(configuration, guest))[slot];
     return disk?.kind === 'volume' && disk.attach === undefined;
   });
   // What a steady_vm declares is from now on its configuration's to delete. A clone may have inherited it.

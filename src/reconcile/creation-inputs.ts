@@ -20,7 +20,7 @@ function keysUnder(name: string, declaration: Children): string[] {
 
 export function creationEdits(guest: KnownGuest, configuration: Configuration): CreationEdit[] {
   if (guest.imported) return [];
-  const { layout, policyFields, seedInputs, driveInputs, sourceKey } = guest.rules.kind;
+  const { layout, policyFields, seedInputs, driveInputs, sourceKey, imageSlot } = guest.rules.kind;
   const { policy } = configuration;
   const previous = appliedTo(guest);
   const edits: CreationEdit[] = [];
@@ -51,7 +51,11 @@ export function creationEdits(guest: KnownGuest, configuration: Configuration): 
   for (const [key, field] of layout.fieldsAt(SELF.part)) {
     if (field.role !== 'creation' || !guest.rules.vm[key]) continue;
     const path = field.secret && configuration.secrets[key] ? layout.twinPath(key) : layout.pathOf(SELF, key);
-    note(key, path, compare(path, was, is, [key]));
+    note(
+      key,
+      path,
+      key === 'image' && imageSlot ? likenessOf(guest, configuration, imageSlot) : compare(path, was, is, [key]),
+    );
   }
   for (const [slot, disk] of Object.entries(layout.drivesIn(configuration.declared))) {
     if (!guest.volumes[slot]) continue;

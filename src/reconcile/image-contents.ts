@@ -5,7 +5,7 @@ import { type Content, isSameContent } from '../guests/images.ts';
 import type { BySlot } from '../guests/spec.ts';
 import { pathText } from '../schema/problem.ts';
 import { namesVolume } from './equivalence.ts';
-import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
+import { appliedTo, type KnownGuest } from './known-guest.ts';
 
 /** While its id is unknown, the image may be any that the run makes: `mixed` if only some of those are the same. */
 export type Likeness = 'same' | 'other' | 'mixed' | 'unknown';
@@ -21,17 +21,18 @@ function newContent(guest: KnownGuest, image: string): Content | undefined {
 }
 
 function imagesIn(guest: KnownGuest, { declared }: Configuration): [slot: string, image: string][] {
-  const drives = Object.entries(layoutOf(guest).drivesIn(declared));
-  return drives.flatMap(([slot, { image }]) => (image ? [[slot, String(image)] as [string, string]] : []));
+  const { layout, imageSlot } = guest.rules.kind;
+  const holders = Object.entries(imageSlot ? { [imageSlot]: declared.vm } : layout.drivesIn(declared));
+  return holders.flatMap(([slot, { image }]) => (image ? [[slot, String(image)] as [string, string]] : []));
 }
 
 export function likenessOf(guest: KnownGuest, configuration: Configuration, slot: string): Likeness {
-  const layout = layoutOf(guest);
+  const { layout, imageSlot } = guest.rules.kind;
   const [was, is] = [appliedTo(guest), configuration].map(
-    ({ declared }) => layout.drivesIn(declared)[slot]?.image ?? '',
+    (each) => Object.fromEntries(imagesIn(guest, each))[slot] ?? '',
   );
   const had = guest.contents[slot];
-  const label = pathText([layout.drives, slot, 'image']);
+  const label = imageSlot ? 'image' : pathText([layout.drives, slot, 'image']);
   const [open] = configuration.unknown.map(pathText).filter((each) => `${label}.`.startsWith(`${each}.`));
   if (open) {
     const candidates = open === label ? guest.images.upcoming.map(({ content }) => content) : [];

@@ -33,6 +33,7 @@ export function memberOf(
   const { name = guest.stored.vm.name, power = 'on', template } = declared.vm;
   return {
     ref: ref && { id: ref.id, uuid: ref.uuid },
+    type: guest.rules.kind.type === 'vm' ? undefined : guest.rules.kind.type,
     name,
     group: policy.restart_group,
     power: template ? 'off' : power,

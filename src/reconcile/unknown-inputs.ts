@@ -7,7 +7,7 @@ import type { GuestKind } from '../guests/kind.ts';
 import type { Layout } from '../guests/layout.ts';
 import { deviceRulesOf, settingRuleAt, settingRulesAt } from '../guests/rules.ts';
 import { type Place, SELF, valuesAt } from '../guests/spec.ts';
-import { overlaps, type Path, type Problem } from '../schema/problem.ts';
+import { overlaps, type Path, type Problem, pathText } from '../schema/problem.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
 import type { VolumePlan } from './volume-plan.ts';
 
@@ -119,7 +119,10 @@ export function mayRenameVolumes({ rules }: KnownGuest, configuration: Configura
 export function certainProblems(layout: Layout, configuration: Configuration, problems: readonly Problem[]): Problem[] {
   const shapesGuest = (path: Path): boolean => {
     const place = placeAt(layout, path);
-    return place ? path.length <= layout.pathOf(place).length : Object.hasOwn(layout.fields, path[0] ?? '');
+    if (place) return path.length <= layout.pathOf(place).length;
+    return (
+      Object.hasOwn(layout.fields, path[0] ?? '') && layout.fieldsAt(SELF.part).get(pathText(path))?.role !== 'creation'
+    );
   };
   const guestIsOpen = dropsUnknownDevices(configuration) || configuration.unknown.some(shapesGuest);
   return problems.filter(({ path }) => {

@@ -1,3 +1,5 @@
+import { containerKind } from '../guests/container/kind.ts';
+import { containerPolicyFields } from '../guests/container/policy-fields.ts';
 import { vmKind } from '../guests/vm/kind.ts';
 import { clonedVmPolicyFields, vmPolicyFields } from '../guests/vm/policy-fields.ts';
 import { reportProblems } from '../lifecycle/diagnostics.ts';
@@ -8,8 +10,8 @@ import { log } from '../plugin/log.ts';
 import { type Findings, hasUnknown, readSettings } from '../schema/inputs.ts';
 import { listInWords, type Problem, Refusal } from '../schema/problem.ts';
 import { PLATFORM_NAMES, type PlatformName, platformBlocks, providerFields } from '../schema/provider-fields.ts';
-import { hostsDataSource, vmsDataSource } from './data/listings.ts';
-import { vmDataSource } from './data/vm.ts';
+import { guestDataSource } from './data/guest.ts';
+import { guestsDataSource, hostsDataSource } from './data/listings.ts';
 import { vmActions } from './guest/actions.ts';
 import { guestResource } from './guest/resource.ts';
 import { disk } from './objects/disk.ts';
@@ -21,7 +23,8 @@ import { storage } from './objects/storage.ts';
 import { inputAttributes } from './schema.ts';
 
 const schema: Block = {
-  description: 'Virtual machines on Proxmox VE, libvirt and vSphere. Give one platform block; use aliases for more.',
+  description:
+    'Virtual machines on Proxmox VE, libvirt and vSphere, and containers on Proxmox VE. Give one platform block; use aliases for more.',
   attributes: inputAttributes(providerFields),
   blocks: Object.fromEntries(
     Object.entries(platformBlocks).map(([name, { doc, children }]) => [
@@ -32,6 +35,7 @@ const schema: Block = {
 };
 
 const DECLARED_VM = 'A virtual machine whose configuration is the whole truth: anything else is drift.';
+const CONTAINER = 'An LXC container on Proxmox VE, made from an image or as a clone.';
 const CLONED_VM = 'A clone of a template or VM, which inherits whatever its configuration does not mention.';
 
 export function createProvider(env: NodeJS.ProcessEnv = process.env): Provider {
@@ -41,8 +45,13 @@ export function createProvider(env: NodeJS.ProcessEnv = process.env): Provider {
     validate: (config, call) => void reportProblems(call, validate(config)),
     configure: (config, call) => configure(session, config, env, call),
     resources: {
-      steady_vm: guestResource({ session, kind: vmKind, inherits: false }, DECLARED_VM, vmPolicyFields),
-      steady_cloned_vm: guestResource({ session, kind: vmKind, inherits: true }, CLONED_VM, clonedVmPolicyFields),
+      steady_vm: guestResource({ session, kind: vmKind, inherits: () => false }, DECLARED_VM, vmPolicyFields),
+      steady_cloned_vm: guestResource({ session, kind: vmKind, inherits: () => true }, CLONED_VM, clonedVmPolicyFields),
+      steady_container: guestResource(
+        { session, kind: containerKind, inherits: ({ clone }) => clone != null },
+        CONTAINER,
+        containerPolicyFields,
+      ),
       steady_image: new ObjectResource(session, image),
       steady_disk: new ObjectResource(session, disk),
       steady_snapshot: new ObjectResource(session, snapshot),
@@ -50,8 +59,10 @@ export function createProvider(env: NodeJS.ProcessEnv = process.env): Provider {
       steady_storage: new ObjectResource(session, storage),
     },
     dataSources: {
-      steady_vm: vmDataSource(session),
-      steady_vms: vmsDataSource(session),
+      steady_vm: guestDataSource(session, vmKind),
+      steady_vms: guestsDataSource(session, vmKind),
+      steady_container: guestDataSource(session, containerKind),
+      steady_containers: guestsDataSource(session, containerKind),
       steady_hosts: hostsDataSource(session),
     },
     actions: vmActions(session),

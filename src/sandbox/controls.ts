@@ -3,6 +3,8 @@ import { dispatch } from './api/dispatch.ts';
 import { Page, Params } from './api/route.ts';
 import { CREATE_PARAMS } from './api/vms.ts';
 import type { Cluster } from './cluster.ts';
+import { relocateContainer } from './container/migrate.ts';
+import { haltContainer } from './container/power.ts';
 import { describe, fail } from './errors.ts';
 import { directJob } from './job.ts';
 import { verify } from './schema/spec.ts';
@@ -43,7 +45,7 @@ function listVolumes(cluster: Cluster): VolumeView[] {
   return cluster.storages.stores().flatMap((store) =>
     store.all().map((volume) => {
       const { format, size, data } = volume;
-      const contents = { dataId: data.id, sha256: data.checksums?.sha256, seed: data.seed };
+      const contents = { dataId: data.id, sha256: data.checksums?.sha256, seed: data.seed, login: data.system?.login };
       return { volid: store.volid(volume), node: store.node, format, size, ...contents };
     }),
   );
@@ -103,7 +105,13 @@ export function controlsOf(cluster: Cluster): Controls {
     call: (method, path, params = {}) => call(cluster, method, path, params),
     addVm: (vm) => addVm(cluster, vm),
     vm: (vmid) => (cluster.vms.has(vmid) ? viewOf(vmOf(vmid)) : undefined),
-    vms: () => [...cluster.vms.values()].map(viewOf),
+    vms: () => [...cluster.vms.values()].filter((vm) => !vm.container).map(viewOf),
+    containers: () => [...cluster.vms.values()].filter((vm) => vm.container).map(viewOf),
+    addRawLine: (vmid, key, value) => void vmOf(vmid).container?.rawLines.push([key, value]),
+    crashContainer(vmid) {
+      vmOf(vmid).process = undefined;
+      cluster.figures.touch(vmid);
+    },
     volumes: () => listVolumes(cluster),
     tasks: () =>
       cluster.tasks
@@ -148,12 +156,13 @@ export function controlsOf(cluster: Cluster): Controls {
     },
     moveVm(vmid, node, { restart } = {}) {
       const vm = vmOf(vmid);
+      if (vm.container) return relocateContainer(directJob(cluster, vm.node), vm, { target: cluster.node(node).name });
       if (node !== vm.node) relocate(directJob(cluster, vm.node), vm, { target: cluster.node(node).name });
       if (restart && vm.process) vm.process.guest = bootGuest(directJob(cluster, node), vm);
     },
     setGuest: (vmid, behaviour) => void cluster.guests.set(vmid, behaviour),
     async powerOffGuest(vmid) {
-      await halt(directJob(cluster, vmOf(vmid).node), vmOf(vmid));
+      await (vmOf(vmid).container ? haltContainer : halt)(directJob(cluster, vmOf(vmid).node), vmOf(vmid));
       requestHa(cluster, vmid);
     },
     setConfigLock(vmid, lock) {

@@ -4,7 +4,7 @@ import { SANDBOX_USER } from './controls.ts';
 import { isFileBased } from './storage/names.ts';
 import type { Controls, StorageOptions } from './types.ts';
 
-const FILES = ['images', 'iso', 'import', 'snippets', 'vztmpl', 'backup'];
+const FILES = ['images', 'rootdir', 'iso', 'import', 'snippets', 'vztmpl', 'backup'];
 
 export const DEFAULT_STORAGES: StorageOptions[] = [
   { id: 'local', type: 'dir', path: '/var/lib/vz', content: FILES },

@@ -1,3 +1,4 @@
+import { parseMount } from './container/config.ts';
 import { MIB, parseSize } from './storage/sizes.ts';
 import type { Time } from './time.ts';
 import { isTemplate, maxCpusOf, memoryOf } from './vm/config.ts';
@@ -19,15 +20,22 @@ export interface VmFigures {
   startedAt: number | undefined;
 }
 
-export function vmFigures({ id, config, process }: Vm): VmFigures {
-  return {
-    name: config.name ?? `VM ${id}`,
+export function vmFigures({ id, config, process, container }: Vm, hostCpus = 1): VmFigures {
+  const common = {
     status: process ? 'running' : 'stopped',
     template: Number(isTemplate(config)),
-    maxcpu: Number(config.vcpus ?? maxCpusOf(config)),
     maxmem: memoryOf(config.memory) * MIB,
-    maxdisk: parseSize(bootDisks(config)[0]?.[1].size),
     startedAt: process?.startedAt,
+  } as const;
+  if (container) {
+    const maxdisk = parseSize(parseMount('rootfs', config.rootfs).size);
+    return { ...common, name: config.hostname ?? `CT${id}`, maxcpu: Number(config.cores ?? hostCpus), maxdisk };
+  }
+  return {
+    name: config.name ?? `VM ${id}`,
+    ...common,
+    maxcpu: Number(config.vcpus ?? maxCpusOf(config)),
+    maxdisk: parseSize(bootDisks(config)[0]?.[1].size),
   };
 }
 
@@ -35,6 +43,7 @@ export function vmFigures({ id, config, process }: Vm): VmFigures {
 interface Reported {
   readonly time: Time;
   readonly startedAt: number;
+  readonly tuning: { readonly hostCpus: number };
   readonly vms: ReadonlyMap<number, Vm>;
   node(name: string): { online: boolean };
 }
@@ -101,7 +110,7 @@ export class Figures {
       return;
     }
     this.#silentSince.delete(vmid);
-    const current = vmFigures(vm);
+    const current = vmFigures(vm, cluster.tuning.hostCpus);
     this.#reports.set(vmid, { current, previous: lagging ? this.#reports.get(vmid)?.current : current, at });
   }
 }

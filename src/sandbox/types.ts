@@ -8,7 +8,7 @@ export interface Clock {
 
 export interface StorageOptions {
   id: string;
-  type: 'dir' | 'nfs' | 'lvmthin' | 'lvm' | 'zfspool';
+  type: 'dir' | 'nfs' | 'lvmthin' | 'lvm' | 'zfspool' | 'btrfs';
   /** As Proxmox names them: `images`, `iso`, `import`, `snippets`, `vztmpl`, `backup`, `rootdir`. */
   content: string[];
   shared?: boolean;
@@ -97,6 +97,8 @@ export interface Fault {
   message?: string;
   /** `after`: the request takes effect and only its answer is lost. Default `before`. */
   when?: 'before' | 'after';
+  /** How many matching requests pass first. Default 0. */
+  skip?: number;
   /** Default 1. */
   times?: number;
 }
@@ -138,6 +140,8 @@ export interface VolumeView {
   dataId: string;
   /** Of an uploaded or downloaded file. */
   sha256: string | undefined;
+  /** What a container's root file system was set up with. */
+  login: { password?: string | undefined; keys?: string | undefined } | undefined;
   /** The files of a NoCloud seed ISO, by name. */
   seed: Record<string, string> | undefined;
 }
@@ -169,8 +173,14 @@ export interface Controls {
   call(method: string, path: string, params?: Record<string, unknown>): Promise<unknown>;
   /** Creates a VM at once, without a task, and shows it in the cluster index. */
   addVm(vm: NewVm): Promise<void>;
+  /** A VM or a container. */
   vm(vmid: number): VmView | undefined;
   vms(): VmView[];
+  containers(): VmView[];
+  /** Appends an `lxc.*` line to a container's configuration, which the API cannot. */
+  addRawLine(vmid: number, key: string, value: string): void;
+  /** Ends a container as a failing node would: no hook runs, so its pending changes wait for the next start. */
+  crashContainer(vmid: number): void;
   volumes(): VolumeView[];
   tasks(): TaskView[];
   /** Puts an empty file among a storage's snippets, which the API cannot. */

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { expect, vi } from 'vitest';
-import { markFor } from '../../src/platforms/proxmox/qemu/unfinished.ts';
+import { markFor } from '../../src/platforms/proxmox/cluster/unfinished.ts';
 import { Api } from '../../src/platforms/proxmox/wire/client.ts';
 import { resolveConnection } from '../../src/platforms/proxmox/wire/settings.ts';
 import type { Fault } from '../../src/sandbox/types.ts';

@@ -2,8 +2,7 @@
 import type { TestPlatform, VmView } from '../conformance/platform.ts';
 import type { Json } from '../support/cli-output.ts';
 import { openCluster, providerBlock } from './cluster.ts';
-import { openRealServer } from './real-server.ts';
-import { realEndpoint } from './server.ts';
+import { openServer } from './server.ts';
 
 const DRIVE = /^(scsi|virtio|sata|ide)\d+$/;
 
@@ -27,7 +26,7 @@ function bootOnlyFollowsDevices({ value, pending }: Json, config: Json) {
 }
 
 export async function openPlatform(): Promise<TestPlatform> {
-  const server = realEndpoint ? await openRealServer() : (await import('./sandbox-server.ts')).sandboxServer;
+  const server = await openServer();
   const { connection, networks, storages } = server;
   let nextId = 5000;
 

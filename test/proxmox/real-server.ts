@@ -48,6 +48,7 @@ export async function openRealServer(): Promise<Server> {
 
   return {
     connection: { endpoint, fingerprint, api_token: `${token['full-tokenid']}=${token.value}` },
+    rootConnection: { endpoint, fingerprint, username: 'root@pam', password: setting('PASSWORD') },
     networks,
     storages,
     node,

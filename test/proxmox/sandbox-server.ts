@@ -12,6 +12,7 @@ export const { sandbox, violations } = cluster;
 
 export const sandboxServer: Server = {
   connection: cluster.connection,
+  rootConnection: { ...cluster.connection, api_token: undefined, ...sandbox.root },
   networks: ['vmbr0', 'vmbr1'],
   storages: ['local-lvm', 'shared'],
   node: 'pve',

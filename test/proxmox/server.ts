@@ -5,6 +5,11 @@ import type { Json } from '../support/cli-output.ts';
 // Not the provider's own variable, so that nobody's production cluster is used by accident.
 export const realEndpoint = process.env.STEADY_PROXMOX_ENDPOINT;
 
+export async function openServer(): Promise<Server> {
+  if (realEndpoint) return (await import('./real-server.ts')).openRealServer();
+  return (await import('./sandbox-server.ts')).sandboxServer;
+}
+
 export interface Located {
   vmid: number;
   node: string;
@@ -19,6 +24,8 @@ export type CallVm = (name: string, method: string, below: string, params?: Json
 export interface Server {
   /** The `proxmox` block's settings, with the role that the guide tells users to make. */
   connection: Record<string, unknown>;
+  /** The same, logged in as root@pam. */
+  rootConnection: Record<string, unknown>;
   networks: [string, string];
   /** The second holds files. */
   storages: [string, string];

@@ -3,8 +3,6 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { expect } from 'vitest';
-import { withWriteOnly } from '../../src/guests/secrets.ts';
-import { vmLayout } from '../../src/guests/vm/spec.ts';
 import { type Block, type Call, type Diagnostic, type Instance, type Provider, UNKNOWN } from '../../src/plugin/api.ts';
 import { decode } from '../../src/plugin/decode.ts';
 import { encode } from '../../src/plugin/encode.ts';
@@ -22,6 +20,16 @@ export interface DirectPlan {
 function overTheWire(value: Json, schema: Block): Json {
   const onMismatch = (path: readonly unknown[], type: string) => expect.fail(`${path.join('.')} is no ${type}`);
   return decode(encode(value, schema, { onMismatch, unknownAsNull: false }), schema);
+}
+
+/** The wire leaves write-only values out of a plan, and only the configuration has them. */
+function withWriteOnly(config: Json, inputs: Json): Json {
+  if (!isObject(config) || !isObject(inputs)) return config;
+  const merge = ([name, value]: [string, Json]) => [
+    name,
+    name.endsWith('_wo') ? (inputs[name] ?? null) : withWriteOnly(value, inputs[name]),
+  ];
+  return Object.fromEntries(Object.entries(config).map(merge));
 }
 
 /** Paths at which `actual` breaks a promise of `planned`. */
@@ -80,7 +88,7 @@ export class DirectResource {
       {
         prior: prior?.state ?? null,
         proposed,
-        config: withWriteOnly(vmLayout, config, inputs),
+        config: withWriteOnly(config, inputs),
         privateState: prior?.privateState,
       },
       call,
@@ -88,11 +96,18 @@ export class DirectResource {
     const planned = overTheWire(plan.planned, resource.schema);
     const inputsOf = (value: Json) => Object.entries(value).filter(([name]) => !outputs.includes(name));
     expect(inputsOf(planned), 'planned inputs are the configured ones').toEqual(inputsOf(config));
-    return { ...plan, planned, config: withWriteOnly(vmLayout, config, inputs) };
+    return { ...plan, planned, config: withWriteOnly(config, inputs) };
   }
 
   import(id: string): Promise<void> {
     return this.#command(async (resource, call) => this.#save(await resource.import(id, call), resource.schema));
+  }
+
+  /** As a `moved` block from another provider's resource does. */
+  move(sourceType: string, sourceState: Json): Promise<void> {
+    return this.#command(async (resource, call) =>
+      this.#save(await resource.move({ sourceType, sourceVersion: 0, sourceState }, call), resource.schema),
+    );
   }
 
   refresh(): Promise<void> {
@@ -107,7 +122,7 @@ export class DirectResource {
     return this.#command(async (resource, call, said) => {
       const refusal = () =>
         said('error').length > 0 && { action: 'refused' as const, errors: said('error'), warnings: [] };
-      resource.validate(withWriteOnly(vmLayout, overTheWire(inputs, resource.schema), inputs), call);
+      resource.validate(withWriteOnly(overTheWire(inputs, resource.schema), inputs), call);
       if (this.instance && !refusal()) this.#save(await resource.read(this.instance, call), resource.schema);
       const early = refusal();
       if (early) return early;

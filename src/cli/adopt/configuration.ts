@@ -10,6 +10,7 @@ import type { Folder } from './folder.ts';
 import { block, Reference } from './hcl.ts';
 
 export interface Adoptee {
+  readonly rules: Rules;
   readonly observed: Observation;
   /** What its resource is named after. */
   readonly label: string;
@@ -62,13 +63,14 @@ export function configurationOf(
   folder: Folder,
 ): string {
   const taken = new Set(folder.resourceNames);
-  const blocks = adoptees.flatMap(({ observed, label, from, inputs }) => {
+  const blocks = adoptees.flatMap(({ rules, observed, label, from, inputs }) => {
     const name = freeName(label, taken);
-    const to = new Reference(`steady_vm.${name}`);
+    const type = `steady_${rules.kind.type}`;
+    const to = new Reference(`${type}.${name}`);
     const link = from
       ? block(['moved'], { from: new Reference(from), to })
       : block(['import'], { to, id: observed.id });
-    return [link, block(['resource', 'steady_vm', name], inputs)];
+    return [link, block(['resource', type, name], inputs)];
   });
   return `${[...preamble(target, folder), ...blocks].join('\n\n')}\n`;
 }

@@ -1,13 +1,14 @@
 // What the folder that receives the new file already declares, so that nothing is declared twice.
+
 import { join } from 'node:path';
-import { OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
+import { OTHER_PROVIDER_TYPES, OWN_TYPES } from '../../resources/guest/other-providers.ts';
 import { inputAt } from '../../schema/inputs.ts';
 import { HclParser } from '../check/parse-hcl.ts';
 import { Sources } from '../check/sources.ts';
 import { attributeOf, type Declaration, type Expression } from '../check/syntax.ts';
 import { oldVmsIn, readInstances } from './state-file.ts';
 
-const OWN_TYPES = ['steady_vm', 'steady_cloned_vm'];
+const GUEST_RESOURCES = Object.values(OWN_TYPES).flat();
 
 export interface Folder {
   readonly hasProvider: boolean;
@@ -37,7 +38,7 @@ function partsOf(address: Expression | undefined): string[] {
 /** The id of a pool or a network can be the name of a VM too. */
 function importsVm(block: Declaration): boolean {
   return partsOf(attributeOf(block, 'to')).some(
-    (part) => OWN_TYPES.includes(part) || OTHER_PROVIDER_TYPES.includes(part),
+    (part) => GUEST_RESOURCES.includes(part) || OTHER_PROVIDER_TYPES.includes(part),
   );
 }
 
@@ -50,11 +51,13 @@ export async function readFolder(folder: string): Promise<Folder> {
     .map((block) => attributeOf(block, 'id'));
   // State that is remote or encrypted cannot be read here.
   const instances = await readInstances(join(folder, 'terraform.tfstate')).catch(() => []);
-  const managed = instances.filter(({ type }) => OWN_TYPES.includes(type));
+  const managed = instances.filter(({ type }) => GUEST_RESOURCES.includes(type));
   return {
     hasProvider: ofType('provider').some((block) => block.labels[0] === 'steady' && !attributeOf(block, 'alias')),
     requirements: required.flat().includes('steady') ? 'steady' : required.length > 0 ? 'others' : 'none',
-    resourceNames: ofType('resource').flatMap(({ labels: [type, name = ''] }) => (type === 'steady_vm' ? name : [])),
+    resourceNames: ofType('resource').flatMap(({ labels: [type, name = ''] }) =>
+      GUEST_RESOURCES.includes(type ?? '') ? name : [],
+    ),
     adopted: new Set([
       ...imports.flatMap((id) => (id?.kind === 'string' ? id.text : [])),
       ...managed.map(({ attributes }) => inputAt(attributes, ['id'])),

@@ -2,10 +2,10 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
-import type { Driver } from '../../platforms/driver.ts';
-import { loadPlatform } from '../../platforms/registry.ts';
+import { GUEST_TYPES } from '../../guests/kind.ts';
+import { Session } from '../../lifecycle/session.ts';
 import type { Task } from '../../platforms/task.ts';
-import { selectVms, type VmFilter } from '../../resources/data/listings.ts';
+import { listGuests, selectVms, type VmFilter } from '../../resources/data/listings.ts';
 import { findHandedOver, OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
 import { observeListed, readEach } from '../../resources/guest/query.ts';
 import { listInWords } from '../../schema/problem.ts';
@@ -27,7 +27,7 @@ const OPTIONS = {
 const READ_MINUTES = 5;
 /** Where progress cannot be redrawn in place. */
 const VMS_PER_LINE = 25;
-const NOTHING_TO_ADOPT = 'There is no VM to adopt, so nothing was written.';
+const NOTHING_TO_ADOPT = 'There is no guest to adopt, so nothing was written.';
 
 interface Candidate {
   readonly title: string;
@@ -47,24 +47,36 @@ function reportLeftOut(title: string, reason: string): void {
   console.error(`Left out ${title}: ${reason}`);
 }
 
-async function fromPlatform(driver: Driver, filters: readonly VmFilter[], folder: Folder): Promise<Candidate[]> {
-  const vms = selectVms(await driver.objects.inventory.vms(boundedTask(READ_MINUTES)), ...filters);
-  const fresh = vms.filter(({ id, name }) => !folder.adopted.has(id) && !folder.adopted.has(name));
-  if (fresh.length < vms.length) {
-    console.error(`Left out ${counted(vms.length - fresh.length, 'VM')} that this folder manages or imports already.`);
+async function fromPlatform(session: Session, filters: readonly VmFilter[], folder: Folder): Promise<Candidate[]> {
+  const lists = GUEST_TYPES.map(async (type) =>
+    selectVms(await listGuests(session.driver, type, boundedTask(READ_MINUTES)), ...filters).map((each) => ({
+      ...each,
+      type,
+    })),
+  );
+  const guests = (await Promise.all(lists)).flat();
+  const fresh = guests.filter(({ id, name }) => !folder.adopted.has(id) && !folder.adopted.has(name));
+  if (fresh.length < guests.length) {
+    console.error(
+      `Left out ${counted(guests.length - fresh.length, 'guest')} that this folder manages or imports already.`,
+    );
   }
-  return fresh.map((vm) => ({
-    title: `VM ${JSON.stringify(vm.name)} (${vm.id})`,
-    read: async (task) => ({ observed: await observeListed(driver, vm, task), label: vm.name || vm.id }),
+  return fresh.map((guest) => ({
+    title: `${guest.type === 'vm' ? 'VM' : guest.type} ${JSON.stringify(guest.name)} (${guest.id})`,
+    async read(task) {
+      const { driver, rules } = await session.contextFor(guest.type);
+      return { rules, observed: await observeListed(driver, guest, task), label: guest.name || guest.id };
+    },
   }));
 }
 
-function fromState(driver: Driver, vms: readonly OldVm[]): Candidate[] {
-  return vms.map(({ address, label, handover, isTainted }) => ({
+function fromState(session: Session, guests: readonly OldVm[]): Candidate[] {
+  return guests.map(({ address, label, handover, isTainted }) => ({
     title: address,
     async read(task) {
       if (isTainted) throw new Error('It is tainted, so a plan would replace it. Run "untaint" on it first.');
-      return { observed: await findHandedOver(driver, handover, task), label, from: address };
+      const { driver, rules } = await session.contextFor(handover.type ?? 'vm');
+      return { rules, observed: await findHandedOver(driver, handover, task), label, from: address };
     },
   }));
 }
@@ -73,7 +85,7 @@ function readAll(candidates: readonly Candidate[]): Promise<Adoptee[]> {
   const { isTTY } = process.stderr;
   let done = 0;
   const showProgress = (): void => {
-    const text = `Read ${++done} of ${counted(candidates.length, 'VM')}`;
+    const text = `Read ${++done} of ${counted(candidates.length, 'guest')}`;
     if (done === candidates.length || (!isTTY && done % VMS_PER_LINE === 0)) console.error(text);
     else if (isTTY) process.stderr.write(`${text}\r`);
   };
@@ -88,7 +100,7 @@ function nextSteps(folder: Folder, isMove: boolean): string {
   const steps = [
     folder.requirements === 'others' && `Add steady = { source = "${PROVIDER_SOURCE}" } to required_providers.`,
     isMove && 'Delete the old resource blocks, and point what refers to them at the new ones.',
-    'Remove any disk that must outlive its VM: a VM comes to own the disks that it declares.',
+    'Remove any disk that must outlive its guest, which comes to own the disks that it declares.',
     'Run "tofu init" and "tofu apply", or the same with terraform. That changes state only.',
   ].filter(Boolean);
   return `Next:\n${steps.map((step, index) => `  ${index + 1}. ${step}`).join('\n')}`;
@@ -98,20 +110,20 @@ export const command: Command = {
   help: `Usage: steady adopt [--name PATTERN] [--tag TAG] [--host HOST] [--out FILE]
        steady adopt --state FILE [--out FILE]
 
-Writes a steady_vm for each existing VM, with an import block. With --state it takes the VMs of
-another provider's state, and writes moved blocks. Either way it reads them from the platform,
-changes nothing there, writes no secret and overwrites no file.
+Writes a steady_vm or steady_container for each existing guest, with an import block. With --state
+it takes the guests of another provider's state, and writes moved blocks. Either way it reads them
+from the platform, changes nothing there, writes no secret and overwrites no file.
 
 Options:
-  --name PATTERN  Only VMs with this name, where * stands for any text. Repeat for more names
-  --tag TAG       Only VMs with this tag. Repeat to require several
-  --host HOST     Only VMs on this host. Repeat for more hosts
+  --name PATTERN  Only guests with this name, where * stands for any text. Repeat for more names
+  --tag TAG       Only guests with this tag. Repeat to require several
+  --host HOST     Only guests on this host. Repeat for more hosts
   --state FILE    A state file, or - for standard input
   -o, --out FILE  The file to create (default: adopted.tf), or - for standard output
 
 ${CONNECTION_HELP}
 
-Exits with 1 if there is nothing to adopt, or if a VM could not be read; the others are still written.`,
+Exits with 1 if there is nothing to adopt, or if a guest could not be read; the others are still written.`,
 
   async run(args: string[]): Promise<number> {
     const { values: flags } = parseArgs({ args, options: { ...CONNECTION_OPTIONS, ...OPTIONS } });
@@ -145,24 +157,25 @@ Exits with 1 if there is nothing to adopt, or if a VM could not be read; the oth
     const filters = (names ?? ['*']).flatMap((name) => (hosts ?? [undefined]).map((host) => ({ name, host, tags })));
 
     const driver = await connect(target, process.env);
+    const session = new Session(() => {});
+    [session.platform, session.connection] = [target.platform, driver];
     try {
       const candidates = old
         ? fromState(
-            driver,
+            session,
             old.filter(({ handover }) => handover.platform === target.platform),
           )
-        : await fromPlatform(driver, filters, folder);
+        : await fromPlatform(session, filters, folder);
       const adoptees = await readAll(candidates);
       if (adoptees.length === 0) throw new Error(NOTHING_TO_ADOPT);
 
-      const { rules } = await loadPlatform(target.platform);
       const separate = separateVolumesIn(instances ?? []);
-      const described = adoptees.map((each) => ({ ...each, inputs: inputsOf(rules, each.observed, separate) }));
+      const described = adoptees.map((each) => ({ ...each, inputs: inputsOf(each.rules, each.observed, separate) }));
       const text = configurationOf(described, target, folder);
       if (out === '-') process.stdout.write(text);
       else await writeFile(out, text, { flag: 'wx' });
       const place = out === '-' ? '' : ` to ${out}`;
-      console.error(`Wrote ${counted(adoptees.length, 'VM')}${place}.\n\n${nextSteps(folder, old !== undefined)}`);
+      console.error(`Wrote ${counted(adoptees.length, 'guest')}${place}.\n\n${nextSteps(folder, old !== undefined)}`);
       return unidentified > 0 || adoptees.length < candidates.length ? EXIT.failure : EXIT.ok;
     } finally {
       await driver.close();

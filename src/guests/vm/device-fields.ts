@@ -1,26 +1,12 @@
-import { interfaceAddress, ipAddress, mac } from '../../schema/addresses.ts';
-import { amount, count, flag, line, matching, name } from '../../schema/codecs.ts';
-import { group, keyed, setting, sticky } from '../../schema/field.ts';
+import { count, flag, line, matching, name } from '../../schema/codecs.ts';
+import { keyed, setting } from '../../schema/field.ts';
 import { slotOn } from '../../schema/slots.ts';
+import { linkFields } from '../common-fields.ts';
 
 export const nics = keyed('Network interfaces by slot: `net0`, `net1` and so on.', slotOn('net'), {
-  network: setting(name, 'The network, bridge or port group. A new NIC needs one.', { needed: true }),
-  vlan: setting(count(0, 4094), 'The VLAN tag; 0 means untagged.'),
-  mac: sticky(mac, 'The MAC address. Unset: generated once, then kept.'),
+  ...linkFields,
   model: setting(name, 'The emulated card, such as `virtio`, `e1000e` or `vmxnet3`.', { initial: 'virtio' }),
-  mtu: setting(count(0, 65520), "The MTU offered to the guest; 0 means the platform's default."),
   queues: setting(count(0, 256), "Packet queues; 0 means the platform's default."),
-  connected: setting(flag, 'Whether the link is up.', { initial: true }),
-  firewall: setting(flag, "Filter the NIC with the platform's firewall."),
-  rate_limit: setting(amount(1e6), 'MiB per second; 0 means no limit.'),
-  ipv4: group('IPv4 settings, delivered at boot and bound to the MAC.', {
-    address: setting(interfaceAddress('ipv4'), 'An address in CIDR form, or `dhcp`.'),
-    gateway: setting(ipAddress('ipv4'), 'The default gateway, with a static address.'),
-  }),
-  ipv6: group('IPv6 settings, delivered at boot and bound to the MAC.', {
-    address: setting(interfaceAddress('ipv6'), 'An address in CIDR form, `dhcp`, or `auto` for SLAAC.'),
-    gateway: setting(ipAddress('ipv6'), 'The default gateway, with a static address.'),
-  }),
 });
 
 export const serials = keyed(

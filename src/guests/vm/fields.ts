@@ -1,6 +1,7 @@
-import { choice, count, flag, line, listOf, name, prose, setOf } from '../../schema/codecs.ts';
+import { choice, count, flag, line, listOf, name } from '../../schema/codecs.ts';
 import { setting, sticky } from '../../schema/field.ts';
 import { GiB, MiB, size, sizeFrom } from '../../schema/units.ts';
+import { commonFields } from '../common-fields.ts';
 import { nics, pci, serials, usb } from './device-fields.ts';
 import { disks } from './disk-fields.ts';
 import { firstBootFields } from './first-boot-fields.ts';
@@ -11,16 +12,7 @@ import { vsphere } from './vsphere-fields.ts';
 /** What a VM is. How Steady treats it is in `policy-fields.ts`. */
 export const vmFields = {
   name: sticky(name, "The VM's name.", { required: true }),
-  description: setting(prose, 'Notes. `""` clears inherited ones.'),
-  tags: setting(setOf(name), 'Tags. `[]` clears inherited ones.'),
-  template: setting(flag, 'Make the VM a template, which is never started.', { neverInherited: true }),
-  host: sticky(name, 'The host to run on; changing it migrates. Unset: wherever the cluster puts the VM.'),
-
-  power: setting(choice('on', 'off', 'ignore'), 'The power state to keep. With `ignore` a new VM is started once.', {
-    neverInherited: true,
-  }),
-  start_on_boot: setting(flag, 'Start the VM when its host starts.'),
-  protect: setting(flag, 'Refuse to destroy the VM or to delete any of its disks.', { neverInherited: true }),
+  ...commonFields('VM'),
 
   cpus: setting(count(1, 4096), 'Virtual CPUs.', { initial: 1 }),
   max_cpus: setting(count(0, 4096), 'Room to add CPUs without a restart, up to this many; 0 means none.', {

@@ -1,8 +1,8 @@
-import { ipAddress } from '../../schema/addresses.ts';
-import { choice, document, line, listOf, matching, textOf } from '../../schema/codecs.ts';
+import { choice, document, line, matching, textOf } from '../../schema/codecs.ts';
 import { BadValue, group, setting } from '../../schema/field.ts';
 import { LONGEST_DOCUMENT } from '../../schema/limits.ts';
 import { flawOfKeys, sshKeys } from '../../schema/ssh-keys.ts';
+import { dnsName, resolverFields } from '../common-fields.ts';
 
 const json = textOf((text) => {
   const content = document.parse(text);
@@ -14,19 +14,13 @@ const json = textOf((text) => {
   return content;
 }, LONGEST_DOCUMENT);
 
-const dnsName = /^[a-z0-9_]([a-z0-9_.-]{0,251}[a-z0-9])?$/i;
-
-const domain = matching(dnsName, 'a domain such as "example.com"');
-const domains = textOf((text) => (text.match(/[^ \t\r\n,]+/g) ?? []).map((each) => domain.parse(each)).join(' '));
-
 export const firstBootFields = {
   cloud_init: group('First-boot settings for cloud-init. After an edit, it runs again at the next boot.', {
     user: setting(matching(/^[\w][\w.@-]*$/, 'a user name of letters, digits and `_.@-`'), 'The account to create.'),
     password: setting(line, "The account's password, plain or hashed.", { secret: true }),
     ssh_keys: setting(sshKeys, 'Public keys that may log in to the account.', { flaw: flawOfKeys }),
     hostname: setting(matching(dnsName, 'a host name such as "web1"'), "The guest's host name. Unset: the VM's name."),
-    dns_servers: setting(listOf(ipAddress()), 'Name servers.'),
-    dns_domain: setting(domains, "Search domains, with spaces or commas between them. The first is the guest's own."),
+    ...resolverFields,
     user_data: setting(document, 'Raw user-data, in place of `user`, `password` and `ssh_keys`.', { secret: true }),
     vendor_data: setting(document, 'Raw vendor-data.', { secret: true }),
     network_config: setting(document, "Raw network configuration, in place of the NICs' addresses.", { secret: true }),

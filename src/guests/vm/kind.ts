@@ -11,6 +11,7 @@ import { SEED_INPUTS, vmSeed } from './seed.ts';
 import { type PartialVmSpec, type VmSpec, vmLayout } from './spec.ts';
 
 export const vmKind: GuestKind<VmSpec, PartialVmSpec> = {
+  type: 'vm',
   noun: 'VM',
   layout: vmLayout,
   policyFields: clonedVmPolicyFields,

@@ -1,14 +1,9 @@
-import { choice, count, flag, line, matching, name, setOf } from '../../schema/codecs.ts';
-import { BadValue, group, keyedValues, setting, sticky } from '../../schema/field.ts';
-
-function checkNativeKey(key: string): void {
-  if (!/^[a-z][a-z0-9_-]*$/.test(key))
-    throw new BadValue(`${JSON.stringify(key)} is no Proxmox key. Write one such as "tablet".`);
-}
+import { choice, flag, line, matching, name, setOf } from '../../schema/codecs.ts';
+import { group, setting, sticky } from '../../schema/field.ts';
+import { proxmoxFields } from '../common-fields.ts';
 
 export const proxmox = group('Settings for Proxmox VE. Other platforms ignore them.', {
-  vm_id: sticky(count(100, 999_999_999), 'The VMID. Unset: the next free one.'),
-  pool: setting(matching(/^[\w.-]+(\/[\w.-]+)*$/, 'a pool name such as "production"'), 'The resource pool.'),
+  ...proxmoxFields,
   machine: setting(line, 'The machine type, such as `q35` or `q35,viommu=intel`.'),
   cpu_flags: setting(
     setOf(matching(/^[+-][\w.-]+$/, 'a flag such as "+aes" or "-pcid"')),
@@ -27,8 +22,6 @@ export const proxmox = group('Settings for Proxmox VE. Other platforms ignore th
   ),
   os_type: sticky(name, "Proxmox's own guest type, such as `win10`, where `os` is not exact enough."),
   display: setting(line, 'The display, such as `std`, `qxl,memory=32` or `serial0`.'),
-  startup: setting(line, 'Start and shutdown order, such as `order=1,up=30`.'),
-  config: keyedValues('Any other native key. Only declared keys are managed.', checkNativeKey, line),
 });
 
 /** The `os` that an `os_type` stands for. */

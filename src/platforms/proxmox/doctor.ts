@@ -4,8 +4,10 @@ import { listInWords } from '../../schema/problem.ts';
 import type { Checkup } from '../driver.ts';
 import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
 import type { Task } from '../task.ts';
-import type { Cluster } from './cluster/cluster.ts';
+import type { Cluster, Node } from './cluster/cluster.ts';
 import { isGranted } from './cluster/permissions.ts';
+import type { Content } from './cluster/storage.ts';
+import { storagesFor } from './cluster/storage.ts';
 import { hasStatus } from './wire/errors.ts';
 import type { Connection } from './wire/settings.ts';
 import { type Row, rowOf, textOf } from './wire/values.ts';
@@ -59,6 +61,22 @@ function grantCommands(identity: string, privileges: readonly string[], role: st
   ].join('\n');
 }
 
+async function containerCheckup(cluster: Cluster, nodes: readonly Node[], signal: AbortSignal): Promise<Checkup> {
+  const namesFor = async (content: Content): Promise<string> => {
+    const lists = nodes.filter(({ online }) => online).map(({ name }) => storagesFor(cluster, name, content, signal));
+    return listInWords([...new Set((await Promise.all(lists)).flat().map(({ name }) => name))]);
+  };
+  const [volumes, templates] = await Promise.all([namesFor('rootdir'), namesFor('vztmpl')]);
+  if (volumes && templates)
+    return {
+      topic: 'Storage',
+      status: 'ok',
+      detail: `Containers can go on ${volumes}, and their templates on ${templates}.`,
+    };
+  const fix = `Enable the content type "${volumes ? 'Container template' : 'Container'}" on a storage, and grant Datastore.Audit on it.`;
+  return { topic: 'Storage', status: 'warning', detail: 'No storage takes containers and their templates.', fix };
+}
+
 export async function* doctor(cluster: Cluster, connection: Connection, { signal }: Task): AsyncIterable<Checkup> {
   const { api } = cluster;
   let version = '';
@@ -78,6 +96,8 @@ export async function* doctor(cluster: Cluster, connection: Connection, { signal
   yield offline.length === 0
     ? { topic: 'Hosts', status: 'ok', detail: `Online: ${listInWords(nodes.map((node) => node.name))}.` }
     : { topic: 'Hosts', status: 'warning', detail: `Offline: ${listInWords(offline)}. VMs there cannot be read.` };
+
+  yield await containerCheckup(cluster, nodes, signal);
 
   const permissions = await cluster.permissions.fresh(signal);
   const missing = privilegeSets(await cluster.isAtLeast(9, 0, signal)).map((set) => ({

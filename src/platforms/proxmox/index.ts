@@ -7,6 +7,7 @@ import { resolveConnection } from './wire/settings.ts';
 
 export const platform: Platform<'proxmox'> = {
   rules,
+  containerRules: async () => (await import('./lxc/rules.ts')).containerRules,
   open(settings, { env, log }) {
     const connection = resolveConnection(settings, env);
     return createDriver(new Cluster(new Api(connection, log), settings.storage ?? ''), connection);

@@ -18,14 +18,15 @@ export class Properties {
     this.values = new Map(entries);
   }
 
-  /** `bareKey` is the property that may be written without its name. */
+  /** `bareKey` is the property that may be written without its name. A drive's `file` is a mount's `volume`. */
   static parse(text: string | undefined, bareKey: string, inEffect?: Properties): Properties {
     const spelt = bareKey === 'model' ? text?.replace(MODEL_AND_MAC, '$1$2,macaddr=$3') : text;
     const parts = (spelt ?? '').split(',').filter((part) => part.trim() !== '');
     return new Properties(
       parts.map((part) => {
         const at = part.indexOf('=');
-        return at < 0 ? [bareKey, part] : [part.slice(0, at), part.slice(at + 1)];
+        const name = at < 0 || (bareKey === 'file' && part.startsWith('volume=')) ? bareKey : part.slice(0, at);
+        return [name, part.slice(at + 1)];
       }),
       inEffect,
     );

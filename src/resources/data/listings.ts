@@ -1,8 +1,11 @@
+import type { GuestKind, GuestType } from '../../guests/kind.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
-import { hostListOutputs, vmFilterFields, vmListOutputs } from '../../objects/listing-fields.ts';
+import { guestListOutput, hostListOutputs, vmFilterFields } from '../../objects/listing-fields.ts';
+import type { Driver } from '../../platforms/driver.ts';
 import type { VmSummary } from '../../platforms/objects.ts';
+import type { Task } from '../../platforms/task.ts';
 import type { Call, DataSource, ObjectValue } from '../../plugin/api.ts';
 import type { Settings } from '../../schema/field.ts';
 import { type Findings, readSettings } from '../../schema/inputs.ts';
@@ -38,21 +41,26 @@ export function selectVms(all: readonly VmSummary[], ...filters: readonly VmFilt
   return all.filter((vm) => tests.some((passes) => passes(vm))).sort((a, b) => byName(a, b) || compare(a.id, b.id));
 }
 
-export function vmsDataSource(session: Session): DataSource {
+export async function listGuests({ objects }: Driver, type: GuestType, task: Task): Promise<readonly VmSummary[]> {
+  return (await (type === 'vm' ? objects.inventory.vms(task) : objects.inventory.containers?.(task))) ?? [];
+}
+
+export function guestsDataSource(session: Session, { noun, type }: GuestKind): DataSource {
+  const list = `${type}s`;
   return {
     schema: {
-      description: 'The VMs and templates that pass every filter given.',
-      attributes: { ...inputAttributes(vmFilterFields), ...outputAttributes(vmListOutputs) },
+      description: `The ${noun}s and templates that pass every filter given.`,
+      attributes: { ...inputAttributes(vmFilterFields), ...outputAttributes({ [list]: guestListOutput }) },
     },
     validate: validateFilter,
     async read(config, call) {
-      const all = await session.run(call, 'VMs', READ_LIMIT, (each) => session.driver.objects.inventory.vms(each));
+      const all = await session.run(call, `${noun}s`, READ_LIMIT, (each) => listGuests(session.driver, type, each));
       const vms = selectVms(all, filterIn(config)).map(({ powerState, tags, ...vm }) => ({
         ...vm,
         tags: tags.toSorted(),
         power_state: powerState,
       }));
-      return { ...config, vms };
+      return { ...config, [list]: vms };
     },
   };
 }

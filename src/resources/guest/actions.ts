@@ -4,11 +4,10 @@ import { policyFields } from '../../guests/policy-fields.ts';
 import { reportFailure, reportProblems } from '../../lifecycle/diagnostics.ts';
 import { shutDown } from '../../lifecycle/power.ts';
 import { describeBlock } from '../../lifecycle/restart-groups.ts';
-import type { Session } from '../../lifecycle/session.ts';
-import { lookUpGuest } from '../../lifecycle/sources.ts';
+import type { GuestContext, Session } from '../../lifecycle/session.ts';
 import { inTurn } from '../../lifecycle/turns.ts';
 import { awaitGuest } from '../../lifecycle/wait.ts';
-import type { Driver, Observed } from '../../platforms/driver.ts';
+import type { Observed } from '../../platforms/driver.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Action, ObjectValue } from '../../plugin/api.ts';
 import { newGuest } from '../../reconcile/baseline.ts';
@@ -17,14 +16,13 @@ import { type Children, option, type Settings, withInitials } from '../../schema
 import { type Findings, readSettings } from '../../schema/inputs.ts';
 import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
 import { inputAttributes } from '../schema.ts';
-import { contextOf, rulesOf } from './state.ts';
 
-const targetFields = { vm: option(name, 'The VM, by name, id or UUID.', { required: true }) };
+const targetFields = { vm: option(name, 'The VM or container, by name, id or UUID.', { required: true }) };
 const { update: updateTimeout, shutdown: shutdownTimeout } = policyFields.timeouts.children;
 const timeout = { ...updateTimeout, doc: 'The time limit for the whole action.' };
 
 interface Occasion {
-  readonly driver: Driver;
+  readonly context: GuestContext;
   readonly vm: Observed;
   readonly task: Task;
   progress(text: string): void;
@@ -87,16 +85,20 @@ function vmAction<C extends Children>(
       const limit = { ms: target.timeout, setting: 'timeout' };
       const run = (): Promise<void> =>
         session.run(call, subject, limit, async (task) => {
-          const { driver } = session;
-          const vm = await lookUpGuest(driver.vms, target.vm, task);
-          if (!vm) throw new Refusal({ path: ['vm'], message: 'There is no such VM. Give its name, id or UUID.' });
-          await perform(read(fields, config), { driver, vm, task, progress });
+          const found = await session.findGuest(target.vm, task);
+          const vm = await found?.context.driver.observe(found.ref, task);
+          if (!found || !vm)
+            throw new Refusal({
+              path: ['vm'],
+              message: 'There is no such VM or container. Give its name, id or UUID.',
+            });
+          await perform(read(fields, config), { context: found.context, vm, task, progress });
         });
       try {
         if (restarts) refuseIfAny(refusalsOf(session, target.vm));
         const member = restarts && session.restartGroups.find(target.vm);
         await (member?.group
-          ? inTurn(contextOf({ session }), { member, peers: [] }, { call, subject, limit }, run)
+          ? inTurn(await session.contextFor(member.type ?? 'vm'), { member, peers: [] }, { call, subject, limit }, run)
           : run());
       } catch (error) {
         reportFailure(call, `${verb} ${subject}`, error);
@@ -111,23 +113,22 @@ export function vmActions(session: Session): Record<string, Action> {
       verb: 'restart',
       restarts: true,
       description:
-        'Shuts a VM down cleanly and starts it, which puts pending changes into effect. A stopped VM stays off.',
+        'Shuts a guest down cleanly and starts it, which puts pending changes into effect. A stopped one stays off.',
       fields: {
         force_shutdown: policyFields.force_shutdown,
         timeouts: { ...policyFields.timeouts, children: { shutdown: shutdownTimeout } },
       },
-      async perform(settings, { driver, vm, task, progress }) {
-        if (vm.power === 'off') return progress('The VM is off, and stays off.');
+      async perform(settings, { context: { driver, rules }, vm, task, progress }) {
+        if (vm.power === 'off') return progress('It is off, and stays off.');
         progress('Shutting down');
-        await shutDown(driver.vms, vm, { ...withInitials(policyFields, {}), ...settings }, task);
-        const stopped = await driver.vms.observe(vm, task);
-        if (!stopped) throw new Error('The VM vanished when it shut down.');
+        await shutDown(driver, vm, { ...withInitials(policyFields, {}), ...settings }, task);
+        const stopped = await driver.observe(vm, task);
+        if (!stopped) throw new Error('It vanished when it shut down.');
         progress('Starting');
-        await driver.vms.start(stopped, task);
+        await driver.start(stopped, task);
         const member = session.restartGroups.find(vm.uuid);
-        const started = member?.group ? await driver.vms.observe(vm, task) : undefined;
-        if (member && started)
-          await awaitGuest(driver.vms, newGuest(rulesOf(session), false, started), started, member.waitFor, task);
+        const started = member?.group ? await driver.observe(vm, task) : undefined;
+        if (member && started) await awaitGuest(driver, newGuest(rules, false, started), started, member.waitFor, task);
       },
     }),
     steady_snapshot: vmAction(session, {
@@ -141,10 +142,13 @@ export function vmActions(session: Session): Record<string, Action> {
         description: option(prose, 'Notes.'),
         memory: option(flag, "Include the running guest's memory. Unset: whatever suits the platform."),
       },
-      async perform(settings, { driver, vm, task, progress }) {
+      async perform(settings, { vm, task, progress }) {
         const { name = `steady-${new Date().toISOString().replace(/\W/g, '')}`, description = '', memory } = settings;
         progress(`Taking the snapshot ${name}`);
-        await driver.objects.snapshots.create({ vmId: vm.id, vmUuid: vm.uuid, name, description, memory }, task);
+        await session.driver.objects.snapshots.create(
+          { vmId: vm.id, vmUuid: vm.uuid, name, description, memory },
+          task,
+        );
       },
     }),
   };

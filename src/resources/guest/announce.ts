@@ -1,6 +1,7 @@
 // The plan in words. Each summary names the guest, since the CLI folds warnings with equal summaries into one.
 
 import { type Configuration, isUncertain } from '../../guests/configuration.ts';
+import type { GuestKind } from '../../guests/kind.ts';
 import { warn } from '../../lifecycle/diagnostics.ts';
 import type { DestructionForecast } from '../../lifecycle/forecast.ts';
 import type { Call } from '../../plugin/api.ts';
@@ -26,7 +27,7 @@ export function announcePlan(call: Call, subject: string, guest: KnownGuest, pla
     warn(call, `${subject} may restart`, `That depends on values that are known only after apply. ${forbid}`);
   }
   if (plan.deferred.length > 0) {
-    const detail = `The change to ${listInWords(plan.deferred)} is stored, and takes effect at the VM's next start.`;
+    const detail = `The change to ${listInWords(plan.deferred)} is stored, and takes effect at its next start.`;
     warn(call, `${subject} defers changes to its next start`, detail);
   }
   if (guest.running && plan.endsRunning === false)
@@ -108,7 +109,9 @@ export function announceUnprovenGroup(
   if (!policy.restart_group || isUncertain(configuration, ['wait_for']) || hasRealSign(guest, policy)) return;
   const detail =
     `Nothing in its configuration shows that it is back after a restart, so the next member of "${policy.restart_group}" may go down too soon. ` +
-    'A static address proves nothing by itself. Set agent = true, and wait_for = { address = "any" } or { cloud_init = true }.';
+    (guest.rules.kind.seed
+      ? 'A static address proves nothing by itself. Set agent = true, and wait_for = { address = "any" } or { cloud_init = true }.'
+      : 'Set wait_for = { address = "any" }.');
   warn(call, `${subject} has no sign of readiness for its restart group`, detail, ['wait_for']);
 }
 
@@ -149,15 +152,20 @@ export function announceAdoption(call: Call, subject: string, guest: KnownGuest,
   const summary = plan.differences.length === 0 ? 'is adopted by a state-only update' : 'is adopted and changed';
   const changes =
     plan.differences.length === 0
-      ? 'Nothing changes on the VM.'
+      ? `Nothing changes on the ${guest.rules.kind.noun}.`
       : `This changes ${listInWords(labelsOf(plan.differences))}.`;
   warn(call, `${subject} ${summary}`, `${changes} ${detail}`);
 }
 
-export function announceIgnoredEdits(call: Call, subject: string, edits: readonly CreationEdit[]): void {
+export function announceIgnoredEdits(
+  call: Call,
+  subject: string,
+  { noun, type }: GuestKind,
+  edits: readonly CreationEdit[],
+): void {
   for (const { path } of edits.filter(({ effect }) => effect === 'none')) {
-    const isSource = ['clone', 'image', 'copy_of'].includes(path.at(-1) ?? '');
-    const detail = `It counts only at creation, so this edit changes nothing. ${isSource ? 'For a new disk, use rebuild_on. ' : ''}For a new VM, use replace_on or -replace.`;
+    const isSource = type === 'vm' && ['clone', 'image', 'copy_of'].includes(path.at(-1) ?? '');
+    const detail = `It counts only at creation, so this edit changes nothing. ${isSource ? 'For a new disk, use rebuild_on. ' : ''}For a new ${noun}, use replace_on or -replace.`;
     warn(call, `${subject} keeps what it has: ${pathText(path)} was edited`, detail, path);
   }
 }

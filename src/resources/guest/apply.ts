@@ -33,10 +33,10 @@ export async function applyGuest(resource: GuestResource, request: ApplyRequest,
   if (!planned || !config)
     return prior && (await destroy(resource, { state: prior, privateState }, call)) ? null : instance;
 
-  const [context, subject] = [contextOf(resource), subjectOf(resource, planned)];
+  const [context, subject] = [await contextOf(resource), subjectOf(resource, planned)];
   const configuration = readConfiguration(resource.kind, withWriteOnly(resource.kind.layout, planned, config));
   if (!instance) {
-    const { made, ...outcome } = await createGuest(context, resource.inherits, configuration, call, subject);
+    const { made, ...outcome } = await createGuest(context, resource.inherits(planned), configuration, call, subject);
     const unseen = made && {
       state: fillUnknown(planned, made) as ObjectValue,
       privateState: unseenPrivateState(context.rules.platform),
@@ -55,13 +55,13 @@ export async function applyGuest(resource: GuestResource, request: ApplyRequest,
   return instanceAfter(resource, outcome, planned, ref) ?? instance;
 }
 
-function destroy(resource: GuestResource, instance: Instance, call: Call): Promise<boolean> {
+async function destroy(resource: GuestResource, instance: Instance, call: Call): Promise<boolean> {
   const subject = subjectOf(resource, instance.state);
   const saved = checkPrivateState(instance.privateState, resource.session.platform);
   if (saved && 'handover' in saved)
     throw new Error(`${subject} has not been read yet. Plan again without -refresh=false.`);
   const { policy } = readConfiguration(resource.kind, instance.state);
-  return destroyGuest(contextOf(resource), condemnedIn(resource, instance), policy, call, subject);
+  return destroyGuest(await contextOf(resource), condemnedIn(resource, instance), policy, call, subject);
 }
 
 /** After a success, the plan with its unknown values filled in. After a failure, the guest as it was last seen. */

@@ -10,13 +10,14 @@ import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import {
   asPrerequisite,
   checkAgainstPlannedSource,
+  checkChangedSource,
   checkSuccession,
   checkTaintedSources,
 } from '../../lifecycle/forecast.ts';
 import { awaitingReplacements, preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import { checkSeedInputs } from '../../lifecycle/seed.ts';
 import type { GuestContext } from '../../lifecycle/session.ts';
-import { doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
+import { checkNewDisks, doubtsOf, needsOf, noteOutcome } from '../../lifecycle/stakes.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Call } from '../../plugin/api.ts';
 import { blankGuest } from '../../reconcile/baseline.ts';
@@ -41,7 +42,8 @@ export async function planCreate(
   privateState: unknown,
   call: Call,
 ): Promise<{ outputs: Inputs; privateState?: unknown }> {
-  const { session, kind, inherits } = resource;
+  const { session, kind } = resource;
+  const inherits = resource.inherits(values);
   const { ledger } = session;
   const [subject, configuration] = [subjectOf(resource, values), readConfiguration(kind, values)];
   const key = kind.sourceKey.split('.').at(-1);
@@ -50,9 +52,10 @@ export async function planCreate(
     message: `A new clone needs a source. Add clone = { ${key} = "TEMPLATE" }.`,
   };
   const problems = inherits && inputAt(values, ['clone']) === null ? [missingSource] : configuration.problems;
-  if (reportProblems(call, problems, subject) || !session.rules) return { outputs: ALL_UNKNOWN };
+  if (reportProblems(call, problems, subject) || !session.platform) return { outputs: ALL_UNKNOWN };
 
-  const blank = blankGuest(session.rules, inherits);
+  const rules = await session.rulesFor(kind.type);
+  const blank = blankGuest(rules, inherits);
   const plan = planGuest(blank, configuration, true);
   const needs = needsOf(blank, configuration, plan, true);
   const spared = needs.flatMap(({ claim, name }) => (claim ? name : []));
@@ -72,6 +75,8 @@ export async function planCreate(
   const refusals = [
     ...(inherits ? unsupportedInputs(blank, configuration, plan) : plan.problems),
     ...(await checkSeedInputs(configuration, plan)),
+    ...checkNewDisks(ledger, kind, configuration),
+    ...needs.flatMap((need) => checkChangedSource(ledger, rules, configuration, need)),
   ];
   if (!inherits || inputAt(values, ['wait_for']) === null)
     announceUnprovenGroup(call, subject, { ...blank, stored: plan.desired }, configuration);
@@ -94,7 +99,7 @@ export async function planCreate(
   }
 
   const lookUp = async (task: Task): Promise<Problem[]> => {
-    const context = contextOf(resource);
+    const context = await contextOf(resource);
     const succession = predecessor ? await checkSuccession(context, predecessor, configuration, needs, task) : [];
     if (inherits && (isUncertain(configuration, ['clone']) || upcoming.includes(configuration.policy.source))) {
       // An id is unknown because its guest is replaced, which is most likely the source that this one had.
@@ -117,7 +122,7 @@ export async function planCreate(
   noteOutcome(
     ledger,
     [values.name, ...(predecessor ? [predecessor.id, predecessor.uuid] : [])],
-    kind.layout,
+    kind,
     plan,
     !inherits && !isUncertain(configuration, [kind.layout.drives]),
   );

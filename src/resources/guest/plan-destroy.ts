@@ -32,7 +32,7 @@ export async function planDestruction(
   if (reportProblems(call, ledger.lose(party, losses), subject) || !guest.uuid) return undefined;
   let announced: Announced | undefined;
   await reportLookUps(session, call, subject, async (task) => {
-    const foreseen = await forecastDestruction(contextOf(resource), guest, isReplaced, task);
+    const foreseen = await forecastDestruction(await contextOf(resource), guest, isReplaced, task);
     if (!foreseen) return [];
     announceDestruction(call, subject, foreseen);
     announced = { slots: [...foreseen.slots.keys()], snapshots: foreseen.snapshots };

@@ -7,11 +7,20 @@ import type { Outputs, PlannedFields } from '../../guests/outputs.ts';
 import { withWriteOnly } from '../../guests/secrets.ts';
 import { takesVolumes } from '../../lifecycle/detachments.ts';
 import { reportProblems, warn } from '../../lifecycle/diagnostics.ts';
+import { checkChangedSource } from '../../lifecycle/forecast.ts';
 import { type Ledger, needOfItself, type Party } from '../../lifecycle/ledger.ts';
 import { preflight, standingProblems } from '../../lifecycle/preflight.ts';
 import { checkSeedInputs } from '../../lifecycle/seed.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { claimsOf, doubtsOf, lossesOfUpdate, needsOf, noteOutcome, protectionOf } from '../../lifecycle/stakes.ts';
+import {
+  checkNewDisks,
+  claimsOf,
+  doubtsOf,
+  lossesOfUpdate,
+  needsOf,
+  noteOutcome,
+  protectionOf,
+} from '../../lifecycle/stakes.ts';
 import type { Call, Instance, ObjectValue, PlanRequest, PlanResponse } from '../../plugin/api.ts';
 import { adopt } from '../../reconcile/baseline.ts';
 import { creationEdits } from '../../reconcile/creation-inputs.ts';
@@ -113,7 +122,11 @@ async function planUpdate(
     ...enterInLedger(session.ledger, party, prior, guest, configuration, plan),
     ...enterInGroup(session, prior, guest, configuration, plan),
   ];
-  const problems = [...plan.problems, ...(await checkSeedInputs(configuration, plan))];
+  const problems = [
+    ...plan.problems,
+    ...(await checkSeedInputs(configuration, plan)),
+    ...checkNewDisks(session.ledger, kind, configuration),
+  ];
   reportProblems(call, [...judged(problems), ...conflicts], subject);
   const isRefused = [...problems, ...conflicts].some(({ warning }) => !warning);
   const hasWork =
@@ -131,7 +144,7 @@ async function planUpdate(
     await reportLookUps(session, call, subject, async (task) => {
       const isUpcoming = (name: string): boolean => session.ledger.expects('guest', name);
       const found = await preflight(
-        contextOf(resource),
+        await contextOf(resource),
         { configuration, plan, existing: { ref: prior, guest } },
         task,
         isUpcoming,
@@ -142,10 +155,10 @@ async function planUpdate(
   if (hasWork) {
     const names = [values.name, prior.id, prior.uuid];
     session.ledger.expect('changed', 'guest', ...names);
-    noteOutcome(session.ledger, names, kind.layout, plan, !isUncertain(configuration, [kind.layout.drives]));
+    noteOutcome(session.ledger, names, kind, plan, !isUncertain(configuration, [kind.layout.drives]));
   }
   if (known.imported) announceAdoption(call, subject, guest, plan);
-  announceIgnoredEdits(call, subject, edits);
+  announceIgnoredEdits(call, subject, kind, edits);
   announceSeed(call, subject, guest, configuration, plan);
   if (plan.lastChange.restarts !== false)
     announceUnprovenGroup(call, subject, { ...guest, stored: plan.desired }, configuration);
@@ -190,12 +203,14 @@ function enterInLedger(
   if (isRenamed || plan.changes.some(({ action, part }) => action === 'remove' && part === layoutOf(guest).drives))
     ledger.vacate(ref.id);
   const protection = isProtected(guest) || configuration.declared.vm.protect ? [protectionOf(ref)] : [];
+  const needs = needsOf(guest, configuration, plan, false);
   return [
+    ...needs.flatMap((need) => checkChangedSource(ledger, guest.rules, configuration, need)),
     ...ledger.need(party, [
       needOfItself(ref.uuid),
       ...(takesVolumes(plan) ? [] : [{ kind: 'base', name: ref.id, path: ['clone'] } as const]),
       ...doubtsOf(ledger, layoutOf(guest), configuration),
-      ...needsOf(guest, configuration, plan, false),
+      ...needs,
       ...protection,
     ]),
     ...ledger.lose(party, lossesOfUpdate(guest, ref, plan)),
@@ -214,7 +229,7 @@ async function planReplacement(
   const { noun, layout } = resource.kind;
   const detail = `replace_on asks for a new ${noun}, since ${paths.map(pathText).join(', ')} changed. The disks that it owns are deleted.`;
   const { restart_group: group } = configuration.policy;
-  const rolling = `A replacement takes no turn in restart group "${group}", so its members can all go down together. With rebuild_on in place of replace_on, they go one at a time.`;
+  const rolling = `A replacement takes no turn in restart group "${group}", so its members can all go down together. ${resource.kind.type === 'vm' ? 'With rebuild_on in place of replace_on, they go one at a time.' : 'Replace one at a time, with -target.'}`;
   warn(call, `${subjectOf(resource, instance.state)} will be replaced`, detail);
   if (group) warn(call, `${subjectOf(resource, instance.state)} goes down regardless of its restart group`, rolling);
   const spared = Object.values(layout.drivesIn(configuration.declared)).flatMap(({ attach }) => attach ?? []);

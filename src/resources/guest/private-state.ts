@@ -158,8 +158,8 @@ export function checkPrivateState(value: unknown, platform: PlatformName | undef
   }
   if (platform && saved.platform !== platform) {
     throw new Error(
-      `This VM is on ${saved.platform}, but the provider now connects to ${platform}. ` +
-        'Point the provider back, or forget the VM with "state rm".',
+      `This guest is on ${saved.platform}, but the provider now connects to ${platform}. ` +
+        'Point the provider back, or forget the guest with "state rm".',
     );
   }
   return saved;

@@ -1,24 +1,24 @@
-// Finding VMs to import: by identity, and for `terraform query`.
+// Finding guests to import: by identity, and for `terraform query`.
 
 import pMap from 'p-map';
 import { warn } from '../../lifecycle/diagnostics.ts';
 import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { vmFilterFields } from '../../objects/listing-fields.ts';
-import type { Driver, Observed } from '../../platforms/driver.ts';
+import type { GuestDriver, Observed } from '../../platforms/driver.ts';
 import type { VmSummary } from '../../platforms/objects.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Identity, Listing } from '../../plugin/api.ts';
 import { messageOf } from '../../schema/problem.ts';
-import { filterIn, selectVms, validateFilter } from '../data/listings.ts';
+import { filterIn, listGuests, selectVms, validateFilter } from '../data/listings.ts';
 import { inputAttributes } from '../schema.ts';
 import { importedInstance, importGuest } from './refresh.ts';
-import { type GuestResource, outputsIn } from './state.ts';
+import { contextOf, type GuestResource, outputsIn } from './state.ts';
 
 const READS_AT_ONCE = 8;
 
-export async function observeListed(driver: Driver, { id }: VmSummary, task: Task): Promise<Observed> {
-  const observed = await lookUpGuest(driver.vms, id, task);
+export async function observeListed(driver: GuestDriver, { id }: VmSummary, task: Task): Promise<Observed> {
+  const observed = await lookUpGuest(driver, id, task);
   if (!observed) throw new Error('It was deleted a moment ago.');
   return observed;
 }
@@ -40,39 +40,41 @@ export async function readEach<Item, Result>(
   return (await pMap(items, attempt, { concurrency: READS_AT_ONCE })).flat();
 }
 
-export function vmIdentity(resource: GuestResource): Identity {
+export function guestIdentity(resource: GuestResource): Identity {
+  const { noun } = resource.kind;
   return {
     attributes: {
-      uuid: { description: "The VM's UUID.", required: true },
-      id: { description: "The platform's id, which finds the VM sooner.", required: false },
+      uuid: { description: `The ${noun}'s UUID.`, required: true },
+      id: { description: `The platform's id, which finds the ${noun} sooner.`, required: false },
     },
     async import(identity, call) {
       const uuid = String(identity.uuid).toLowerCase();
       const instance = await importGuest(resource, String(identity.id ?? uuid), call);
       const found = outputsIn(instance.state);
       if (found.uuid === uuid) return instance;
-      throw new Error(`VM ${found.id} has the UUID ${found.uuid}, not ${uuid}. Correct the identity.`);
+      throw new Error(`The ${noun} ${found.id} has the UUID ${found.uuid}, not ${uuid}. Correct the identity.`);
     },
   };
 }
 
-export function vmListing(resource: GuestResource): Listing {
+export function guestListing(resource: GuestResource): Listing {
+  const { noun, type } = resource.kind;
   return {
-    schema: { description: 'The VMs and templates on the platform.', attributes: inputAttributes(vmFilterFields) },
+    schema: { description: `The ${noun}s and templates on the platform.`, attributes: inputAttributes(vmFilterFields) },
     validate: validateFilter,
     list: (config, limit, call) =>
-      resource.session.run(call, 'the list of VMs', READ_LIMIT, async (task) => {
-        const { driver } = resource.session;
-        const vms = selectVms(await driver.objects.inventory.vms(task), filterIn(config));
+      resource.session.run(call, `the list of ${noun}s`, READ_LIMIT, async (task) => {
+        const { driver, rules } = await contextOf(resource);
+        const vms = selectVms(await listGuests(resource.session.driver, type, task), filterIn(config));
         if (vms.length > limit)
-          warn(call, `Only ${limit} of ${vms.length} VMs are listed`, 'Raise limit to see the rest.');
+          warn(call, `Only ${limit} of ${vms.length} ${noun}s are listed`, 'Raise limit to see the rest.');
         return readEach(
           vms.slice(0, limit),
           async (vm) => {
-            const { state } = importedInstance(resource, await observeListed(driver, vm, task));
+            const { state } = importedInstance(resource, rules, await observeListed(driver, vm, task));
             return { label: vm.name || vm.id, state };
           },
-          (vm, reason) => warn(call, `VM "${vm.name}" could not be read, and is left out`, reason),
+          (vm, reason) => warn(call, `The ${noun} "${vm.name}" could not be read, and is left out`, reason),
         );
       }),
   };

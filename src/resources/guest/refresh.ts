@@ -1,6 +1,7 @@
 // Reading a guest into state: refresh and import.
 
 import { readConfiguration } from '../../guests/configuration.ts';
+import type { Rules } from '../../guests/rules.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { withFailoverNoted } from '../../lifecycle/failover.ts';
 import { withMarks, withPendingReviewed } from '../../lifecycle/marks.ts';
@@ -32,7 +33,6 @@ import {
   outputsIn,
   outputsOf,
   recall,
-  rulesOf,
   subjectOf,
   withGroup,
 } from './state.ts';
@@ -49,7 +49,7 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
     );
     return instance;
   }
-  const context = contextOf(resource);
+  const context = await contextOf(resource);
   const [prior, saved] = [outputsIn(instance.state), checkPrivateState(instance.privateState, undefined)];
   // Before any request, so that members which are refreshed side by side hear of each other.
   if (known) session.restartGroups.note(memberOf(known, prior));
@@ -57,7 +57,7 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
     return await session.run(call, subject, READ_LIMIT, async (task) => {
       const handover = saved && 'handover' in saved ? saved.handover : undefined;
       const observed = await (handover
-        ? findHandedOver(session.driver, handover, task)
+        ? findHandedOver(context.driver, handover, task)
         : context.driver.observe({ id: prior.id, uuid: prior.uuid }, { ...task, isRefresh: true }));
       if (!observed) {
         warn(
@@ -106,41 +106,43 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
 
 /** For a guest whose create failed early, that another provider managed, or whose private state was lost, as by editing the state file. */
 async function firstReading(
-  { session, kind, inherits }: GuestResource,
+  resource: GuestResource,
   instance: Instance | undefined,
   observed: Observed,
   task: Task,
 ): Promise<KnownGuest> {
-  const rules = rulesOf(session);
+  const context = await contextOf(resource);
+  const [{ rules }, inherits] = [context, resource.inherits(instance?.state ?? {})];
   if (instance?.privateState)
     return {
       ...newGuest(rules, inherits, observed),
-      applied: readConfiguration(kind, instance.state).inputs,
+      applied: readConfiguration(rules.kind, instance.state).inputs,
       isHalfApplied: true,
     };
-  return importedGuest(
-    rules,
-    inherits,
-    observed,
-    recordOf(await findForeignSeed(contextOf({ session }), observed, task)),
-  );
+  return importedGuest(rules, inherits, observed, recordOf(await findForeignSeed(context, observed, task)));
 }
 
 export async function importGuest(resource: GuestResource, reference: string, call: Call): Promise<Instance> {
   const { noun } = resource.kind;
-  const context = contextOf(resource);
+  const context = await contextOf(resource);
   return resource.session.run(call, `${noun} "${reference}"`, READ_LIMIT, async (task) => {
     const observed = await lookUpGuest(context.driver, reference, task);
     if (!observed) throw new Error(`There is no ${noun} "${reference}". Give its name, id or UUID.`);
-    return importedInstance(resource, observed, recordOf(await findForeignSeed(context, observed, task)));
+    return importedInstance(
+      resource,
+      context.rules,
+      observed,
+      recordOf(await findForeignSeed(context, observed, task)),
+    );
   });
 }
 
 export function importedInstance(
-  { session, inherits }: GuestResource,
+  { inherits }: GuestResource,
+  rules: Rules,
   observed: Observed,
   foreignSeed?: SeedRecord['foreign'],
 ): Instance {
-  const guest = importedGuest(rulesOf(session), inherits, observed, foreignSeed);
+  const guest = importedGuest(rules, inherits({}), observed, foreignSeed);
   return instanceOf(guest, outputsOf(guest, observed, interfacesOf(guest, undefined, {}), null));
 }

@@ -5,10 +5,10 @@ import type { Resource } from '../../plugin/api.ts';
 import type { Children } from '../../schema/field.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
 import { applyGuest } from './apply.ts';
-import { moveVm } from './move.ts';
+import { moveGuest } from './move.ts';
 import { checkOtherNames, withOtherNames } from './other-names.ts';
 import { planGuestResource } from './plan.ts';
-import { vmIdentity, vmListing } from './query.ts';
+import { guestIdentity, guestListing } from './query.ts';
 import { importGuest, refreshGuest } from './refresh.ts';
 import { type GuestResource, STATE_VERSION } from './state.ts';
 
@@ -28,9 +28,9 @@ export function guestResource(resource: GuestResource, description: string, poli
       void reportProblems(call, [...checkOtherNames(kind, config), ...readConfiguration(kind, config).problems]),
     read: (instance, call) => refreshGuest(resource, instance, call),
     import: (id, call) => importGuest(resource, id, call),
-    move: (request) => moveVm(resource, request),
-    identity: vmIdentity(resource),
-    listing: vmListing(resource),
+    move: (request) => moveGuest(resource, request),
+    identity: guestIdentity(resource),
+    listing: guestListing(resource),
     plan: (request, call) => planGuestResource(resource, request, call),
     apply: (request, call) => applyGuest(resource, request, call),
   };

@@ -3,12 +3,11 @@
 import type { GuestKind } from '../../guests/kind.ts';
 import type { GuestAddresses, GuestRef, Observation } from '../../guests/observation.ts';
 import type { Interface, LastChange, Outputs } from '../../guests/outputs.ts';
-import type { Rules } from '../../guests/rules.ts';
 import type { BySlot } from '../../guests/spec.ts';
 import { formatMark, parseMark } from '../../guests/volumes.ts';
 import type { Condemned } from '../../lifecycle/destruction.ts';
 import type { GuestContext, Session } from '../../lifecycle/session.ts';
-import { loadPlatform } from '../../platforms/registry.ts';
+import { loadRules } from '../../platforms/registry.ts';
 import type { Instance, ObjectValue } from '../../plugin/api.ts';
 import { pendingOn } from '../../reconcile/equivalence.ts';
 import { firstAddress } from '../../reconcile/interfaces.ts';
@@ -27,16 +26,12 @@ export const STATE_VERSION = 1;
 export interface GuestResource {
   readonly session: Session;
   readonly kind: GuestKind;
-  readonly inherits: boolean;
+  /** Whether a guest with these inputs leaves alone what they do not mention. */
+  inherits(inputs: Inputs): boolean;
 }
 
-export function rulesOf({ rules }: Session): Rules {
-  if (rules) return rules;
-  throw new Error('The provider has no platform yet. Apply what its settings depend on first.');
-}
-
-export function contextOf({ session }: Pick<GuestResource, 'session'>): GuestContext {
-  return { session, driver: session.driver.vms, rules: rulesOf(session) };
+export function contextOf({ session, kind }: GuestResource): Promise<GuestContext> {
+  return session.contextFor(kind.type);
 }
 
 /** How messages name the guest. */
@@ -72,12 +67,17 @@ export function ownershipIn(state: ObjectValue): Ownership {
 
 /** Undefined if private state holds no reading of the guest. */
 export async function recall(
-  { session, inherits }: GuestResource,
+  { session, kind, inherits }: GuestResource,
   { state, privateState }: Instance,
 ): Promise<KnownGuest | undefined> {
   const saved = checkPrivateState(privateState, session.platform);
   if (!saved || 'unseen' in saved) return undefined;
-  const guest = fromPrivateState(saved, (await loadPlatform(saved.platform)).rules, inherits, ownershipIn(state));
+  const guest = fromPrivateState(
+    saved,
+    await loadRules(saved.platform, kind.type),
+    inherits(saved.applied),
+    ownershipIn(state),
+  );
   return { ...guest, images: session.images.seenFrom(guest.images.existing) };
 }
 

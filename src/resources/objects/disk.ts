@@ -20,12 +20,19 @@ import {
   reviewVolume,
   uniqueName,
   volumeStakes,
+  withScrapDiscarded,
 } from './volumes.ts';
 
 const NEVER: Ending = () => false;
 
-function requestFor({ name, size, format, ...place }: Tree<typeof diskFields>): DiskRequest {
-  return { name: name || uniqueName('disk'), size, format: format || undefined, ...placementOf(place) };
+function requestFor({
+  name,
+  size,
+  format,
+  file_system: hasFileSystem,
+  ...place
+}: Tree<typeof diskFields>): DiskRequest {
+  return { name: name || uniqueName('disk'), size, format: format || undefined, hasFileSystem, ...placementOf(place) };
 }
 
 async function holdersOf(disk: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
@@ -40,13 +47,27 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
   noun: 'disk',
   satisfies: 'volume',
   isData: true,
-  description: 'A disk that outlives VMs. A VM takes it with `attach`. No edit replaces it.',
+  description: 'A disk that outlives guests. A VM or container takes it with `attach`. No edit replaces it.',
   fields: diskFields,
   outputs: volumeOutputs,
 
+  check: ({ file_system: hasFileSystem, name, format }) =>
+    Object.entries({ name, format }).flatMap(([key, value]) =>
+      hasFileSystem && value && value !== 'raw'
+        ? {
+            path: [key],
+            message: `Proxmox VE chooses the ${key} of a disk that it formats. Remove ${key}, or file_system.`,
+          }
+        : [],
+    ),
+  checkNew: (settings, { platform = 'proxmox' }) =>
+    settings.file_system && platform !== 'proxmox'
+      ? [{ path: ['file_system'], message: 'Only Proxmox VE formats disks, for its containers. Remove this.' }]
+      : [],
+
   async review({ before, after, state, memory, changes, isKnown, lookUp }) {
     // An unknown value is judged when the CLI plans again at apply.
-    const fixed = (['name', 'storage', 'host', 'format'] as const).filter(
+    const fixed = (['name', 'storage', 'host', 'format', 'file_system'] as const).filter(
       (name) => changes(name) && after[name] !== '',
     );
     const problems: Problem[] = fixed.map((name) => ({
@@ -119,7 +140,8 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
     const { session, task, memory } = context;
     for (const use of memory.owners ? await possibleOwners(found, context) : [])
       await session.driver.volumes.disown(use, task);
-    return size > found.size ? session.driver.objects.disks.grow(found, size, task) : found;
+    if (size <= found.size) return found;
+    return withScrapDiscarded(context, (making) => session.driver.objects.disks.grow(found, size, task, making));
   },
   delete: (found, context) => deleteVolume(found, NEVER, context),
 };

@@ -4,7 +4,9 @@ import { createHash, randomBytes } from 'node:crypto';
 import type { Content } from '../../guests/images.ts';
 import { parseChecksum } from '../../media/checksum.ts';
 import type { imageFields } from '../../objects/storage-fields.ts';
+import { OCI_SCHEME } from '../../platforms/objects.ts';
 import type { Task } from '../../platforms/task.ts';
+import type { Problem } from '../../schema/problem.ts';
 import { messageOf, Refusal } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
 
@@ -15,6 +17,7 @@ const CREDENTIAL = /sig|token|key|cred|secret|auth|pass|expires|policy|^x-(amz|g
 const DIGITS = 32;
 
 function withoutCredentials(text: string): string {
+  if (text.startsWith(OCI_SCHEME)) return text;
   const url = new URL(text);
   const query = [...url.searchParams].filter(([name]) => !CREDENTIAL.test(name));
   return `${url.origin}${url.pathname}?${new URLSearchParams(query)}`;
@@ -44,4 +47,15 @@ export async function hidingUrl<T>(
     if (error instanceof Error && !(error instanceof Refusal)) error.message = hide(messageOf(error));
     throw error;
   }
+}
+
+export function checkOciSource(url: string, checksum: string): Problem[] {
+  if (checksum)
+    return [
+      { path: ['checksum'], message: 'The node packs an OCI image by itself, so no checksum fits. Remove this.' },
+    ];
+  const message = `Write an OCI image in url, with its tag and no login, such as "${OCI_SCHEME}registry.example.com/team/app:1.2".`;
+  return /^docker:\/\/([\w.-]+(:\d+)?\/)?[a-z\d][a-z\d._/-]*:\w[\w.-]{0,127}$/.test(url)
+    ? []
+    : [{ path: ['url'], message }];
 }

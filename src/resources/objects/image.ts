@@ -4,9 +4,10 @@ import type { Ejection } from '../../lifecycle/session.ts';
 import { parseChecksum } from '../../media/checksum.ts';
 import { imageFields, imageOutputs } from '../../objects/storage-fields.ts';
 import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
+import { OCI_SCHEME } from '../../platforms/objects.ts';
 import { attempt, type Findings } from '../../schema/inputs.ts';
 import { messageOf, type Problem } from '../../schema/problem.ts';
-import { contentOf, hidingUrl, type ImageSettings } from './image-source.ts';
+import { checkOciSource, contentOf, hidingUrl, type ImageSettings } from './image-source.ts';
 import type { Context, ObjectType } from './object-type.ts';
 import {
   deleteVolume,
@@ -90,7 +91,7 @@ async function checkSource(
 export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   noun: 'image',
   satisfies: 'volume',
-  description: 'A disk image or ISO, fetched, verified and unpacked onto a storage.',
+  description: 'A disk image, ISO or container template, fetched, verified and unpacked onto a storage.',
   fields: imageFields,
   outputs: imageOutputs,
 
@@ -99,7 +100,8 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     const findings: Findings = { problems: [], unknown: [] };
     attempt(['checksum'], findings, () => digestOf(checksum));
     if ([plain, secret, file].filter(Boolean).length > 1) findings.problems.push(ONE_SOURCE);
-    if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
+    if (url.startsWith(OCI_SCHEME)) findings.problems.push(...checkOciSource(plain, checksum));
+    else if (url && !(/^https?:\/\//i.test(url) && URL.canParse(url))) {
       findings.problems.push({
         path: [plain ? 'url' : 'url_wo'],
         message: 'This is no http or https URL. For a local path, use file.',
@@ -107,7 +109,11 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     }
     return findings.problems;
   },
-  checkNew: ({ url, url_wo: secret, file }) => (url || secret || file ? [] : [ONE_SOURCE]),
+  checkNew({ url, url_wo: secret, file }, { platform = 'proxmox' }) {
+    if (url.startsWith(OCI_SCHEME) && platform !== 'proxmox')
+      return [{ path: ['url'], message: 'Only Proxmox VE takes OCI images. Give the URL of a disk image.' }];
+    return url || secret || file ? [] : [ONE_SOURCE];
+  },
   contentOf,
 
   review({ before, after, changes, isKnown }) {
@@ -134,7 +140,9 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     if (!settings.url && !settings.url_wo && !settings.file) return [];
     const { images } = context.session.driver.objects;
     const placement = await hidingUrl(settings, context.task, (task) => images.preflight(requestFor(settings), task));
-    return depth === 'place' ? placement : [...placement, ...(await checkSource(settings, depth, context))];
+    return depth === 'place' || settings.url.startsWith(OCI_SCHEME)
+      ? placement
+      : [...placement, ...(await checkSource(settings, depth, context))];
   },
   async foresee(found, context) {
     const { session } = context;

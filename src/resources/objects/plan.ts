@@ -121,6 +121,7 @@ async function planNew<C extends Fields, Found>(
     session.images.upcoming.push({ name, content: isKnown ? type.contentOf(settings) : undefined });
   }
   if (type.noun === 'disk') ledger.makesDisks = true;
+  if (config.file_system) ledger.formatsDisks = true;
   reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
 
   const check = async (depth: Depth, task: Task): Promise<Problem[]> => {

@@ -6,7 +6,6 @@ import { poll } from '../../platforms/shared/waiting.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
 import { plainProse } from '../../schema/codecs.ts';
 import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
-import { contextOf } from '../guest/state.ts';
 import type { Context, Edit, ObjectType } from './object-type.ts';
 
 const PATIENCE_AFTER_FAILURE_MS = 5000;
@@ -14,13 +13,13 @@ const PATIENCE_AFTER_FAILURE_MS = 5000;
 function noSuchVm(name: string): Problem {
   return {
     path: ['vm'],
-    message: `There is no VM "${name}". Give its name, id or UUID.`,
+    message: `There is no VM "${name}", and no such container. Give its name, id or UUID.`,
     missing: { kind: 'guest', name },
   };
 }
 
 async function requireVm(reference: string, { session, task }: Context): Promise<GuestRef> {
-  return (await session.driver.vms.find(reference, task)) ?? Promise.reject(new Refusal(noSuchVm(reference)));
+  return (await session.findGuest(reference, task))?.ref ?? Promise.reject(new Refusal(noSuchVm(reference)));
 }
 
 function splitId(id: string): { vm: string; name: string } {
@@ -45,12 +44,12 @@ async function keepsItsVm({
   if (isById || !changes('vm')) return true;
   if (ledger.renames.has(uuid)) return ledger.renames.get(uuid) === (isKnown('vm') ? after.vm : null);
   if (!isKnown('vm') || ledger.expects('guest', after.vm)) return false;
-  return (await lookUp(({ session, task }) => session.driver.vms.find(after.vm, task)))?.uuid === uuid;
+  return (await lookUp(({ session, task }) => session.findGuest(after.vm, task)))?.ref.uuid === uuid;
 }
 
 async function protectionProblems({ vmId, vmUuid }: Snapshot, { session, task }: Context): Promise<Problem[]> {
-  const vm = (await session.driver.vms.observe({ id: vmId, uuid: vmUuid }, task))?.stored.vm;
-  const message = `VM "${vm?.name}" is protected, and so are its snapshots. Keep it, or first apply protect = false to the VM by itself.`;
+  const vm = (await session.observeGuest({ id: vmId, uuid: vmUuid }, task))?.guest.stored.vm;
+  const message = `"${vm?.name}" is protected, and so are its snapshots. Keep it, or first apply protect = false to that guest by itself.`;
   return vm?.protect ? [{ path: [], message }] : [];
 }
 
@@ -63,10 +62,9 @@ async function checkPlannedVm(
   const { outcomes } = session.ledger;
   const { checkPlanned } = session.driver.objects.snapshots;
   let problems: Problem[] = [];
-  for (const { desired, isRunning = false } of new Set(
-    reference ? [outcomes.get(reference) ?? { desired: undefined, isRunning: false }] : outcomes.values(),
-  )) {
-    problems = (desired && (await checkPlanned?.({ desired, isRunning }, memory, task))) || [];
+  for (const outcome of new Set(reference ? [outcomes.get(reference)] : outcomes.values())) {
+    problems =
+      (outcome?.desired && (await checkPlanned?.({ ...outcome, desired: outcome.desired }, memory, task))) || [];
     if (problems.length === 0) break;
   }
   return problems.map((problem) => ({ ...problem, path: problem.path[0] === 'vm' ? ['name'] : problem.path }));
@@ -77,9 +75,8 @@ async function obstaclesTo(
   replaces: boolean,
   { session, task }: Context,
 ): Promise<Problem[]> {
-  const context = contextOf({ session });
-  const vm = await context.driver.observe({ id: request.vmId, uuid: request.vmUuid }, task);
-  const lost = vm ? await checkDisksExist(context, vm, { path: ['vm'], replaces }, task) : [];
+  const found = await session.observeGuest({ id: request.vmId, uuid: request.vmUuid }, task);
+  const lost = found ? await checkDisksExist(found.context, found.guest, { path: ['vm'], replaces }, task) : [];
   return lost.length > 0 ? lost : ((await session.driver.objects.snapshots.check?.(request, task)) ?? []);
 }
 
@@ -87,7 +84,8 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
   noun: 'snapshot',
   satisfies: 'snapshot',
   isData: true,
-  description: "A snapshot of a VM, which `clone.snapshot` can name. Destroying it leaves the VM's present state.",
+  description:
+    "A snapshot of a VM or container, which `clone.snapshot` can name. Destroying it leaves the guest's present state.",
   fields: snapshotFields,
   outputs: snapshotOutputs,
 
@@ -129,7 +127,7 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
     const declaredMemory = written.memory === null ? undefined : memory;
     const planned = await checkPlannedVm(reference, declaredMemory, context);
     if (planned.length > 0) return planned;
-    const vm = reference ? await session.driver.vms.find(reference, task) : undefined;
+    const vm = reference ? (await session.findGuest(reference, task))?.ref : undefined;
     if (!vm) return [noSuchVm(reference)];
     if (session.ledger.replaced.has(vm.uuid)) return [];
     const { snapshots } = session.driver.objects;
@@ -164,7 +162,7 @@ export const snapshot: ObjectType<typeof snapshotFields, Snapshot> = {
 
   async update(found, { vm, description }, context) {
     // An import takes any spelling of the VM, so this is where a wrong one shows.
-    if ((await requireVm(vm, context)).uuid !== found.vmUuid) {
+    if ((await requireVm(vm, context)).id !== found.vmId) {
       throw new Refusal({ path: ['vm'], message: `The snapshot belongs to VM ${found.vmId}, not to "${vm}".` });
     }
     if (description !== found.description) {

@@ -59,25 +59,26 @@ export const volumeStakes = {
   },
 };
 
-/** Runs a driver's `create`, deletes what that leaves over, and records what tells the volume from a stranger. */
-export async function makeVolume(
-  context: Context,
-  create: (making: Making) => Promise<StandaloneVolume>,
-): Promise<StandaloneVolume> {
-  const { session, task } = context;
+type VolumeWork = (making: Making) => Promise<StandaloneVolume>;
+
+/** Runs a driver's work on a volume, and deletes whatever else that has made. */
+export async function withScrapDiscarded({ session, task }: Context, work: VolumeWork): Promise<StandaloneVolume> {
   const made: VolumeRef[] = [];
-  const volume = await create((each) => made.push(each)).catch(async (error) => {
-    await withGrace(task.signal, (signal) => discardMade(session, made, { ...task, signal }));
-    throw error;
-  });
-  await withGrace(task.signal, async (signal) => {
-    await discardMade(
-      session,
-      made.filter(({ id }) => id !== volume.id),
-      { ...task, signal },
-    );
-    await recordMark(volume, { ...context, task: { ...task, signal } });
-  });
+  let volume: StandaloneVolume | undefined;
+  try {
+    volume = await work((each) => made.push(each));
+    return volume;
+  } finally {
+    const scrap = made.filter(({ id }) => id !== volume?.id);
+    await withGrace(task.signal, (signal) => discardMade(session, scrap, { ...task, signal }));
+  }
+}
+
+/** Runs a driver's `create`, and records what tells the volume from a stranger. */
+export async function makeVolume(context: Context, create: VolumeWork): Promise<StandaloneVolume> {
+  const { task } = context;
+  const volume = await withScrapDiscarded(context, create);
+  await withGrace(task.signal, (signal) => recordMark(volume, { ...context, task: { ...task, signal } }));
   return volume;
 }
 

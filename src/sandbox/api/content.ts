@@ -6,6 +6,7 @@ import { flag, integer, matching, oneOf, required, type Specs, text, upTo } from
 import { downloadFile, urlMetadata } from '../storage/download.ts';
 import { type Checksum, destination, keepFile, verifyChecksum } from '../storage/files.ts';
 import { isFileBased } from '../storage/names.ts';
+import { Receiver } from '../storage/receive.ts';
 import { KIB, parseSize } from '../storage/sizes.ts';
 import { type Location, type Store, storageOf, type Volume } from '../storage/storages.ts';
 import { allocate, free, locate, needVolumeAccess } from '../storage/volumes.ts';
@@ -20,10 +21,19 @@ const FILE_PARAMS: Specs = {
   'checksum-algorithm': { ...oneOf('md5 sha1 sha224 sha256 sha384 sha512'), requires: 'checksum' },
 };
 
-function describeVolume(store: Store, volume: Volume): Record<string, unknown> {
-  const { content, ctime, format, size, owner, base } = volume;
+const TEMPLATE_FORMATS: Record<string, string> = { gz: 'tgz', xz: 'txz', zst: 'tzst', bz2: 'tbz2' };
+
+/** A guest's volume counts as `rootdir` while a container has its id. */
+function contentOf({ cluster }: Job, { content, owner = 0 }: Volume): string {
+  return cluster.vms.get(owner)?.container ? 'rootdir' : content;
+}
+
+function describeVolume(job: Job, store: Store, volume: Volume): Record<string, unknown> {
+  const content = contentOf(job, volume);
+  const { key, ctime, format, size, owner, base } = volume;
   const entry = { volid: store.volid(volume), content, ctime, format, size };
-  if (content !== 'images') return { ...entry, format: content === 'iso' ? 'iso' : format, size: volume.fileSize };
+  const packing = content === 'vztmpl' ? (TEMPLATE_FORMATS[key.replace(/.*\./, '')] ?? 'tar') : format;
+  if (!owner) return { ...entry, format: content === 'iso' ? 'iso' : packing, size: volume.fileSize };
   const file = isFileBased(store.storage) ? { used: volume.data.used, parent: base ? `../${base}` : null } : {};
   return { ...entry, vmid: owner, ...file };
 }
@@ -46,11 +56,11 @@ function listContent(job: Job, params: Params): unknown[] {
   const content = params.optional('content');
   const candidates = (): Volume[] => {
     if (vmid) return [...store.ownedBy(vmid), ...store.files('import')];
-    return content === undefined || content === 'images' ? store.all() : store.files(content);
+    return content === undefined || content === 'images' || content === 'rootdir' ? store.all() : store.files(content);
   };
   return candidates()
-    .filter((volume) => volume.content === (content ?? volume.content) && mayUse(job, store.volid(volume)))
-    .map((volume) => describeVolume(store, volume));
+    .filter((volume) => (!content || contentOf(job, volume) === content) && mayUse(job, store.volid(volume)))
+    .map((volume) => describeVolume(job, store, volume));
 }
 
 function volumeOf(job: Job, params: Params): Location {
@@ -148,6 +158,22 @@ function downloadUrl(job: Job, params: Params): string {
   );
 }
 
+/** No registry is asked: every reference gives an application's image. */
+function pullImage(job: Job, params: Params): string {
+  job.caller.need(`/nodes/${job.node}`, 'Sys.AccessNetwork');
+  const [id, reference] = [params.text('storage'), params.text('reference')];
+  const unsupported = `storage '${id}' is not configured for content-type 'vztmpl'`;
+  const target = destination(job, id, 'vztmpl', `${params.optional('filename') ?? reference}.tar`, unsupported);
+  const name = target.name.key.slice('vztmpl/'.length);
+  if (target.volume) fail(`refusing to override existing file '${name}'`);
+  return startTask(job, 'ociregistrypull', name, async (worker) => {
+    await worker.work();
+    const receiver = new Receiver();
+    receiver.write(Buffer.from(`${'oci-layout'.padEnd(257, '\0')}ustar${reference}`));
+    keepFile(worker, target, receiver.finish(), target.path);
+  });
+}
+
 const URL_PARAMS: Specs = { url: required(matching(/https?:\/\/.*/)), 'verify-certificates': flag };
 
 export const contentRoutes: Route[] = [
@@ -173,6 +199,14 @@ export const contentRoutes: Route[] = [
   route(`GET ${STORAGE}/content/{volume}`, {}, volumeAttributes),
   route(`DELETE ${STORAGE}/content/{volume}`, onStorage({ delay: integer(1, 30) }, 'Datastore.Allocate'), deleteVolume),
   route(`POST ${STORAGE}/upload`, { ...onStorage(FILE_PARAMS, 'Datastore.AllocateTemplate'), unproxied: true }, upload),
+  route(
+    `POST ${STORAGE}/oci-registry-pull`,
+    onStorage(
+      { reference: required(matching(/\S+:\w[\w.-]{0,127}/)), filename: upTo(255) },
+      'Datastore.AllocateTemplate',
+    ),
+    pullImage,
+  ),
   route(
     `POST ${STORAGE}/download-url`,
     onStorage({ ...FILE_PARAMS, ...URL_PARAMS, compression: text }, 'Datastore.AllocateTemplate'),

@@ -7,6 +7,7 @@ import type { ReceivedFile } from '../storage/receive.ts';
 import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
 import { clusterRoutes } from './cluster.ts';
+import { containerRoutes } from './containers.ts';
 import { contentRoutes } from './content.ts';
 import { haRoutes } from './ha.ts';
 import { mappingRoutes } from './mappings.ts';
@@ -24,6 +25,7 @@ export const ROUTES: Route[] = [
   ...taskRoutes,
   ...vmRoutes,
   ...powerRoutes,
+  ...containerRoutes,
   ...agentRoutes,
   ...clusterRoutes,
   ...snapshotRoutes,

@@ -9,13 +9,13 @@ import { type Params, type Route, type RouteOptions, route } from './route.ts';
 const SETTINGS: Specs = { comment: upTo(4096), failback: flag, ...each('max_relocate max_restart', integer(0)) };
 const state = oneOf('started stopped enabled disabled ignored');
 const type = oneOf('ct vm');
-const sid = required(matching(/(vm:)?\d+/));
+const sid = required(matching(/((vm|ct):)?\d+/));
 
 const reading = (params: Specs): RouteOptions => ({ params, need: ['/', 'Sys.Audit'] });
 const writing = (params: Specs): RouteOptions => ({ params: { ...params, sid }, need: ['/', 'Sys.Console'] });
 
 function vmidOf(params: Params): number {
-  return Number(params.text('sid').replace('vm:', ''));
+  return Number(params.text('sid').replace(/^\w+:/, ''));
 }
 
 function resourceOf({ cluster }: Job, params: Params): HaResource {

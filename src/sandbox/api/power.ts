@@ -6,7 +6,7 @@ import { machine } from '../schema/vm-options.ts';
 import { startTask } from '../tasks.ts';
 import { agentEnabled } from '../vm/config.ts';
 import { bootGuest } from '../vm/guest.ts';
-import { isHaManaged, requestStart, startHaTask } from '../vm/ha.ts';
+import { haStatusOf, isHaManaged, requestStart, startHaTask } from '../vm/ha.ts';
 import { stopVm } from '../vm/power.ts';
 import type { QemuProcess, Vm } from '../vm/state.ts';
 import { nodeEntry } from '../vm/status.ts';
@@ -84,8 +84,7 @@ function reboot(job: Job, params: Params): string {
 export const powerRoutes: Route[] = [
   vmRoute('GET /status/current', 'VM.Audit', {}, (job, { vmid }) => {
     const vm = loadVm(job, vmid);
-    const resource = job.cluster.ha.get(vmid);
-    const ha = resource && isHaManaged(job.cluster, vmid) ? { managed: 1, state: resource.status } : { managed: 0 };
+    const ha = haStatusOf(job.cluster, vmid);
     return { ...nodeEntry(job.cluster, vm, true), ha, agent: agentEnabled(vm.config) ? 1 : undefined };
   }),
   powerRoute('start', { ...INTERNAL_START, machine, timeout, skiplock: flag }, (job, params) =>

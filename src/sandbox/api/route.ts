@@ -115,3 +115,13 @@ export function vmRoute(name: string, privileges: string, params: Specs, handle:
   const need: RouteOptions['need'] = ['/vms/{vmid}', ...privileges.split(' ')];
   return route(`${method} /nodes/{node}/qemu/{vmid}${path}`, { params, need }, handle);
 }
+
+/** An endpoint below one container, which needs any one of the privileges on it. */
+export function containerRoute(name: string, privileges: string, params: Specs, handle: Handler): Route {
+  const [method, path = ''] = name.split(' ');
+  return route(
+    `${method} /nodes/{node}/lxc/{vmid}${path}`,
+    { params, need: ['/vms/{vmid}', ...privileges.split(' ')] },
+    handle,
+  );
+}

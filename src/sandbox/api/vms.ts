@@ -143,7 +143,7 @@ export const vmRoutes: Route[] = [
   ),
   route('GET /nodes/{node}/qemu', { params: { full: flag } }, ({ cluster, node, caller }, params) =>
     [...cluster.vms.values()]
-      .filter((vm) => vm.node === node && caller.has(`/vms/${vm.id}`, 'VM.Audit'))
+      .filter((vm) => vm.node === node && !vm.container && caller.has(`/vms/${vm.id}`, 'VM.Audit'))
       .map((vm) => nodeEntry(cluster, vm, params.flag('full'))),
   ),
   route('POST /nodes/{node}/qemu', { params: CREATE_PARAMS }, create),

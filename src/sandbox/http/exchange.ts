@@ -48,7 +48,10 @@ export async function exchange(
     const data = await withFaults(cluster, caller, { ...entry, file });
     reply = { status: 200, reason: 'OK', json: true, body: JSON.stringify(data instanceof Page ? data : { data }) };
   } catch (error) {
-    reply = failure(cluster, error instanceof ApiError ? error : new ApiError(500, describe(error)));
+    const known = error instanceof ApiError ? error : new ApiError(500, describe(error));
+    // The proxy itself checks the right to upload, and answers without a body.
+    const isBare = known.status === 403 && path.endsWith('/upload');
+    reply = failure(cluster, isBare ? new TransportError(403, known.message) : known);
   }
   if (reply.status === 401) await cluster.time.wait(REFUSAL_SECONDS);
   entry.status = reply.status;

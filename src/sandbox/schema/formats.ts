@@ -1,7 +1,7 @@
 import { isIP, isIPv4, isIPv6 } from 'node:net';
 import { formatted, integer, listOf, oneOf, type Spec, upTo } from './spec.ts';
 
-function named(pattern: RegExp, complaint: (value: string) => string): Spec {
+export function named(pattern: RegExp, complaint: (value: string) => string): Spec {
   return formatted((value) => (pattern.test(value) ? undefined : complaint(value)));
 }
 

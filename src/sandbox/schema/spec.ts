@@ -10,6 +10,7 @@ export interface Spec {
   choices?: string[];
   minimum?: number;
   maximum?: number;
+  minLength?: number;
   maxLength?: number;
   pattern?: RegExp;
   format?: Format;
@@ -88,6 +89,7 @@ function valueProblem(name: string, spec: Spec, value: string): string | undefin
   const problem = badFormat ?? spec.format?.(value);
   if (problem) return `invalid format - ${problem}\n`;
   if (spec.pattern && !spec.pattern.test(value)) return 'value does not match the regex pattern';
+  if (value.length < (spec.minLength ?? 0)) return `value must be at least ${spec.minLength} characters long`;
   if (value.length > (spec.maxLength ?? Infinity)) return `value may only be ${spec.maxLength} characters long`;
   if (Number(value) > (spec.maximum ?? Infinity)) return `value must have a maximum value of ${spec.maximum}`;
   if (Number(value) < (spec.minimum ?? -Infinity)) return `value must have a minimum value of ${spec.minimum}`;

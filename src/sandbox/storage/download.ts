@@ -23,7 +23,7 @@ type Chunks = AsyncIterable<Uint8Array>;
 const MAX_REDIRECTS = 20;
 const IDLE_MS = 60_000;
 
-const DECOMPRESSORS = new Map<string, (input: Chunks) => Chunks>([
+export const DECOMPRESSORS = new Map<string, (input: Chunks) => Chunks>([
   // A failure reaches the reader through the last stream, so the callback has nothing to do.
   ['gz', (input) => pipeline(input, createGunzip(), () => {})],
   ['bz2', (input) => unbzip2(Readable.toWeb(Readable.from(input)))],

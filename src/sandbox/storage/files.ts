@@ -52,7 +52,7 @@ export function keepFile(job: Job, { store, name }: Location, file: ReceivedFile
     fail(`backing file not allowed for untrusted image '${temporaryPath}'!`);
   store.add({
     ...name,
-    size: structured ? image.size : file.size,
+    size: structured || name.content === 'vztmpl' ? image.size : file.size,
     fileSize: file.size,
     ctime: store.timeFor(name, job.cluster.time.epoch()),
     data: {
@@ -61,6 +61,7 @@ export function keepFile(job: Job, { store, name }: Location, file: ReceivedFile
       bootable: name.content === 'import' && image.format === name.format,
       used: file.size,
       checksums: file.checksums,
+      archive: name.content === 'vztmpl' ? file.head : undefined,
       seed: name.content === 'iso' ? readSeed(file.head) : undefined,
     },
   });

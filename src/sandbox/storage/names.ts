@@ -20,18 +20,25 @@ const DIRECTORIES: Record<string, string> = {
 };
 
 export function isFileBased(storage: StorageOptions): boolean {
-  return storage.type === 'dir' || storage.type === 'nfs';
+  return storage.type === 'dir' || storage.type === 'nfs' || storage.type === 'btrfs';
 }
 
 export function parseVolumeName(storage: StorageOptions, name: string): VolumeName {
   if (!isFileBased(storage)) {
-    const [, kind, owner] = /^(vm|base)-(\d+)-[\w.-]+$/.exec(name) ?? fail(`unable to parse lvm volume name '${name}'`);
-    return { content: 'images', key: name, format: 'raw', owner: Number(owner), isBase: kind === 'base' };
+    const [, kind, owner] =
+      /^(vm|base|subvol|basevol)-(\d+)-[\w.-]+$/.exec(name) ?? fail(`unable to parse lvm volume name '${name}'`);
+    return {
+      content: 'images',
+      key: name,
+      format: kind?.endsWith('vol') ? 'subvol' : 'raw',
+      owner: Number(owner),
+      isBase: kind?.startsWith('base'),
+    };
   }
   const [, owner, file] = /^(?:\d+\/base-[^/\s]+\/)?(\d+)\/([^/\s]+)$/.exec(name) ?? [];
   if (owner && file) {
-    const format = /\.(raw|qcow2|vmdk)$/.exec(file)?.[1] ?? fail(`unable to parse volume filename '${file}'`);
-    return { content: 'images', key: `${owner}/${file}`, format, owner: +owner, isBase: file.startsWith('base-') };
+    const format = /\.(raw|qcow2|vmdk|subvol)$/.exec(file)?.[1] ?? fail(`unable to parse volume filename '${file}'`);
+    return { content: 'images', key: `${owner}/${file}`, format, owner: +owner, isBase: file.startsWith('base') };
   }
   if (/^iso\/[^/]+\.(iso|img)$/i.test(name)) return { content: 'iso', key: name, format: 'raw' };
   if (/^vztmpl\/[^/]+\.tar(\.(gz|xz|zst|bz2))?$/i.test(name)) return { content: 'vztmpl', key: name, format: 'raw' };

@@ -21,6 +21,11 @@ export interface Data {
   checksums?: Record<string, string>;
   /** The files of a NoCloud seed. */
   seed?: Record<string, string>;
+  /** The beginning of a container template. */
+  archive?: Buffer;
+  hasFileSystem?: boolean;
+  /** What was unpacked into a container's root. */
+  system?: { hasSystemd: boolean; login: { password?: string; keys?: string } };
 }
 
 export interface Volume extends VolumeName {

@@ -37,7 +37,9 @@ export function storedSize(store: Store, bytes: number, fileUnit = KIB): number 
 
 /** The given format if the storage has it, and otherwise raw. */
 export function supportedFormat(store: Store, format: string): string {
-  return isFileBased(store.storage) && /^(qcow2|vmdk)$/.test(format) ? format : 'raw';
+  const { type } = store.storage;
+  if (format === 'subvol') return type.startsWith('lvm') ? 'raw' : format;
+  return isFileBased(store.storage) && type !== 'btrfs' && /^(qcow2|vmdk)$/.test(format) ? format : 'raw';
 }
 
 export function fileName(store: Store, stem: string, format: string): string {
@@ -50,10 +52,12 @@ function nameIn(store: Store, vmid: number, file: string): VolumeName {
 
 /** The lowest free number is reused, counted for each storage by itself. */
 export function freeName(store: Store, vmid: number, format: string): VolumeName {
-  const taken = new Set(store.ownedBy(vmid).map(({ key }) => /(?:vm|base)-\d+-disk-(\d+)/.exec(key)?.[1]));
+  const taken = new Set(
+    store.ownedBy(vmid).map(({ key }) => /(?:vm|base|subvol|basevol)-\d+-disk-(\d+)/.exec(key)?.[1]),
+  );
   let index = 0;
   while (taken.has(String(index))) index++;
-  return nameIn(store, vmid, fileName(store, `vm-${vmid}-disk-${index}`, format));
+  return nameIn(store, vmid, fileName(store, `${format === 'subvol' ? 'subvol' : 'vm'}-${vmid}-disk-${index}`, format));
 }
 
 export interface Allocation {
@@ -119,7 +123,9 @@ function rename(job: Job, location: Location, nameFor: (volume: Volume) => Volum
 }
 
 export function makeBase(job: Job, location: Location): Promise<string> {
-  return rename(job, location, ({ key }) => parseVolumeName(location.store.storage, key.replace(/vm-/, 'base-')));
+  return rename(job, location, ({ key }) =>
+    parseVolumeName(location.store.storage, key.replace(/vm-/, 'base-').replace(/subvol-/, 'basevol-')),
+  );
 }
 
 export function giveTo(job: Job, location: Location, vmid: number): Promise<string> {
@@ -132,8 +138,9 @@ export function linkClone(job: Job, source: Location, vmid: number, snapshot?: s
   return locked(job, store, () => {
     const origin = existing(source);
     const { size, data } = (snapshot && origin.snapshots?.get(snapshot)) || origin;
-    const base = isFileBased(store.storage) ? origin.key : undefined;
-    const name = freeName(store, vmid, 'qcow2');
+    const isOverlay = supportedFormat(store, 'qcow2') === 'qcow2';
+    const base = isOverlay ? origin.key : undefined;
+    const name = freeName(store, vmid, isOverlay ? 'qcow2' : origin.format);
     const volume = { ...name, size, data, base, ctime: store.timeFor(name, job.cluster.time.epoch()) };
     store.add(volume);
     return volume;
@@ -143,8 +150,8 @@ export function linkClone(job: Job, source: Location, vmid: number, snapshot?: s
 export function supports({ store, name }: Location, feature: string, snapshot?: string): boolean {
   const { type } = store.storage;
   if (type === 'lvm') return feature === 'copy' && !snapshot;
-  if (type === 'zfspool' && snapshot) return feature === 'snapshot';
-  const thin = !isFileBased(store.storage);
+  if (type === 'zfspool' && snapshot && name.format !== 'subvol') return feature === 'snapshot';
+  const thin = !isFileBased(store.storage) || type === 'btrfs';
   const snapshots = thin || name.format === 'qcow2';
   if (feature === 'snapshot') return snapshots && !name.isBase;
   if (feature === 'clone') return snapshot ? thin : name.isBase === true;

@@ -1,6 +1,7 @@
 import { BRIDGES, type Cluster } from '../cluster.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
+import { lease } from '../leases.ts';
 import { devicesOf } from './config.ts';
 import { agentAnswers, behaviourOf } from './guest.ts';
 import type { CommandResult, Guest, Vm } from './state.ts';
@@ -48,12 +49,6 @@ function eui64(mac: string): string {
   const bytes = Buffer.from(`${mac.slice(0, 8)}fffe${mac.slice(9)}`.replaceAll(':', ''), 'hex');
   bytes.writeUInt8(bytes.readUInt8(0) ^ 2, 0);
   return [0, 2, 4, 6].map((at) => bytes.readUInt16BE(at).toString(16)).join(':');
-}
-
-function lease(cluster: Cluster, mac: string, network: number): string {
-  const host = cluster.leases.get(mac) ?? cluster.leases.size;
-  cluster.leases.set(mac, host);
-  return `10.${100 + network}.${Math.floor(host / 240) % 256}.${10 + (host % 240)}/16`;
 }
 
 /**

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { describe, fail } from '../errors.ts';
 import type { Job } from '../job.ts';
+import { randomMac } from '../macs.ts';
 import { storageOf } from '../storage/storages.ts';
 import { imageStore, linkClone, locate, supports } from '../storage/volumes.ts';
 import { devicesOf, isTemplate, parseOption, printOption } from './config.ts';
 import { copyVolume, undoable, withVolume } from './disks.ts';
 import { type Drive, drivesOf, isCloudInit, isRemovable, printDrive } from './drives.ts';
 import { needBridges, needHostDevice, needSpace } from './permissions.ts';
-import { randomMac } from './settings.ts';
 import type { Config } from './state.ts';
 import * as vms from './vm.ts';
 

@@ -23,10 +23,10 @@ export function devicesOf(config: Config, prefix: string): [string, Properties][
 }
 
 /** What writing a section to the file and reading it back does to it. */
-export function tidy(section: Config): Config {
+export function tidy(section: Config, isContainer = false): Config {
   for (const [key, value] of Object.entries(section)) {
     const type = specFor(VM_OPTIONS, key)?.type;
-    if (key === 'description') section[key] = value.trimEnd();
+    if (key === 'description') section[key] = isContainer ? value.replace(/\n+$/, '') : value.trimEnd();
     else section[key] = type === 'integer' ? String(Number(value)) : value.trim() || ' ';
   }
   return section;

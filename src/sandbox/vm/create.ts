@@ -7,7 +7,7 @@ import { bootDisks, drivesOf, isDriveSlot, printBootOrder } from './drives.ts';
 import { needDevice, needKeys, needStorage, type Subject } from './permissions.ts';
 import { normaliseSettings, pinnedMachine } from './settings.ts';
 import type { Config, Vm } from './state.ts';
-import { registerVm, save, unregisterVm, vmLock } from './vm.ts';
+import { abbreviationOf, registerVm, save, unregisterVm, vmLock } from './vm.ts';
 
 /** Checks a create and takes the id. The returned function does the rest, which is a task's work. */
 export function reserveVm(job: Job, subject: Subject, given: Config): (worker: Job) => Promise<Vm> {
@@ -20,7 +20,8 @@ export function reserveVm(job: Job, subject: Subject, given: Config): (worker: J
   needKeys(job, subject, Object.keys(settings));
   for (const [key, value] of Object.entries(settings)) needDevice(job, subject, key, value, 'set');
   const rival = cluster.vms.get(vmid);
-  if (rival) fail(`unable to create VM ${vmid} - VM ${vmid} already exists on node '${rival.node}'`);
+  if (rival)
+    fail(`unable to create VM ${vmid} - ${abbreviationOf(rival)} ${vmid} already exists on node '${rival.node}'`);
   const vm = registerVm(job, vmid, { lock: 'create' });
   return async (worker) => {
     try {

@@ -1,3 +1,4 @@
+import type { Cluster } from '../cluster.ts';
 import { describe, fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { free, locate } from '../storage/volumes.ts';
@@ -40,10 +41,10 @@ export function prepareDestroy(job: Job, vmid: number, options: Destruction): (w
           worker.warn(`Could not remove disk '${volid}', check manually: ${describe(error)}`),
         );
       }
-      cluster.access.forgetVm(vmid);
+
       if (options.purge) worker.log(`purging VM ${vmid} from related configurations..`);
-      if (cluster.ha.delete(vmid)) worker.log(`NOTE: removed VM ${vmid} from HA resource configuration.`);
-      unregisterVm(cluster, vmid);
+      if (cluster.ha.has(vmid)) worker.log(`NOTE: removed VM ${vmid} from HA resource configuration.`);
+      forgetGuest(cluster, vmid, options.purge);
     });
 }
 
@@ -55,4 +56,12 @@ function doomedVolumes(job: Job, vm: Vm, unreferenced: boolean): string[] {
   const strays = stores.flatMap((store) => store.ownedBy(vm.id).map((volume) => store.volid(volume)));
   const volids = new Set([...referenced.map(([, { file }]) => file), ...states, ...strays]);
   return [...volids].filter((volid) => ownsVolume(job, vm, volid));
+}
+
+/** Takes a guest off the cluster, and out of what lists it. */
+export function forgetGuest(cluster: Cluster, vmid: number, purge: boolean): void {
+  cluster.access.forgetVm(vmid);
+  cluster.ha.delete(vmid);
+  if (purge) cluster.replicated.delete(vmid);
+  unregisterVm(cluster, vmid);
 }

@@ -1,10 +1,13 @@
 import type { Cluster, HaResource } from '../cluster.ts';
+import { migrateContainer } from '../container/migrate.ts';
+import { startContainer, stopContainer } from '../container/power.ts';
 import { directJob, type Job } from '../job.ts';
 import { succeeded } from '../task-history.ts';
 import { forkTask, startTask } from '../tasks.ts';
 import { migrateVm } from './migrate.ts';
 import { startVm, stopVm } from './power.ts';
 import type { Vm } from './state.ts';
+import { abbreviationOf } from './vm.ts';
 
 const ROUND_SECONDS = 10;
 
@@ -42,7 +45,7 @@ export function requestHa(cluster: Cluster, vmid: number, request: Request = {})
 /** The task that a power or migration call starts for an HA resource. It ends once the wish is recorded. */
 export function startHaTask(job: Job, verb: 'start' | 'stop' | 'migrate', vmid: number, request: Request): string {
   return startTask(job, `ha${verb}`, vmid, async (worker) => {
-    worker.log(`Requesting HA ${verb} for VM ${vmid}`);
+    worker.log(`Requesting HA ${verb} for ${abbreviationOf(job.cluster.vms.get(vmid))} ${vmid}`);
     await worker.work();
     requestHa(job.cluster, vmid, request);
   });
@@ -56,6 +59,19 @@ export function requestStart(job: Job, vmid: number, skiplock = false): string {
 
 function nextStep(vm: Vm, resource: HaResource): [string, string, (job: Job) => Promise<void>] | undefined {
   const { state, migrateTo: target, stopSeconds: seconds = 60 } = resource;
+  if (vm.container) {
+    if (target && target !== vm.node)
+      return ['migrate', 'vzmigrate', (job) => migrateContainer(job, vm.id, { target, restart: true })];
+    if (state === 'started')
+      return vm.process ? undefined : ['starting', 'vzstart', (job) => startContainer(job, vm.id)];
+    return (
+      vm.process && [
+        'request_stop',
+        seconds > 0 ? 'vzshutdown' : 'vzstop',
+        (job) => stopContainer(job, vm.id, { seconds, force: true }),
+      ]
+    );
+  }
   if (target && target !== vm.node) {
     return ['migrate', 'qmigrate', (job) => migrateVm(job, vm.id, { target, withLocalDisks: true, force: true })];
   }
@@ -84,7 +100,7 @@ async function act(cluster: Cluster, vmid: number, resource: HaResource): Promis
     resource.status = status;
     const task = forkTask(directJob(cluster, vm.node), type, vmid, run);
     await task.finished;
-    if (type === 'qmigrate' || succeeded(task)) {
+    if (type.endsWith('migrate') || succeeded(task)) {
       resource.status = vm.process ? 'started' : 'stopped';
       return true;
     }
@@ -92,4 +108,8 @@ async function act(cluster: Cluster, vmid: number, resource: HaResource): Promis
   resource.status = step ? 'error' : resource.state;
   resource.stopSeconds = undefined;
   return false;
+}
+
+export function haStatusOf(cluster: Cluster, vmid: number): Record<string, unknown> {
+  return isHaManaged(cluster, vmid) ? { managed: 1, state: cluster.ha.get(vmid)?.status } : { managed: 0 };
 }

@@ -1,6 +1,7 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { fail, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
+import { randomMac } from '../macs.ts';
 import { splitList } from '../schema/spec.ts';
 import { storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
@@ -8,15 +9,11 @@ import { devicesOf, parseOption, printOption } from './config.ts';
 import { type Drive, drivesOf, isContradictory, newDiskRequest, printDrive } from './drives.ts';
 import type { Config } from './state.ts';
 
-const MAX_CPU_UNITS = 10_000;
+export const MAX_CPU_UNITS = 10_000;
 const NEEDED_TO_IMPORT: Record<string, string[]> = {
   efidisk0: ['efitype', 'pre-enrolled-keys'],
   tpmstate0: ['version'],
 };
-
-export function randomMac(): string {
-  return ['BC', '24', '11', ...(randomBytes(3).toString('hex').toUpperCase().match(/../g) ?? [])].join(':');
-}
 
 /** What create and update do to their parameters before anything else. */
 export function normaliseSettings(job: Job, given: Config): Config {
@@ -63,7 +60,7 @@ export function decodeSshKeys(encoded: string): string[] {
 }
 
 /** Like ssh-keygen, wants a key whose blob begins with its own type and consists of whole fields. */
-function checkSshKeys(encoded: string): void {
+export function checkSshKeys(encoded: string): void {
   for (const line of decodeSshKeys(encoded).filter((key) => !key.trimStart().startsWith('#'))) {
     const [, type = '', base64 = ''] = /(?:^|\s)((?:ssh|ecdsa|sk)-\S+)\s+(\S+)/.exec(line) ?? [];
     const blob = Buffer.from(base64, 'base64');

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { mountsOf } from '../container/config.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { MIB } from '../storage/sizes.ts';
@@ -9,7 +10,7 @@ import { ownsVolume } from './disks.ts';
 import { addUnused, drivesOf } from './drives.ts';
 import { halt, launch } from './power.ts';
 import type { Config, Vm } from './state.ts';
-import { checkUnlocked, loadVm, save, withConfigLock, withVmLock } from './vm.ts';
+import { checkUnlocked, loadGuest, save, withConfigLock, withVmLock } from './vm.ts';
 
 /** These belong to the VM, and are neither saved nor rolled back. */
 const TIMELESS = /^(description|lock|unused\d+)$/;
@@ -19,7 +20,8 @@ function pick(config: Config, keep: (key: string) => boolean): Config {
 }
 
 function disksOf(config: Config): string[] {
-  return drivesOf(config).flatMap(([, drive]) => (drive.media === 'cdrom' ? [] : drive.file));
+  const drives = drivesOf(config).flatMap(([, drive]) => (drive.media === 'cdrom' ? [] : drive.file));
+  return [...drives, ...mountsOf(config).map(([, mount]) => mount.volume)];
 }
 
 export function snapshotOf(vm: Vm, name: string): Config {
@@ -47,7 +49,7 @@ export function takeSnapshot(
   withMemory: boolean,
 ): Promise<void> {
   return withVmLock(job, vmid, () => {
-    const vm = loadVm(job, vmid);
+    const vm = loadGuest(job, vmid);
     if (isTemplate(vm.config)) fail("you can't take a snapshot if it's a template");
     checkUnlocked(vm);
     if (vm.snapshots.has(name)) fail(`snapshot name '${name}' already used`);
@@ -78,7 +80,7 @@ function restoreDisk(job: Job, volid: string, snapshot: string): void {
 
 export function deleteSnapshot(job: Job, vmid: number, name: string): Promise<void> {
   return withVmLock(job, vmid, () => {
-    const vm = loadVm(job, vmid);
+    const vm = loadGuest(job, vmid);
     checkUnlocked(vm);
     const snapshot = snapshotOf(vm, name);
     return withConfigLock(job, vm, 'snapshot-delete', async () => {
@@ -97,10 +99,11 @@ export function deleteSnapshot(job: Job, vmid: number, name: string): Promise<vo
 /** Stops the VM. It runs again only if the snapshot holds its memory. */
 export function rollBack(job: Job, vmid: number, name: string): Promise<void> {
   return withVmLock(job, vmid, async () => {
-    const vm = loadVm(job, vmid);
+    const vm = loadGuest(job, vmid);
     const snapshot = snapshotOf(vm, name);
     checkUnlocked(vm);
-    await halt(job, vm);
+    if (vm.container) vm.process = undefined;
+    else await halt(job, vm);
     await withConfigLock(job, vm, 'rollback', () => job.work());
     const restored: Config = {
       ...pick(snapshot, (key) => !/^(description|snaptime|vmstate)$/.test(key)),
@@ -119,10 +122,10 @@ export function rollBack(job: Job, vmid: number, name: string): Promise<void> {
 export function listSnapshots(vm: Vm): Record<string, unknown>[] {
   const taken = [...vm.snapshots].map(([name, { description = '', parent, snaptime, vmstate }]) => ({
     name,
-    description,
+    description: vm.container && description ? `${description}\n` : description,
     parent,
     snaptime: Number(snaptime),
-    vmstate: vmstate ? 1 : 0,
+    vmstate: vm.container ? undefined : Number(Boolean(vmstate)),
   }));
   const current = { name: 'current', description: 'You are here!', digest: vm.digest, parent: vm.config.parent };
   return [...taken, { ...current, running: vm.process ? 1 : 0 }];

@@ -21,6 +21,11 @@ export interface Guest {
   commands: Map<number, () => CommandResult | undefined>;
 }
 
+export interface ContainerParts {
+  /** `lxc.*` lines, which the API shows and cannot write. */
+  rawLines: [string, string][];
+}
+
 export interface QemuProcess {
   pid: number;
   startedAt: number;
@@ -31,8 +36,10 @@ export interface QemuProcess {
   guest: Guest | undefined;
 }
 
+/** A VM or, with `container`, a container. They share ids, pools, locks, snapshots and HA. */
 export interface Vm {
   id: number;
+  container?: ContainerParts;
   node: string;
   config: Config;
   pending: Config;

@@ -6,7 +6,7 @@ import type { Vm } from './state.ts';
 
 const IDLE = { cpu: 0, disk: 0, mem: 0, memhost: 0, netin: 0, netout: 0 };
 
-function uptime(cluster: Cluster, startedAt: number | undefined): number {
+export function uptime(cluster: Cluster, startedAt: number | undefined): number {
   return startedAt === undefined ? 0 : Math.floor((cluster.time.now() - startedAt) / 1000);
 }
 
@@ -34,7 +34,8 @@ export function nodeEntry(cluster: Cluster, vm: Vm, full: boolean): Record<strin
 
 /** A VM in the cluster index. Its place, tags and lock are current, and its figures lag. */
 export function indexEntry(cluster: Cluster, vm: Vm, figures: VmFigures | undefined): Record<string, unknown> {
-  const entry = { id: `qemu/${vm.id}`, type: 'qemu', vmid: vm.id, node: vm.node, status: 'unknown' };
+  const type = vm.container ? 'lxc' : 'qemu';
+  const entry = { id: `${type}/${vm.id}`, type, vmid: vm.id, node: vm.node, status: 'unknown' };
   if (!figures) return entry;
   const { startedAt, ...shown } = figures;
   return { ...entry, ...IDLE, ...shown, diskread: 0, diskwrite: 0, uptime: uptime(cluster, startedAt) };

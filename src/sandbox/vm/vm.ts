@@ -1,16 +1,18 @@
 import { createHash } from 'node:crypto';
 import type { Cluster } from '../cluster.ts';
+import { mountsOf } from '../container/config.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { fileLock, type LockRequest } from '../locks.ts';
 import { tidy } from './config.ts';
 import { drivesOf } from './drives.ts';
-import type { Config, Vm } from './state.ts';
+import type { Config, ContainerParts, Vm } from './state.ts';
 
-export function registerVm(job: Job, id: number, config: Config): Vm {
+export function registerVm(job: Job, id: number, config: Config, container?: ContainerParts): Vm {
   const vm: Vm = {
     id,
     node: job.node,
+    container,
     config,
     pending: {},
     deletes: new Map(),
@@ -33,11 +35,26 @@ export function unregisterVm(cluster: Cluster, id: number): void {
 /** A node sees only its own VMs. */
 export function findVm(job: Job, vmid: number): Vm | undefined {
   const vm = job.cluster.vms.get(vmid);
-  return vm?.node === job.node ? vm : undefined;
+  return vm?.node === job.node && !vm.container ? vm : undefined;
 }
 
 export function loadVm(job: Job, vmid: number): Vm {
   return findVm(job, vmid) ?? fail(`Configuration file 'nodes/${job.node}/qemu-server/${vmid}.conf' does not exist`);
+}
+
+export function loadContainer(job: Job, vmid: number): Vm {
+  const vm = job.cluster.vms.get(vmid);
+  return vm?.node === job.node && vm.container
+    ? vm
+    : fail(`Configuration file 'nodes/${job.node}/lxc/${vmid}.conf' does not exist`);
+}
+
+export function loadGuest(job: Job, vmid: number): Vm {
+  return job.cluster.vms.get(vmid)?.container ? loadContainer(job, vmid) : loadVm(job, vmid);
+}
+
+export function abbreviationOf(vm: Vm | undefined): string {
+  return vm?.container ? 'CT' : 'VM';
 }
 
 /** As `loadVm`, with the wording of the calls that begin by looking for the VM's process. */
@@ -66,7 +83,7 @@ export async function withConfigLock<T>(job: Job, vm: Vm, lock: string, work: ()
 }
 
 export function checkUnlocked(vm: Vm): void {
-  if (vm.config.lock) fail(`VM is locked (${vm.config.lock})`);
+  if (vm.config.lock) fail(`${abbreviationOf(vm)} is locked (${vm.config.lock})`);
 }
 
 export function checkUnprotected(vm: Vm, refusal: string): void {
@@ -78,7 +95,7 @@ export function checkDigest(vm: Vm, digest: string | undefined): void {
 }
 
 export function save(cluster: Cluster, vm: Vm): void {
-  const config = tidy(vm.config);
+  const config = tidy(vm.config, vm.container !== undefined);
   tidy(vm.pending);
   if (config.description === '') delete config.description;
   if (config.smp && !config.sockets) {
@@ -86,7 +103,11 @@ export function save(cluster: Cluster, vm: Vm): void {
     delete config.cores;
   }
   delete config.smp;
-  const attached = new Set([...drivesOf(config), ...drivesOf(vm.pending)].map(([, drive]) => drive.file));
+  const attached = new Set(
+    vm.container
+      ? mountsOf(config).map(([, mount]) => mount.volume)
+      : [...drivesOf(config), ...drivesOf(vm.pending)].map(([, drive]) => drive.file),
+  );
   for (const [key, value] of Object.entries(config)) {
     if (key.startsWith('unused') && attached.has(value)) delete config[key];
   }

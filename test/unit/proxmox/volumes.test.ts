@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { marksConflict } from '../../../src/guests/volumes.ts';
 import { Cluster } from '../../../src/platforms/proxmox/cluster/cluster.ts';
 import { readConfig } from '../../../src/platforms/proxmox/cluster/vms.ts';
-import { boundVolumes } from '../../../src/platforms/proxmox/qemu/holdings.ts';
+import { boundVolumes } from '../../../src/platforms/proxmox/guest/holdings.ts';
 import { observationOf } from '../../../src/platforms/proxmox/qemu/observe.ts';
 import { identify } from '../../../src/platforms/proxmox/volumes/identify.ts';
 import { survey } from '../../../src/platforms/proxmox/volumes/uses.ts';

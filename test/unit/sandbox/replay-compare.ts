@@ -16,7 +16,7 @@ export function maskText(text) {
     .replace(/\b[0-9a-f]{64}\b|\b[0-9a-f]{40}\b|\b[0-9a-f]{32}\b/g, '<hash>')
     .replace(/\$5\$\S+/, '<crypt>')
     .replace(/ctime=\d+/, 'ctime=')
-    .replace(/command '(\S+ \w+).*' failed/, "command '$1' failed")
+    .replace(/command '(\S+ -?\w+).*' failed/, "command '$1' failed")
     .replace(/ at \/usr\/share\/perl5\S+ line \d+\./, '')
     .replace(/^.*, at character offset.*/s, 'malformed JSON')
     .replace(/^(hostname lookup '\w+' failed).*/s, '$1')
@@ -37,7 +37,7 @@ function mask(value, key, path) {
     return path.endsWith('/tasks') ? items : items.sort((a, b) => JSON.stringify(a).localeCompare(JSON.stringify(b)));
   }
   if (typeof value !== 'object' || value === null) return value;
-  const inIndex = value.type === 'qemu';
+  const inIndex = value.type === 'qemu' || (value.type === 'lxc' && 'id' in value);
   const isHost = value.type === 'node' || value.type === 'storage';
   const isConfig = path.endsWith('/config');
   const kept = Object.keys(value)

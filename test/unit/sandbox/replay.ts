@@ -17,7 +17,7 @@ const TOKENS = {
 };
 
 /** The machine that was recorded, in real time on a clock of the test's. */
-const RECORDED_HOST = {
+export const RECORDED_HOST = {
   bare: true,
   nodes: ['pve'],
   storages: [
@@ -54,16 +54,19 @@ function uploadBody({ params, raw_body: label, note }) {
   return multipart(label.includes('file part first') ? [file, ...fields] : [...fields, file]);
 }
 
-class Replay {
+export class Replay {
   clock = new ManualClock();
   ids = new Ids();
   secrets = {};
   session = {};
   arrived = () => {};
+  folder = 'transcripts';
+  tokens = TOKENS;
+  host = RECORDED_HOST;
 
   async start() {
     this.sandbox = await startSandbox({
-      ...RECORDED_HOST,
+      ...this.host,
       clock: this.clock,
       onRequest: (entry) => this.arrived(entry),
     });
@@ -73,7 +76,8 @@ class Replay {
   headers(auth) {
     if (auth === 'none') return {};
     if (auth === 'bad-token') return { Authorization: 'PVEAPIToken=tf@pve!ci=00000000-0000-0000-0000-000000000000' };
-    if (auth in TOKENS) return { Authorization: `PVEAPIToken=${TOKENS[auth]}=${this.secrets[TOKENS[auth]]}` };
+    if (auth in this.tokens)
+      return { Authorization: `PVEAPIToken=${this.tokens[auth]}=${this.secrets[this.tokens[auth]]}` };
     const cookie = { Cookie: `PVEAuthCookie=${encodeURIComponent(this.session.ticket)}` };
     return auth === 'root' ? { ...cookie, CSRFPreventionToken: this.session.CSRFPreventionToken } : cookie;
   }
@@ -96,9 +100,13 @@ class Replay {
     }
     if (encoding !== 'raw') return sendParams(this.sandbox, method, path, params, headers);
     if (path.endsWith('/upload'))
-      return send(this.sandbox, method, path, { ...headers, ...MULTIPART }, uploadBody(line));
+      return send(this.sandbox, method, path, { ...headers, ...MULTIPART }, this.uploadBody(line));
     const body = line.raw_body.replace(/<(\d+) times x>/, (_, count) => 'x'.repeat(count));
     return send(this.sandbox, method, path, { ...headers, ...line.headers }, body);
+  }
+
+  uploadBody(line) {
+    return uploadBody(line);
   }
 
   /** Sends a request, and lets time pass until it is answered. */
@@ -113,7 +121,7 @@ class Replay {
     const data = reply.body.data;
     if (data?.ticket) this.session = data;
     if (data?.['full-tokenid']) this.secrets[data['full-tokenid']] = data.value;
-    this.ids.learn(line.body.data, data);
+    this.ids.learn(line.body?.data, data);
     return reply;
   }
 
@@ -138,7 +146,7 @@ class Replay {
 
   /** Keeps the recorder's pauses, and sends together what it sent together. */
   async scenario(name) {
-    const lines = readReference(`transcripts/${name}.jsonl`).trim().split('\n').map(JSON.parse);
+    const lines = readReference(`${this.folder}/${name}.jsonl`).trim().split('\n').map(JSON.parse);
     if (name === 'permissions') this.sandbox.addSnippet('local:snippets/h.sh');
     const results = [];
     let idleSince = 0;

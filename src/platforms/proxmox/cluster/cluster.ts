@@ -52,6 +52,7 @@ export type Guests = ReadonlyMap<string, Guest>;
 
 interface NodeListings {
   readonly vms: SharedRead<Guests>;
+  readonly containers: SharedRead<Guests>;
   readonly storages: SharedRead<Storage[]>;
   readonly networks: SharedRead<Network[]>;
   /** The ids of the clone tasks that are under way. */
@@ -104,10 +105,11 @@ export class Cluster {
     const at = path`/nodes/${node}`;
     const listings = this.listings.get(node) ?? {
       vms: this.share(`${at}/qemu`, {}, (data) => guestsOf(data, node)),
+      containers: this.share(`${at}/lxc`, {}, (data) => guestsOf(data, node)),
       storages: this.share(`${at}/storage`, { enabled: true }, (data) => byName(rowsOf(data).map(storageOf))),
       networks: this.share(`${at}/network`, { type: 'any_bridge' }, (data) => byName(rowsOf(data).map(networkOf))),
-      cloneTasks: this.share(`${at}/tasks`, { source: 'active', typefilter: 'qmclone', limit: 500 }, (data) =>
-        rowsOf(data).map(({ upid }) => textOf(upid)),
+      cloneTasks: this.share(`${at}/tasks`, { source: 'active', limit: 500 }, (data) =>
+        rowsOf(data).flatMap(({ upid, type }) => (/^(qm|vz)clone$/.test(textOf(type)) ? textOf(upid) : [])),
       ),
       isos: new Map(),
       interfaces: this.share(`${at}/network`, {}, (data) => rowsOf(data).map(networkOf)),

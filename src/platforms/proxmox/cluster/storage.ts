@@ -8,12 +8,18 @@ import { hasStatus } from '../wire/errors.ts';
 import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Storage } from './cluster.ts';
 
-export type Content = 'images' | 'iso' | 'import';
+export type Content = 'images' | 'rootdir' | 'iso' | 'import' | 'vztmpl';
 
 /** The message says what is wrong with a storage setting, and the choices. */
 export class NoStorage extends Error {}
 
-const CONTENT_NAMES: Readonly<Record<Content, string>> = { images: 'Disk image', iso: 'ISO image', import: 'Import' };
+const CONTENT_NAMES: Readonly<Record<Content, string>> = {
+  images: 'Disk image',
+  iso: 'ISO image',
+  import: 'Import',
+  rootdir: 'Container',
+  vztmpl: 'Container template',
+};
 
 /** Whether volumes are files, and so can have a format other than raw. */
 export function holdsFiles({ type }: Storage): boolean {
@@ -60,8 +66,9 @@ export async function chooseStorage(
 
   const candidates = await storagesFor(cluster, node, content, signal);
   // The provider's default is meant for disks, and is often a block storage, which cannot hold files.
-  const isFree = wanted === '' || (content !== 'images' && found !== undefined && wanted === cluster.defaultStorage);
-  const best = candidates.length > 1 && content !== 'images' ? candidates.filter((each) => each.shared) : candidates;
+  const isForFiles = content !== 'images' && content !== 'rootdir';
+  const isFree = wanted === '' || (isForFiles && found !== undefined && wanted === cluster.defaultStorage);
+  const best = candidates.length > 1 && isForFiles ? candidates.filter((each) => each.shared) : candidates;
   if (isFree && best[0] && best.length === 1) return best[0];
 
   const kind = `the content type "${CONTENT_NAMES[content]}"`;
@@ -95,6 +102,8 @@ export interface Listed extends Located {
   readonly ctime: string;
   /** 0 where the storage tells none. */
   readonly size: number;
+  /** The bytes that have been written, where the storage tells. */
+  readonly used?: number | undefined;
 }
 
 export async function listVolumes(
@@ -111,6 +120,7 @@ export async function listVolumes(
     owner: textOf(row.vmid),
     ctime: textOf(row.ctime),
     size: numberOf(row.size),
+    used: row.used === undefined ? undefined : numberOf(row.used),
   }));
 }
 
@@ -134,10 +144,15 @@ export async function findVolume(
   const storage = storageOf(reference);
   if (storage) {
     if (!(await storageNamed(cluster, node, storage, signal))) return undefined;
-    const content =
-      (['iso', 'import'] as const).find((each) => reference.startsWith(`${storage}:${each}/`)) ?? 'images';
+    const content = (['iso', 'import', 'vztmpl'] as const).find((each) => reference.startsWith(`${storage}:${each}/`));
     const owner = ownerOf(reference);
-    const listed = await listVolumes(cluster, node, storage, { content, vmid: owner || undefined }, signal);
+    const listed = await listVolumes(
+      cluster,
+      node,
+      storage,
+      owner ? { vmid: owner } : { content: content ?? 'images' },
+      signal,
+    );
     // A listing silently leaves out what we may not use. Asking for the volume itself makes that an error.
     return (
       listed.find(({ volume }) => volume === reference) ??

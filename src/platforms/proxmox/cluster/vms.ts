@@ -1,14 +1,16 @@
-// Finding VMs across the cluster, and reading their configurations.
+// Finding VMs and containers across the cluster, and reading their configurations.
 
 import pMap from 'p-map';
 import type { GuestRef } from '../../../guests/observation.ts';
 import { listInWords } from '../../../schema/problem.ts';
 import { retry } from '../../shared/waiting.ts';
 import { Properties } from '../properties.ts';
+import { isBorrowed } from '../volumes/marks.ts';
 import { type Api, path } from '../wire/client.ts';
 import { isUnreachable, NOT_ON_NODE, says } from '../wire/errors.ts';
 import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Guest } from './cluster.ts';
+import { borrowedIn, containerUuid, isSameContainer } from './container-identity.ts';
 
 const ATTEMPTS_WHILE_MOVING = 6;
 /** For `pMap` over many guests. */
@@ -32,17 +34,37 @@ export function vmPath({ node, id, isContainer }: VmAddress, rest = ''): string 
   return path`/nodes/${node}/${isContainer ? 'lxc' : 'qemu'}/${id}` + rest;
 }
 
+/** As Proxmox VE names a guest. */
+export function titleOf({ id, isContainer }: Omit<VmAddress, 'node'>): string {
+  return `${isContainer ? 'CT' : 'VM'} ${id}`;
+}
+
+/** Its command on a node, which its tasks are named after. */
+export function toolOf({ isContainer }: Pick<VmAddress, 'isContainer'>): { command: string; task: string } {
+  return isContainer ? { command: 'pct', task: 'vz' } : { command: 'qm', task: 'qm' };
+}
+
+export function nameOf({ stored, isContainer }: VmConfig): string | undefined {
+  return stored.get(isContainer ? 'hostname' : 'name');
+}
+
+/** Whether the volume in this slot is marked as shared or another's. */
+export function isBorrowedAt({ id, isContainer }: VmAddress, config: Properties, slot: string): boolean {
+  const drive = config.inner(slot, 'file');
+  return isBorrowed(drive, id) || (isContainer === true && borrowedIn(id, config).includes(drive.text('file')));
+}
+
 /** One request gives both the stored configuration and the running one. */
 export async function readConfig(api: Api, guest: VmAddress, signal: AbortSignal): Promise<VmConfig> {
-  const { node, id } = guest;
+  const { node, id, isContainer = false } = guest;
   const [stored, running] = [new Properties(), new Properties()];
   for (const row of rowsOf(await api.get(vmPath(guest, '/pending'), {}, signal))) {
     const [now, next] = [row.value, row.pending].map((value) => (value == null ? undefined : textOf(value)));
     running.put(textOf(row.key), now);
     if (numberOf(row.delete) === 0) stored.put(textOf(row.key), next ?? now);
   }
-  const uuid = running.inner('smbios1', '').text('uuid').toLowerCase();
-  return { node, id, uuid, digest: running.text('digest'), stored, running };
+  const uuid = isContainer ? containerUuid(id, stored) : running.inner('smbios1', '').text('uuid').toLowerCase();
+  return { node, id, isContainer, uuid, digest: running.text('digest'), stored, running };
 }
 
 export async function snapshotNames(api: Api, guest: VmAddress, signal: AbortSignal): Promise<string[]> {
@@ -111,6 +133,11 @@ export function atVm<T>(
   return atGuest(cluster, id, signal, async (guest) => (guest.isContainer ? undefined : read(guest)), how);
 }
 
+/** Of a VM or a container. */
+export function guestById(cluster: Cluster, id: string, signal: AbortSignal): Promise<VmConfig | undefined> {
+  return atGuest(cluster, id, signal, (guest) => readConfig(cluster.api, guest, signal));
+}
+
 export function configById(cluster: Cluster, id: string, signal: AbortSignal): Promise<VmConfig | undefined> {
   return atVm(cluster, id, signal, (guest) => readConfig(cluster.api, guest, signal));
 }
@@ -119,22 +146,30 @@ export function configById(cluster: Cluster, id: string, signal: AbortSignal): P
 export function isSameVm(config: VmConfig, uuid: string): boolean {
   const lock = config.running.get('lock');
   // A VM that is being restored from a backup has no UUID until that ends.
-  if (lock && config.uuid === '' && uuid !== '') {
-    throw new Error(`VM ${config.id} is locked (${lock}) and cannot be identified yet. Try again when that has ended.`);
+  const isBlank = config.isContainer ? !config.stored.has('rootfs') : config.uuid === '';
+  if (lock && isBlank && uuid !== '') {
+    throw new Error(
+      `${titleOf(config)} is locked (${lock}) and cannot be identified yet. Try again when that has ended.`,
+    );
   }
-  return config.uuid === uuid.toLowerCase();
+  return config.isContainer ? isSameContainer(config.id, config.stored, uuid) : config.uuid === uuid.toLowerCase();
 }
 
-/** Every VM, with the current name and status wherever its node answers. */
-export async function listVms(cluster: Cluster, how: 'recent' | 'fresh', signal: AbortSignal): Promise<Guest[]> {
+/** Every VM, or every container, with the current name and status wherever its node answers. */
+export async function listVms(
+  cluster: Cluster,
+  how: 'recent' | 'fresh',
+  signal: AbortSignal,
+  isContainer = false,
+): Promise<Guest[]> {
   const [index, nodes] = await Promise.all([cluster.index[how](signal), cluster.onlineNodes(signal)]);
-  const vms = [...index.values()].filter((guest) => !guest.isContainer);
+  const vms = [...index.values()].filter((guest) => guest.isContainer === isContainer);
   const asked = nodes.filter((node) => vms.some((vm) => vm.node === node));
   const lists = await Promise.all(
     asked.map((node) =>
       cluster
         .on(node)
-        .vms[how](signal)
+        [isContainer ? 'containers' : 'vms'][how](signal)
         .catch((error) => (isUnreachable(error) ? undefined : Promise.reject(error))),
     ),
   );
@@ -145,20 +180,27 @@ export async function listVms(cluster: Cluster, how: 'recent' | 'fresh', signal:
 }
 
 /** Reads every VM on the nodes that are up, which is costly. */
-async function readFleet(cluster: Cluster, signal: AbortSignal): Promise<VmConfig[]> {
+async function readFleet(cluster: Cluster, isContainer: boolean, signal: AbortSignal): Promise<VmConfig[]> {
   const [index, online] = await Promise.all([cluster.index.fresh(signal), cluster.onlineNodes(signal)]);
-  const reachable = [...index.values()].filter(({ node }) => online.includes(node));
-  return (await pMap(reachable, ({ id }) => configById(cluster, id, signal), FEW_AT_ONCE)).flatMap((vm) => vm ?? []);
+  const reachable = [...index.values()].filter(
+    (guest) => guest.isContainer === isContainer && online.includes(guest.node),
+  );
+  return (await pMap(reachable, ({ id }) => guestById(cluster, id, signal), FEW_AT_ONCE)).flatMap((vm) => vm ?? []);
 }
 
 /** By id, UUID or name, in that order. */
-export async function findVm(cluster: Cluster, reference: string, signal: AbortSignal): Promise<VmConfig | undefined> {
+export async function findVm(
+  cluster: Cluster,
+  reference: string,
+  signal: AbortSignal,
+  isContainer = false,
+): Promise<VmConfig | undefined> {
   // bpg's and Telmate's providers put the node in front of the id.
-  const id = /^(?:[\w.-]+\/(?:qemu\/)?)?([1-9]\d{2,8})$/.exec(reference)?.[1];
-  const byId = id === undefined ? undefined : await configById(cluster, id, signal);
-  if (byId) return byId;
+  const id = /^(?:[\w.-]+\/(?:qemu\/|lxc\/)?)?([1-9]\d{2,8})$/.exec(reference)?.[1];
+  const byId = id === undefined ? undefined : await guestById(cluster, id, signal);
+  if (byId?.isContainer === isContainer) return byId;
   if (/^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(reference)) {
-    const configs = await readFleet(cluster, signal);
+    const configs = await readFleet(cluster, isContainer, signal);
     const byUuid = only(
       reference,
       configs.filter((config) => config.uuid === reference.toLowerCase()),
@@ -168,10 +210,10 @@ export async function findVm(cluster: Cluster, reference: string, signal: AbortS
   for (const how of ['recent', 'fresh'] as const) {
     const named = only(
       reference,
-      (await listVms(cluster, how, signal)).filter((vm) => vm.name === reference),
+      (await listVms(cluster, how, signal, isContainer)).filter((vm) => vm.name === reference),
     );
-    const config = named && (await configById(cluster, named.id, signal));
-    if (config?.stored.get('name') === reference) return config;
+    const config = named && (await guestById(cluster, named.id, signal));
+    if (config && nameOf(config) === reference) return config;
   }
   return undefined;
 }
@@ -179,9 +221,16 @@ export async function findVm(cluster: Cluster, reference: string, signal: AbortS
 function only<T extends VmAddress>(reference: string, matches: readonly T[]): T | undefined {
   if (matches.length < 2) return matches[0];
   const candidates = matches.map(({ id, node }) => `${id} (on ${node})`).sort();
-  throw new Error(`"${reference}" could be VM ${listInWords(candidates, 'or')}. Give one of these ids instead.`);
+  throw new Error(
+    `"${reference}" could be ${matches[0]?.isContainer ? 'CT' : 'VM'} ${listInWords(candidates, 'or')}. Give one of these ids instead.`,
+  );
 }
 
 export function refOf({ id, uuid }: VmConfig): GuestRef {
   return { id, uuid };
+}
+
+/** Whether a later reading of an id is still of the same guest. */
+export function isSameGuestAs(earlier: VmConfig, now: VmConfig): boolean {
+  return now.isContainer ? isSameContainer(now.id, now.stored, earlier.uuid) : now.uuid === earlier.uuid;
 }

@@ -10,18 +10,18 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { isGranted } from '../cluster/permissions.ts';
 import { holdsFiles, type Located, locate, refOn, suitableFormat } from '../cluster/storage.ts';
 import { configById } from '../cluster/vms.ts';
+import { destroy } from '../guest/destroy.ts';
+import { Editor } from '../guest/editor.ts';
 import { createBare } from '../qemu/create.ts';
-import { destroy } from '../qemu/destroy.ts';
 import { growDisk } from '../qemu/update/disks.ts';
-import { Editor } from '../qemu/update/editor.ts';
-import { formatOf, ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
+import { formatOf, KEEPER_IDS, ownerOf, storageOf, volumeAt } from '../volumes/names.ts';
 import { survey } from '../volumes/uses.ts';
 import { path } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { checkedName, find, makeAnew, place, problemsOf, refuseIfTaken, taken } from './volumes.ts';
 
-const KEEPER_ID = 999_999_999;
+const KEEPER_ID = KEEPER_IDS.blank;
 const CONTENTS = ['images'] as const;
 
 interface Destination extends Located {
@@ -29,11 +29,22 @@ interface Destination extends Located {
   readonly format: string;
 }
 
+const loadFormatted = (): Promise<typeof import('./formatted-disks.ts')> => import('./formatted-disks.ts');
+
+function isFormatted(volume: string): boolean {
+  return ownerOf(volume) === String(KEEPER_IDS.formatted);
+}
+
 export function diskService(cluster: Cluster): DiskService {
   return {
-    preflight: (request, { signal }) =>
-      problemsOf(destinationOf(cluster, request, signal).then((it) => refuseIfTaken(cluster, it, signal))),
+    preflight: async (request, { signal }) =>
+      problemsOf(
+        request.hasFileSystem
+          ? (await loadFormatted()).placeFormatted(cluster, request, signal)
+          : destinationOf(cluster, request, signal).then((it) => refuseIfTaken(cluster, it, signal)),
+      ),
     async create(request, making, task) {
+      if (request.hasFileSystem) return (await loadFormatted()).createFormatted(cluster, request, making, task);
       const destination = await destinationOf(cluster, request, task.signal);
       const { node, volume, filename, format } = destination;
       return makeAnew(cluster, destination, making, task, async () => {
@@ -47,12 +58,17 @@ export function diskService(cluster: Cluster): DiskService {
       });
     },
     find: (reference, { signal }) => find(cluster, reference, CONTENTS, signal),
-    whyFixed: async ({ id }) =>
-      formatOf(id) === 'vmdk' ? 'Proxmox VE cannot grow a VMDK. Make a second disk, and copy the data.' : undefined,
+    async whyFixed(reference, { signal }) {
+      if (formatOf(reference.id) === 'vmdk')
+        return 'Proxmox VE cannot grow a VMDK. Make a second disk, and copy the data.';
+      return isFormatted(reference.id) ? (await loadFormatted()).whyMounted(cluster, reference, signal) : undefined;
+    },
 
-    async grow(reference, size, task) {
+    async grow(reference, size, task, making) {
       const located = await locate(cluster, reference, CONTENTS, task.signal);
-      if (located) await grow(cluster, located, size, task);
+      if (located && isFormatted(located.volume))
+        await (await loadFormatted()).growFormatted(cluster, located, size, making, task);
+      else if (located) await grow(cluster, located, size, task);
       const grown = located && (await find(cluster, reference, CONTENTS, task.signal));
       return grown ?? Promise.reject(new Error(`The disk ${reference.id} is gone. Plan again.`));
     },

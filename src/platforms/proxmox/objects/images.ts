@@ -1,26 +1,31 @@
 // Disk images are `import` content, which VMs copy from; ISOs are `iso` content, which they mount.
+// Container templates are `vztmpl` content.
 
 import { parseChecksum } from '../../../media/checksum.ts';
 import { type ImageFormat, imageFileName, probeUrl, withImage } from '../../../media/image.ts';
-import { type Problem, Refusal } from '../../../schema/problem.ts';
+import { TEMPLATE_FORMATS } from '../../../media/template.ts';
+import { type Problem, Refusal, refuseIfAny } from '../../../schema/problem.ts';
 import type { ImageRequest, ImageService, StandaloneVolume } from '../../objects.ts';
+import { OCI_SCHEME } from '../../objects.ts';
 import type { Task } from '../../task.ts';
 import type { Making } from '../../volume-store.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { missingPrivileges } from '../guest/privileges.ts';
 import { path } from '../wire/client.ts';
 import { type ApiError, hasStatus, says } from '../wire/errors.ts';
+import type { Write } from '../wire/perform.ts';
 import { perform } from '../wire/perform.ts';
 import { upload } from '../wire/upload.ts';
 import { refuseIfOverwritten } from './rivals.ts';
 import { checkedName, find, makeAnew, place, problemsOf, refuseIfTaken, taken } from './volumes.ts';
 
-const CONTENTS = ['import', 'iso'] as const;
+const CONTENTS = ['import', 'iso', 'vztmpl'] as const;
 const FORMATS = ['qcow2', 'raw', 'iso'] as const;
 
 interface Destination {
   readonly node: string;
   readonly storage: string;
-  readonly content: 'iso' | 'import';
+  readonly content: (typeof CONTENTS)[number];
   readonly name: string;
   readonly volume: string;
 }
@@ -33,18 +38,26 @@ export function imageService(cluster: Cluster): ImageService {
     preflight: (request, { signal }) => preflight(cluster, request, signal),
     canFetch: (request, { signal }) => canFetch(cluster, request, signal),
     create: async (request, making, task) =>
-      (await downloadOnNode(cluster, request, making, task)) ?? uploadFromHere(cluster, request, making, task),
+      (await pullOnNode(cluster, request, making, task)) ??
+      (await downloadOnNode(cluster, request, making, task)) ??
+      uploadFromHere(cluster, request, making, task),
     find: (reference, { signal }) => find(cluster, reference, CONTENTS, signal),
   };
 }
 
 /** The content decides the kind of storage and the extension. Where no name tells it, a problem must hold for every kind. */
 async function preflight(cluster: Cluster, request: ImageRequest, signal: AbortSignal): Promise<Problem[]> {
+  if (ociReferenceIn(request))
+    return problemsOf(ociDestinationOf(cluster, request, signal).then((each) => refuseIfTaken(cluster, each, signal)));
   const source = 'url' in request.source ? request.source.url.replace(/[?#].*/, '') : request.source.file;
   const named = FORMATS.find((format) => [request.name, source].some((each) => each.endsWith(`.${format}`)));
+  // An archive may hold a disk as well.
+  const packed = TEMPLATE_FORMATS.find((format) => source.endsWith(`.${format}`));
   const check = async (format: ImageFormat): Promise<void> =>
     refuseIfTaken(cluster, await destinationOf(cluster, request, format, signal), signal);
-  const outcomes = await Promise.all((named ? [named] : FORMATS).map((format) => problemsOf(check(format))));
+  const outcomes = await Promise.all(
+    (named ? [named] : [...FORMATS, ...(packed ? [packed] : [])]).map((format) => problemsOf(check(format))),
+  );
   const isImpossible = outcomes.every((problems) => problems.length > 0);
   return (
     outcomes.find((problems) => problems.some(({ takenBy }) => takenBy)) ?? (isImpossible ? (outcomes[0] ?? []) : [])
@@ -58,7 +71,7 @@ function urlForNode({ source }: ImageRequest): string | undefined {
 
 /** Without a look at the content, only these are certain to be what a node stores as it is. */
 function formatByName(url: string): ImageFormat | undefined {
-  return (['iso', 'qcow2'] as const).find((each) => new URL(url).pathname.endsWith(`.${each}`));
+  return (['iso', 'qcow2', 'tar.zst', 'tar.xz'] as const).find((each) => new URL(url).pathname.endsWith(`.${each}`));
 }
 
 async function canFetch(cluster: Cluster, request: ImageRequest, signal: AbortSignal): Promise<boolean> {
@@ -78,7 +91,7 @@ async function destinationOf(
   format: ImageFormat,
   signal: AbortSignal,
 ): Promise<Destination> {
-  const content = format === 'iso' ? 'iso' : 'import';
+  const content = format === 'iso' ? 'iso' : format.startsWith('tar') ? 'vztmpl' : 'import';
   if (content === 'import' && !(await cluster.isAtLeast(8, 4, signal))) {
     const message =
       'Proxmox VE takes disk images through its API from version 8.4 on. Upgrade it, or clone a template.';
@@ -87,6 +100,40 @@ async function destinationOf(
   const { node, storage } = await place(cluster, request, content, signal);
   const name = imageFileName(checkedName(request.name), format);
   return { node, storage: storage.name, content, name, volume: `${storage.name}:${content}/${name}` };
+}
+
+function ociReferenceIn({ source }: ImageRequest): string | undefined {
+  return 'url' in source && source.url.startsWith(OCI_SCHEME) ? source.url.slice(OCI_SCHEME.length) : undefined;
+}
+
+async function ociDestinationOf(cluster: Cluster, request: ImageRequest, signal: AbortSignal): Promise<Destination> {
+  if (!(await cluster.isAtLeast(9, 1, signal)))
+    throw new Refusal({ path: ['url'], message: 'OCI images need Proxmox VE 9.1 or later. Give a template archive.' });
+  const destination = await destinationOf(cluster, request, 'tar', signal);
+  const need = { attribute: ['url'], on: `/nodes/${destination.node}`, privileges: ['Sys.AccessNetwork'] };
+  refuseIfAny(missingPrivileges([need], await cluster.permissions.lately(signal), cluster.api.user, false));
+  return destination;
+}
+
+/** Undefined for what is no OCI image. */
+async function pullOnNode(
+  cluster: Cluster,
+  request: ImageRequest,
+  making: Making,
+  task: Task,
+): Promise<StandaloneVolume | undefined> {
+  const reference = ociReferenceIn(request);
+  if (!reference) return undefined;
+  const destination = await ociDestinationOf(cluster, request, task.signal);
+  const { node, storage, name } = destination;
+  const pull: Write = {
+    method: 'POST',
+    path: path`/nodes/${node}/storage/${storage}/oci-registry-pull`,
+    params: { reference, filename: name.replace(/\.tar$/, '') },
+    task: { node, id: name, types: ['ociregistrypull'] },
+    cancellable: true,
+  };
+  return makeAnew(cluster, destination, making, task, async () => void (await perform(cluster.api, pull, task)));
 }
 
 /** Undefined where the node cannot do it: it unpacks no disk images, and may lack the privilege or the network. */
@@ -140,7 +187,7 @@ function uploadFromHere(
   task: Task,
 ): Promise<StandaloneVolume> {
   const { signal } = task;
-  return withImage(request, { ...task, accept: FORMATS }, async (image) => {
+  return withImage(request, { ...task, accept: [...FORMATS, ...TEMPLATE_FORMATS] }, async (image) => {
     const destination = await destinationOf(cluster, request, image.format, signal);
     return makeAnew(cluster, destination, making, task, async () => {
       const since = cluster.api.serverTime();

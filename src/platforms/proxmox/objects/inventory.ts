@@ -1,4 +1,4 @@
-import type { HostSummary, InventoryService } from '../../objects.ts';
+import type { HostSummary, InventoryService, VmSummary } from '../../objects.ts';
 import type { Cluster, Node } from '../cluster/cluster.ts';
 import { listVms } from '../cluster/vms.ts';
 import { isUnreachable } from '../wire/errors.ts';
@@ -6,17 +6,18 @@ import { isUnreachable } from '../wire/errors.ts';
 const POWER_STATES: Readonly<Record<string, string>> = { running: 'on', stopped: 'off', unknown: 'unknown' };
 
 export function inventoryService(cluster: Cluster): InventoryService {
+  const list = async (isContainer: boolean, signal: AbortSignal): Promise<VmSummary[]> =>
+    (await listVms(cluster, 'fresh', signal, isContainer)).map(({ id, name, node, tags, template, status }) => ({
+      id,
+      name,
+      host: node,
+      tags,
+      template,
+      powerState: POWER_STATES[status] ?? 'paused',
+    }));
   return {
-    async vms({ signal }) {
-      return (await listVms(cluster, 'fresh', signal)).map(({ id, name, node, tags, template, status }) => ({
-        id,
-        name,
-        host: node,
-        tags,
-        template,
-        powerState: POWER_STATES[status] ?? 'paused',
-      }));
-    },
+    vms: ({ signal }) => list(false, signal),
+    containers: ({ signal }) => list(true, signal),
     hosts: async ({ signal }) =>
       Promise.all((await cluster.nodes.fresh(signal)).map((node) => summaryOf(cluster, node, signal))),
   };

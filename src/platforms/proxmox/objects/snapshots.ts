@@ -1,10 +1,13 @@
+import type { Drive } from '../../../guests/spec.ts';
+import { devicesIn } from '../../../guests/spec.ts';
 import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
+import { Refusal } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
 import { withGrace } from '../../shared/waiting.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { holdsFiles, storageNamed } from '../cluster/storage.ts';
-import { configById, isSameVm, snapshotNames, type VmConfig, vmPath } from '../cluster/vms.ts';
+import { guestById, isSameVm, snapshotNames, titleOf, toolOf, type VmConfig, vmPath } from '../cluster/vms.ts';
 import { UNUSED_KEY, volumesIn } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
@@ -24,7 +27,12 @@ function cannotHold(what: string): string {
   return `${what} cannot hold snapshots, as no raw file, VMDK, host device or plain LVM volume can. Use format = "qcow2", or another storage.`;
 }
 
-function whyNoSnapshots({ id, running }: VmConfig): string {
+const NO_MEMORY: Problem = { path: ['memory'], message: "A container's snapshot cannot hold its memory. Remove this." };
+const OF_CONTAINERS =
+  'A container has snapshots only with all its volumes on LVM-thin, ZFS, Btrfs or Ceph, and no host path.';
+
+function whyNoSnapshots({ id, running, isContainer }: VmConfig): string {
+  if (isContainer) return OF_CONTAINERS;
   const [key] =
     volumesIn(running).find(([each, volume]) => !UNUSED_KEY.test(each) && /\.(raw|vmdk)$/.test(volume)) ?? [];
   return key === 'tpmstate0' ? RAW_TPM : cannotHold(key ? `The disk ${key} of VM ${id}` : `A disk of VM ${id}`);
@@ -36,8 +44,8 @@ export function snapshotService(cluster: Cluster): SnapshotService {
     { vmId, vmUuid }: Omit<SnapshotReference, 'name'>,
     signal: AbortSignal,
   ): Promise<VmConfig | undefined> => {
-    const vm = await configById(cluster, vmId, signal);
-    return vm && isSameVm(vm, vmUuid) ? vm : undefined;
+    const vm = await guestById(cluster, vmId, signal);
+    return vm && isSameVm(vm, vmUuid) ? { ...vm, uuid: vmUuid } : undefined;
   };
   const existingVm = async (reference: SnapshotReference, signal: AbortSignal): Promise<VmConfig> =>
     (await vmOf(reference, signal)) ?? Promise.reject(new Error(`VM ${reference.vmId} is gone. Plan again.`));
@@ -62,14 +70,28 @@ export function snapshotService(cluster: Cluster): SnapshotService {
     async check(request, { signal }) {
       const vm = await existingVm(request, signal);
       if (vm.stored.flag('template')) return [NOT_OF_TEMPLATE];
+      if (vm.isContainer && request.memory) return [NO_MEMORY];
+      if (vm.isContainer && request.name === 'vzdump')
+        return [{ path: ['name'], message: 'Backups use this name. Choose another.' }];
       const answer = rowOf(await api.get(vmPath(vm, '/feature'), { feature: 'snapshot' }, signal));
       return flagOf(answer.hasFeature) ? [] : [{ path: ['vm'], message: whyNoSnapshots(vm) }];
     },
 
-    async checkPlanned({ desired }, _memory, { signal }) {
+    async checkPlanned({ type, desired }, memory, { signal }) {
       const { vm, disks } = desired as VmSpec;
       if (vm.template) return [NOT_OF_TEMPLATE];
       const node = vm.host || ((await cluster.onlineNodes(signal))[0] ?? '');
+      if (type === 'container') {
+        const mounts = Object.values(devicesIn<Drive>(desired, 'mounts'));
+        const storages = await Promise.all(
+          mounts.map(({ storage }) => storageNamed(cluster, node, storage || cluster.defaultStorage, signal)),
+        );
+        const isUnfit = mounts.some(
+          ({ kind, attach }, at) =>
+            kind === 'device' || (!attach && /^(dir|nfs|cifs|lvm)$/.test(storages[at]?.type ?? '')),
+        );
+        return memory ? [NO_MEMORY] : isUnfit ? [{ path: ['vm'], message: OF_CONTAINERS }] : [];
+      }
       const takesTpm = !vm.tpm || (await cluster.isAtLeast(9, 1, signal));
       for (const [slot, { kind, storage: named, format, attach }] of Object.entries(disks)) {
         const storage =
@@ -92,21 +114,22 @@ export function snapshotService(cluster: Cluster): SnapshotService {
       const { signal } = task;
       const { name, description, memory } = request;
       const vm = await existingVm(request, signal);
+      if (vm.isContainer && memory) throw new Refusal(NO_MEMORY);
       const params = { snapname: name, description: description || undefined, vmstate: memory || undefined };
-      const kind = { node: vm.node, id: vm.id, types: ['qmsnapshot'] };
+      const kind = { node: vm.node, id: vm.id, types: [`${toolOf(vm).task}snapshot`] };
       await perform(
         api,
         { method: 'POST', path: vmPath(vm, '/snapshot'), params, task: kind, doneIf: /already used/ },
         task,
       ).catch((error) => {
         if (says(error, /already used/))
-          throw new Error(`VM ${vm.id} has a snapshot "${name}" already. Choose another name, or import it.`);
+          throw new Error(`${titleOf(vm)} has a snapshot "${name}" already. Choose another name, or import it.`);
         if (!says(error, /feature is not available/)) throw error;
         throw new Error(whyNoSnapshots(vm));
       });
       const made = await withGrace(signal, (late) => snapshotOf(vm, name, late));
       return (
-        made ?? Promise.reject(new Error(`Proxmox VE reported success, but VM ${vm.id} has no snapshot "${name}".`))
+        made ?? Promise.reject(new Error(`Proxmox VE reported success, but ${titleOf(vm)} has no snapshot "${name}".`))
       );
     },
     async find(reference, { signal }) {
@@ -121,7 +144,7 @@ export function snapshotService(cluster: Cluster): SnapshotService {
       const { signal } = task;
       const vm = await vmOf(reference, signal);
       if (!vm || !(await snapshotOf(vm, reference.name, signal))) return;
-      const kind = { node: vm.node, id: vm.id, types: ['qmdelsnapshot'] };
+      const kind = { node: vm.node, id: vm.id, types: [`${toolOf(vm).task}delsnapshot`] };
       await perform(
         api,
         { method: 'DELETE', path: vmPath(vm, path`/snapshot/${reference.name}`), task: kind, doneIf: /does not exist/ },

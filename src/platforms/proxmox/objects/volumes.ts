@@ -59,7 +59,7 @@ async function describe(cluster: Cluster, listed: Listed, last: Mark, signal: Ab
   const { node, volume } = listed;
   const [reference, size, evidence] = await Promise.all([
     refOn(cluster, node, volume, signal),
-    volumeSize(cluster, node, volume, signal),
+    listed.size > 0 && /subvol-/.test(volume) ? listed.size : volumeSize(cluster, node, volume, signal),
     evidenceOf(cluster, listed, signal),
   ]);
   // `chown` renews a file's time too, which is no reason to disown an image. It counts only before a deletion.
@@ -70,7 +70,7 @@ async function describe(cluster: Cluster, listed: Listed, last: Mark, signal: Ab
     ...reference,
     name: fileNameOf(volume).replace(/^vm-\d+-(.*?)(\.(raw|qcow2|vmdk))?$/, '$1'),
     storage: storageOf(volume),
-    format: volume.includes(':iso/') ? 'iso' : formatOf(volume),
+    format: volume.includes(':iso/') ? 'iso' : (/:vztmpl\/.*\.(tar(\.\w+)?)$/.exec(volume)?.[1] ?? formatOf(volume)),
     size,
     mark,
   };

@@ -7,6 +7,7 @@ import { unlessAborted } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type VmConfig, vmPath } from '../cluster/vms.ts';
+import { addressesIn } from '../guest/addresses.ts';
 import type { Params } from '../wire/client.ts';
 import { ApiError, hasStatus, isUnreachable } from '../wire/errors.ts';
 import { type Row, rowOf, textOf } from '../wire/values.ts';
@@ -52,21 +53,9 @@ async function ask(
   }
 }
 
-function rowsIn(value: unknown): Row[] {
-  return Array.isArray(value) ? value.map(rowOf) : [];
-}
-
 export async function addresses(cluster: Cluster, vm: VmConfig, { signal }: Task): Promise<GuestAddresses | undefined> {
   const answer = await ask(cluster, vm, 'network-get-interfaces', {}, signal);
-  if (!Array.isArray(answer?.result)) return undefined;
-  const byMac = new Map<string, string[]>();
-  // Bridges, bonds and VLANs in the guest share the MAC of their NIC.
-  for (const nic of rowsIn(answer.result)) {
-    const mac = textOf(nic['hardware-address']).toLowerCase();
-    const own = rowsIn(nic['ip-addresses']).map((address) => textOf(address['ip-address']));
-    byMac.set(mac, [...(byMac.get(mac) ?? []), ...own]);
-  }
-  return byMac;
+  return addressesIn(answer?.result);
 }
 
 /** Reading the result file needs a lesser privilege than running `cloud-init status`. */

@@ -6,17 +6,18 @@ import type { Task } from '../../task.ts';
 import type { ObservedVm } from '../../vm-driver.ts';
 import type { Cluster, Guest } from '../cluster/cluster.ts';
 import { atVm, isSameVm, readConfig, type VmConfig } from '../cluster/vms.ts';
+import type { GuestSource } from '../guest/fields.ts';
+import { readStatus } from '../guest/power.ts';
+import { slotOfKey } from '../guest/slots.ts';
 import type { Properties } from '../properties.ts';
 import { DISK_KEY, kindOf, sizeOf, volumeAt } from '../volumes/names.ts';
-import { factsOf, type VmSource } from './facts.ts';
+import { factsOf } from './facts.ts';
 import { onlyFollowsDrives } from './fields/boot-order.ts';
 import { diskFields } from './fields/disks.ts';
 import { pciFields, serialFields, usbFields } from './fields/host-devices.ts';
 import { nativeFields, nativeKeysIn } from './fields/native.ts';
 import { addressKeyOf, nicFields } from './fields/nics.ts';
-import { slotOfKey } from './fields/slots.ts';
 import { vmRules } from './fields/vm.ts';
-import { readStatus } from './power.ts';
 
 export type ProxmoxVm = ObservedVm<VmConfig>;
 
@@ -83,7 +84,7 @@ function nicsOf(config: Properties, { withAddresses }: { readonly withAddresses:
   );
 }
 
-function specOf(source: VmSource, { running }: VmConfig): PartialVmSpec {
+function specOf(source: GuestSource, { running }: VmConfig): PartialVmSpec {
   const { config } = source;
   return {
     vm: readFields('vm', vmRules, source),

@@ -1,11 +1,11 @@
 // Which node can reach what a VM needs. A volume's id does not name its node, so each node is asked.
 
-import type { Policy } from '../../../guests/policy-fields.ts';
 import type { Disk, VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { findVolume, storageNamed } from '../cluster/storage.ts';
 import { findVm } from '../cluster/vms.ts';
+import { chooseNode, hasNetworks } from '../guest/placement.ts';
 import { volumeAt } from '../volumes/names.ts';
 
 const CONTENTS = { image: ['import', 'images'], attach: ['images'], iso: ['iso'] } as const;
@@ -30,11 +30,6 @@ export async function locateContent(
   return key ? (await findVolume(cluster, node, disk[key], CONTENTS[key], signal))?.volume : '';
 }
 
-/** Empty for what is no full clone, and for one that stays on its source's storage. */
-export function cloneStorage(cluster: Cluster, policy: Policy): string {
-  return policy.source && !policy['clone.linked'] ? policy['clone.storage'] || cluster.defaultStorage : '';
-}
-
 export function missingContent(slot: string, disk: Disk, node: string): Problem {
   const key = contentKeyOf(disk);
   if (!key) {
@@ -52,8 +47,6 @@ export function missingContent(slot: string, disk: Disk, node: string): Problem 
  */
 export async function nodeForNewVm(cluster: Cluster, desired: VmSpec, signal: AbortSignal): Promise<string> {
   const { host } = desired.vm;
-  const online = await cluster.onlineNodes(signal);
-  const candidates = [...new Set(host ? [host, ...online] : online)];
   const disks = Object.values(desired.disks);
   const fits = async (node: string): Promise<boolean> => {
     for (const disk of host ? disks.filter((each) => each.image || each['copy_of.vm']) : disks) {
@@ -61,13 +54,7 @@ export async function nodeForNewVm(cluster: Cluster, desired: VmSpec, signal: Ab
       if (!host && storage && !(await storageNamed(cluster, node, storage, signal))?.active) return false;
       if ((await locateContent(cluster, node, disk, signal)) === undefined) return false;
     }
-    const bridges = Object.values(desired.nics).flatMap(({ network }) => network || []);
-    if (host || bridges.length === 0) return true;
-    const networks = await cluster.on(node).networks.lately(signal);
-    return bridges.every((bridge) => networks.some(({ name }) => name === bridge));
+    return host !== '' || hasNetworks(cluster, node, desired, signal);
   };
-  for (const node of candidates.length > 1 ? candidates : []) if (await fits(node)) return node;
-  const [first] = candidates;
-  if (first === undefined) throw new Error('No node of the cluster is online.');
-  return first;
+  return chooseNode(cluster, desired, fits, signal);
 }

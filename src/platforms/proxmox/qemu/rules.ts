@@ -1,11 +1,11 @@
 import type { Difference } from '../../../guests/change.ts';
-import type { Sighting } from '../../../guests/rules.ts';
 import { vmKind } from '../../../guests/vm/kind.ts';
 import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
-import { formatOf, namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
+import { succeedsVolume } from '../guest/succession.ts';
+import { namesVolume } from '../volumes/names.ts';
 import type { ProxmoxFacts } from './facts.ts';
 import { isPluggableSize, pluggableSizes } from './fields/compute.ts';
 import { seedSlot } from './fields/disks.ts';
@@ -43,25 +43,6 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
       : []),
   ],
 };
-
-/**
- * Moves, migrations and conversion to a template rename a volume, and keep its drive's stamp. A disk that was only
- * swapped for another stays behind as unused, beside its replacement; after a move, what stays is on another storage.
- */
-function succeedsVolume(last: Sighting<ProxmoxFacts>, now: Sighting<ProxmoxFacts>, slot: string): boolean {
-  const wasStamped = last.facts.stamped?.includes(slot) ?? last.mark.stamp === 'yes';
-  const isSwapped =
-    now.facts.unusedVolumes?.includes(last.id) &&
-    storageOf(last.id) === storageOf(now.id) &&
-    formatOf(last.id) === formatOf(now.id);
-  const owners = [ownerOf(last.id), ownerOf(now.id)];
-  return (
-    (owners[0] === owners[1] || owners.includes('')) &&
-    !isSwapped &&
-    !now.facts.borrowed?.includes(slot) &&
-    wasStamped === (now.facts.stamped?.includes(slot) ?? false)
-  );
-}
 
 /** Proxmox renames every disk of a new template and makes it read-only, whoever owns it. */
 function checkConversion(desired: VmSpec, facts: ProxmoxFacts | undefined): Problem[] {

@@ -1,12 +1,13 @@
 import { type Mark, marksConflict, type VolumeRef } from '../../../guests/volumes.ts';
 import type { Cluster } from '../cluster/cluster.ts';
+import { borrowedIn } from '../cluster/container-identity.ts';
 import { type Listed, locate, storageNamed } from '../cluster/storage.ts';
-import { configById } from '../cluster/vms.ts';
+import { guestById } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
 import { byBeginning, listTasks, type PastTask, taskType } from '../wire/tasks.ts';
 import { CLOCK_SLACK, freedTrait } from './freed.ts';
 import { type Evidence, isDisowned, isStamped, markOf } from './marks.ts';
-import { DISK_KEY, isFile, sizeOf, storageOf } from './names.ts';
+import { isFile, SLOT_KEY, sizeOf, storageOf } from './names.ts';
 
 /** What the storage's listing alone gives. */
 export async function evidenceOf(cluster: Cluster, listed: Listed, signal: AbortSignal): Promise<Evidence> {
@@ -22,14 +23,14 @@ async function driveOf(
   { node, volume, owner }: Listed,
   signal: AbortSignal,
 ): Promise<Properties | undefined> {
-  const vm = owner ? await configById(cluster, owner, signal) : undefined;
+  const vm = owner ? await guestById(cluster, owner, signal) : undefined;
   if (!vm) return undefined;
   const drives = [vm.stored, vm.running].flatMap((config) =>
-    config.keys(DISK_KEY).map((key) => config.inner(key, 'file')),
+    config.keys(SLOT_KEY).map((key) => config.inner(key, 'file')),
   );
   const former = [node, vm.node].map((each) => cluster.formerDrives.get(`${each}/${volume}`)).find(Boolean);
   const drive = drives.find((each) => each.get('file') === volume) ?? former;
-  return drive && isDisowned(drive) ? undefined : drive;
+  return drive && (isDisowned(drive) || borrowedIn(vm.id, vm.stored).includes(volume)) ? undefined : drive;
 }
 
 export async function identify(
@@ -63,7 +64,8 @@ async function wasRenewed(
   const lists = await Promise.all(
     nodes.map((node) => listTasks(cluster.api, node, { vmid: listed.owner, since }, signal)),
   );
-  const ofType = (type: string): PastTask[] => lists.flat().filter(({ upid }) => taskType(upid) === type);
-  const renewals = [...ofType('qmrestore'), ...ofType('qmigrate').sort(byBeginning).slice(1)];
+  const ofType = (type: string): PastTask[] =>
+    lists.flat().filter(({ upid }) => taskType(upid).replace(/^(qm(?=restore)|q|vz)/, '') === type);
+  const renewals = [...ofType('restore'), ...ofType('migrate').sort(byBeginning).slice(1)];
   return renewals.some(({ began, ended }) => began - CLOCK_SLACK <= ctime && ctime <= ended + CLOCK_SLACK);
 }

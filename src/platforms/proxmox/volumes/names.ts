@@ -5,9 +5,12 @@ import { GiB, KiB, MiB, TiB } from '../../../schema/units.ts';
 import type { Properties } from '../properties.ts';
 
 export const DISK_KEY = /^(scsi|virtio|sata|ide)\d+$/;
+export const MOUNT_KEY = /^(rootfs|mp\d+)$/;
+/** A VM's disk or a container's mount. */
+export const SLOT_KEY = /^((scsi|virtio|sata|ide|mp)\d+|rootfs)$/;
 export const UNUSED_KEY = /^unused\d+$/;
 /** Any key that holds a volume. */
-export const DRIVE_KEY = /^(scsi|virtio|sata|ide|unused|efidisk|tpmstate)\d+$/;
+export const DRIVE_KEY = /^((scsi|virtio|sata|ide|mp|unused|efidisk|tpmstate)\d+|rootfs)$/;
 
 /** Nothing that would end a property, and so start another. */
 export const SAFE_IN_PROPERTY = /^[^,=]*$/;
@@ -32,9 +35,9 @@ export function fileNameOf(volume: string): string {
   return volume.replace(/^.*[:/]/, '');
 }
 
-/** Whether it is an ISO or an image to import, which no guest owns. */
+/** Whether it is an ISO, an image to import or a container template, which no guest owns. */
 export function isFile(volume: string): boolean {
-  return /^[^:]+:(iso|import)\//.test(volume);
+  return /^[^:]+:(iso|import|vztmpl)\//.test(volume);
 }
 
 /**
@@ -43,7 +46,7 @@ export function isFile(volume: string): boolean {
  */
 export function ownerOf(volume: string): string {
   if (storageOf(volume) === '' || isFile(volume)) return '';
-  const patterns = [/[:/](\d+)\/[^/]+$/, /[:/](?:vm|base)-(\d+)-[^/]+$/, /:pm-[0-9a-f]{8}_(\d+)$/];
+  const patterns = [/[:/](\d+)\/[^/]+$/, /[:/](?:vm|base|subvol|basevol)-(\d+)-[^/]+$/, /:pm-[0-9a-f]{8}_(\d+)$/];
   return patterns.map((pattern) => pattern.exec(volume)?.[1]).find(Boolean) ?? '';
 }
 
@@ -60,9 +63,12 @@ export function formatOf(volume: string): 'raw' | 'qcow2' | 'vmdk' {
 export function namesVolume(reference: string, volume: string): boolean {
   if (reference === '' || storageOf(reference) !== '') return reference === volume;
   const file = fileNameOf(volume);
-  const stem = file.replace(/\.(raw|qcow2|vmdk|iso)$/, '');
+  const stem = file.replace(/\.(raw|qcow2|vmdk|iso|tar(\.\w+)?)$/, '');
   return [file, stem, stem.replace(/^vm-\d+-/, '')].includes(reference);
 }
+
+/** Standalone disks bear a VMID that no guest has, and those with a file system another. */
+export const KEEPER_IDS = { blank: 999_999_999, formatted: 999_999_998 };
 
 export function isNativeSeed(volume: string): boolean {
   return /[:/](vm-\d+-)?cloudinit(\.\w+)?$/.test(volume);

@@ -4,10 +4,11 @@ import { retry } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { VolumeStore } from '../../volume-store.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { configById } from '../cluster/vms.ts';
+import { borrowedIn, markedNotes, notesIn } from '../cluster/container-identity.ts';
+import { guestById } from '../cluster/vms.ts';
+import { Editor } from '../guest/editor.ts';
 import { bootOrderOf, setBootOrder } from '../qemu/fields/boot-order.ts';
 import { insertMedium } from '../qemu/update/disks.ts';
-import { Editor } from '../qemu/update/editor.ts';
 import { NOT_ON_NODE, says } from '../wire/errors.ts';
 import { deleteVolume } from './delete.ts';
 import { identify } from './identify.ts';
@@ -22,7 +23,7 @@ export function volumeStore(cluster: Cluster): VolumeStore {
   const editing = ({ user }: Use, task: Task, edit: (editor: Editor) => Promise<void>): Promise<void> =>
     retry(
       async () => {
-        const vm = await configById(cluster, user.id, task.signal);
+        const vm = await guestById(cluster, user.id, task.signal);
         if (vm) await edit(new Editor(cluster, vm, true, task));
       },
       {
@@ -48,7 +49,11 @@ export function volumeStore(cluster: Cluster): VolumeStore {
     disown: (use, task) =>
       editing(use, task, (editor) =>
         editor.edit((draft) => {
-          if (volumeAt(draft, use.at) === use.volume.id) draft.edit(use.at, 'file', disown);
+          const { vm } = editor;
+          if (volumeAt(draft, use.at) !== use.volume.id) return;
+          // A change of a running container's mount would wait for a restart.
+          if (!vm.isContainer) return draft.edit(use.at, 'file', disown);
+          draft.put('description', markedNotes(notesIn(draft), vm, [...borrowedIn(vm.id, draft), use.volume.id]));
         }),
       ),
   };

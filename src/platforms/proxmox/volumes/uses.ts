@@ -5,11 +5,10 @@ import type { Survey, Use } from '../../../guests/volumes.ts';
 import type { Cluster, Guest, Storage } from '../cluster/cluster.ts';
 import { isGranted } from '../cluster/permissions.ts';
 import { holdsFiles, refOn } from '../cluster/storage.ts';
-import { atGuest, FEW_AT_ONCE, readConfig, readSnapshots } from '../cluster/vms.ts';
+import { atGuest, FEW_AT_ONCE, isBorrowedAt, readConfig, readSnapshots } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
 import { isUnreachable } from '../wire/errors.ts';
-import { isBorrowed } from './marks.ts';
-import { baseOf, DISK_KEY, storageOf, UNUSED_KEY } from './names.ts';
+import { baseOf, SLOT_KEY, storageOf, UNUSED_KEY } from './names.ts';
 
 const VOLUME_KEY = /^((scsi|virtio|sata|ide|efidisk|tpmstate|unused|mp)\d+|rootfs|vmstate)$/;
 
@@ -40,7 +39,7 @@ async function readUses(cluster: Cluster, guest: Guest, signal: AbortSignal): Pr
       const held = UNUSED_KEY.test(key) ? 'unused' : drive.get('media') === 'cdrom' ? 'medium' : 'disk';
       const at = snapshot ?? key;
       for (const id of idsOf(drive.text('file'), storages)) {
-        const isOthers = DISK_KEY.test(key) && held === 'disk' && isBorrowed(drive, guest.id);
+        const isOthers = SLOT_KEY.test(key) && held === 'disk' && isBorrowedAt(guest, config, key);
         await note(id, { as: snapshot ? 'snapshot' : held, at, isBorrowed: isOthers });
         const base = baseOf(id);
         if (base) await note(base, { as: 'base', at });

@@ -29,6 +29,10 @@ export function path(literals: TemplateStringsArray, ...parts: readonly string[]
 export class Api {
   /** Counts up as each write starts and ends, so that a shared reading can tell that it may be out of date. */
   writes = 0;
+  /** The writes that are under way, with their tasks. */
+  writing = 0;
+  /** Set while a write has to have the node's workers to itself. */
+  isReserved = false;
   /** The tasks that this process has waited for. */
   readonly knownTasks = new Set<string>();
   readonly user: string;

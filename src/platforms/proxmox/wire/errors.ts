@@ -51,7 +51,7 @@ export function isUnreachable(error: unknown): boolean {
 
 /** The work did not start, or was undone, because something else held a lock. Hibernation never ends by itself. */
 export function isLocked(error: unknown): boolean {
-  const busy = /can't lock file .* got timeout|got lock request timeout|VM is locked \((?!suspended)/;
+  const busy = /can't lock file .* got timeout|got lock request timeout|(VM|CT) is locked \((?!suspended)/;
   return says(error, busy) && !says(error, /unable to apply pending|hotplug problem/);
 }
 

@@ -5,7 +5,7 @@
 // is still queued, because every write given to `perform` is idempotent or guarded by a digest, an id or a name.
 
 import { messageOf } from '../../../schema/problem.ts';
-import { pause, retry, withGrace } from '../../shared/waiting.ts';
+import { pause, poll, retry, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Api, Request } from './client.ts';
 import { isLocked, lostItsWorker, mayHaveRun, says } from './errors.ts';
@@ -17,12 +17,16 @@ const TIME_TO_SHOW_MS = 1000;
 export interface Write extends Request {
   /** How to find the task that the request starts. */
   readonly task?: TaskKind;
+  /** The reply does not name the task. */
+  readonly hidesTask?: boolean;
   /** For a write whose task cannot be told from others: whether it has left its mark. */
   tookEffect?(signal: AbortSignal): Promise<boolean>;
   /** The error that a second attempt gets if the first went through. */
   readonly doneIf?: RegExp;
   /** The task is long, and undoes its work when it is stopped. */
   readonly cancellable?: boolean;
+  /** Losing its worker would leave a lock that only root can lift. So it starts while no task of ours can end. */
+  readonly startsAlone?: boolean;
   /** Told when the request is sent again for want of a worker. */
   onLostWorker?(): void;
 }
@@ -37,7 +41,8 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
     const send = async (): Promise<unknown> => {
       try {
         // An upload that is cut short leaves nothing behind, so it needs no grace.
-        return await api.send(write, write.upload ? signal : late);
+        const reply = await api.send(write, write.upload ? signal : late);
+        return write.hidesTask && write.task ? await findTask(api, write.task, since, late) : reply;
       } catch (error) {
         if (!mayHaveRun(error)) throw error;
         await pause(TIME_TO_SHOW_MS * ++lostReplies, late);
@@ -52,10 +57,13 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
 
   const attempt = async (): Promise<unknown> => {
     signal.throwIfAborted();
+    await takeTurn(api, write, signal);
     api.writes++;
     try {
       return await withGrace(signal, async (late) => {
-        const reply = await deliver(late);
+        const reply = await deliver(late).finally(() => {
+          if (write.startsAlone) api.isReserved = false;
+        });
         const cancel = write.cancellable ? signal : undefined;
         for (const warning of isTaskId(reply) ? await awaitTask(api, reply, late, cancel) : []) warn(warning);
         return reply;
@@ -66,8 +74,19 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
       if (isLocked(error)) api.log(`Waiting for a lock: ${messageOf(error)}`);
       throw error;
     } finally {
+      api.writing--;
       api.writes++;
     }
   };
-  return retry(attempt, { signal, when: (error) => isLocked(error) || lostItsWorker(error) });
+  return retry(attempt, { signal, when: (error) => isLocked(error) || (lostItsWorker(error) && !write.startsAlone) });
+}
+
+async function takeTurn(api: Api, { startsAlone = false }: Write, signal: AbortSignal): Promise<void> {
+  const take = async (): Promise<true | undefined> => {
+    if (api.isReserved || (startsAlone && api.writing > 0)) return undefined;
+    api.isReserved = startsAlone;
+    api.writing++;
+    return true;
+  };
+  await poll(take, { signal });
 }

@@ -6,7 +6,7 @@ import { perform } from './perform.ts';
 export interface Upload {
   readonly node: string;
   readonly storage: string;
-  readonly content: 'iso' | 'import';
+  readonly content: 'iso' | 'import' | 'vztmpl';
   /** Of letters, digits and `_.+-` only. A file of this name is overwritten. */
   readonly name: string;
   readonly length: number;

@@ -51,7 +51,7 @@ export function familyOfChange({ part }: Change): DeviceFamily | undefined {
 }
 
 export function writeDeviceFields(family: DeviceFamily, draft: NicDraft, edit: Edit): void {
-  writeFields<NicDraft>(TABLES[family], draft, { part: family, slot: draft.slot }, edit);
+  writeFields<NicDraft, VmSpec>(TABLES[family], draft, { part: family, slot: draft.slot }, edit);
 }
 
 export function rewritesFragment({ changes, desired }: Edit): boolean {

@@ -1,5 +1,6 @@
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { formatSize, MiB, TiB } from '../../../../schema/units.ts';
+import { checkWholeMiB } from '../../guest/fields.ts';
 import type { Properties } from '../../properties.ts';
 import { listOf } from '../../wire/values.ts';
 import { canPlug, type ProxmoxFacts, type VmFieldRules } from '../facts.ts';
@@ -53,11 +54,6 @@ export function isPluggableSize(bytes: number): boolean {
 
 function growsLive(facts: ProxmoxFacts, running: VmSpec, { vm }: VmSpec): boolean {
   return canPlug(facts, 'memory') && vm.memory > running.vm.memory && isPluggableSize(vm.memory);
-}
-
-function checkWholeMiB(bytes: number): string | undefined {
-  if (bytes % MiB === 0) return undefined;
-  return `Proxmox VE counts memory in whole MiB. Write "${formatSize(Math.ceil(bytes / MiB) * MiB)}".`;
 }
 
 export const computeRules = {

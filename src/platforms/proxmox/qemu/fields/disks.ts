@@ -3,6 +3,7 @@ import type { Disk, PartialVmSpec, VmSpec } from '../../../../guests/vm/spec.ts'
 import { parseSlot } from '../../../../schema/slots.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
+import { checkSlotCount } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
 import {
   formatOf,
@@ -14,7 +15,6 @@ import {
   storageOf,
 } from '../../volumes/names.ts';
 import { canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
-import { checkSlotCount } from './slots.ts';
 
 export interface Drive {
   readonly slot: string;

@@ -4,10 +4,11 @@
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { SEED_PARTS } from '../../../../media/seed/types.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
+import type { GuestSource } from '../../guest/fields.ts';
 import type { Properties } from '../../properties.ts';
 import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { listOf } from '../../wire/values.ts';
-import { CLOUD_INIT_PRIVILEGES, type VmFieldRules, type VmSource } from '../facts.ts';
+import { CLOUD_INIT_PRIVILEGES, type VmFieldRules } from '../facts.ts';
 
 export function needsSeedIso({ vm }: VmSpec): boolean {
   const hasRawPart = SEED_PARTS.some((part) => part !== 'cloud_init.password' && vm[part]);
@@ -26,7 +27,7 @@ function hasSeedIso(config: Properties): boolean {
 const onlyInIso = {
   keys: [],
   needs: [],
-  read: ({ config }: VmSource) => (hasSeedIso(config) ? undefined : ''),
+  read: ({ config }: GuestSource) => (hasSeedIso(config) ? undefined : ''),
   write: null,
   impact: 'live',
 } as const;

@@ -2,9 +2,9 @@
 
 import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
+import { checkSlotCount } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
 import { canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
-import { checkSlotCount } from './slots.ts';
 
 type Access<T extends string | boolean> = Omit<FieldRule<T, ProxmoxFacts, Properties, Properties>, 'impact'>;
 

@@ -1,24 +1,7 @@
 // The keys that no attribute stands for, and what each takes. Proxmox has no dry run for a configuration.
 
-/** A later release may have more keys. */
-export const NEWEST_KNOWN_RELEASE = [9, 2] as const;
-
-type Check = (value: string) => string | undefined;
-
-const anything: Check = () => undefined;
-const flag: Check = (value) => (/^[01]$/.test(value) ? undefined : 'Write 0 or 1.');
-
-function oneOf(choices: string): Check {
-  return (value) => (choices.split(' ').includes(value) ? undefined : `Write one of: ${choices}.`);
-}
-
-function number(pattern: RegExp, least: number, most = Number.POSITIVE_INFINITY): Check {
-  const range = `from ${least}${Number.isFinite(most) ? ` to ${most}` : ' up'}`;
-  return (value) =>
-    pattern.test(value) && Number(value) >= least && Number(value) <= most ? undefined : `Write a number ${range}.`;
-}
-
-const [WHOLE, DECIMAL] = [/^\d+$/, /^\d+(\.\d+)?$/];
+import type { Check } from '../../guest/native-values.ts';
+import { anything, DECIMAL, flag, number, oneOf, WHOLE } from '../../guest/native-values.ts';
 
 const KEYS: readonly (readonly [RegExp, Check])[] = [
   [/^(acpi|allow-ksm|autostart|ciupgrade|freeze|keephugepages|kvm|localtime|reboot|tablet|tdf)$/, flag],

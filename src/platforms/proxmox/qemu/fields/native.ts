@@ -2,11 +2,12 @@
 
 import { isStandIn } from '../../../../guests/secrets.ts';
 import type { FamilyOn, VmSituation } from '../../../../guests/vm/rules.ts';
-import { equal } from '../../../../schema/field.ts';
 import type { Path } from '../../../../schema/problem.ts';
 import type { FieldRules } from '../../../shared/field-rules.ts';
+import { checkSpacing, isSameNativeValue, spelt } from '../../guest/native-values.ts';
+import type { Privileges } from '../../guest/privileges.ts';
 import type { Properties } from '../../properties.ts';
-import { CLOUD_INIT_PRIVILEGES, type FamilyRules, type Privileges, type ProxmoxFacts } from '../facts.ts';
+import { CLOUD_INIT_PRIVILEGES, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
 import { diskRules } from './disks.ts';
 import { pciRules, serialRules, usbRules } from './host-devices.ts';
 import { checkNativeValue } from './native-keys.ts';
@@ -71,19 +72,6 @@ export function nativeKeysIn(config: Properties): string[] {
     );
 }
 
-/** HCL turns `true` into "true", which Proxmox refuses. */
-function spelt(value: string): string {
-  return value.replace(/^true$/, '1').replace(/^false$/, '0');
-}
-
-/** Not `Properties`, which keeps one value for each name: `affinity` is a list such as `0,2,4`. */
-function partsOf(value: string): string[] {
-  return value
-    .split(',')
-    .filter((part) => part.trim() !== '')
-    .sort();
-}
-
 export function setNativeKey({ key, config }: NativeKey, value: string | undefined): void {
   const uuid = key === 'smbios1' ? config.inner(key, '').get('uuid') : undefined;
   if (uuid) config.put(key, [`uuid=${uuid}`, value].filter(Boolean).join(','));
@@ -104,14 +92,11 @@ export const nativeFields = {
     write: (key, value) => setNativeKey(key, isStandIn(value) ? undefined : value),
     mayBeSecret: (value, key) => key === 'args' && SECRET_IN_ARGS.test(value),
     // Order counts only in `args`, which is a command line.
-    same: (wanted, found, { slot }) =>
-      slot !== 'args' && (Number(spelt(wanted)) === Number(found) || equal(partsOf(wanted), partsOf(found))),
+    same: (wanted, found, { slot }) => slot !== 'args' && isSameNativeValue(wanted, found),
     check(value, { slot }) {
-      if (value.trim() === '') return 'This is empty. Give a value, or leave the key out.';
-      if (value.trim() !== value) return 'Proxmox VE drops spaces around a value. Remove them.';
       return slot === 'smbios1' && withoutUuid(value) !== value
         ? "The UUID is the VM's identity. Leave it out."
-        : checkNativeValue(slot, spelt(value));
+        : (checkSpacing(value) ?? checkNativeValue(slot, spelt(value)));
     },
     impact,
   },

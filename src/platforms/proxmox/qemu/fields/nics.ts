@@ -1,9 +1,10 @@
 import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
+import { checkBridge } from '../../guest/fields.ts';
+import { checkSlotCount } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
 import { CLOUD_INIT_PRIVILEGES, canPlug, type FamilyRules, type ProxmoxFacts } from '../facts.ts';
-import { checkSlotCount } from './slots.ts';
 
 /** A NIC is two keys: `netN` and cloud-init's `ipconfigN`. */
 export interface NicKeys {
@@ -38,7 +39,7 @@ export const nicFields = {
   network: {
     read: ({ options }) => options.text('bridge'),
     write: ({ options }, bridge) => options.put('bridge', bridge || undefined),
-    check: (bridge) => (/^[\w.-]+$/.test(bridge) ? undefined : 'Write the name of a bridge or VNet, such as "vmbr0".'),
+    check: checkBridge,
     impact: 'live',
   },
   vlan: {

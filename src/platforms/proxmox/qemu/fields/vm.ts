@@ -1,50 +1,20 @@
 import { osOf } from '../../../../guests/vm/proxmox-fields.ts';
 import { type VmSpec, vmLayout } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
-import { Properties } from '../../properties.ts';
-import { listOf } from '../../wire/values.ts';
+import { descriptionIn, LONGEST_DESCRIPTION, setDescription } from '../../cluster/unfinished.ts';
+import { checkName, commonRules, wholeKey } from '../../guest/fields.ts';
 import type { VmFieldRules } from '../facts.ts';
-import { descriptionIn, LONGEST_DESCRIPTION, setDescription } from '../unfinished.ts';
 import { automaticOrder, bootOrderOf } from './boot-order.ts';
 import { computeRules } from './compute.ts';
 import { firstBootRules } from './first-boot.ts';
 
-const DNS_NAME = /^(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/i;
 const OS_TYPE = /^(other|wxp|w2k[38]?|wvista|win(7|8|\d\d)|l2[46]|solaris)$/;
 const OS_TYPES = { linux: 'l26', windows: 'win11', other: 'other' } as const;
-
-/** A property string that the user writes whole. Order does not count, nor does spelling out the default. */
-function wholeKey(key: string, bareKey: string, fallback?: string) {
-  const meaning = (text: string): Properties => {
-    const properties = Properties.parse(text, bareKey);
-    properties.put(bareKey, properties.get(bareKey), fallback);
-    return properties;
-  };
-  return {
-    read: ({ config }: { config: Properties }): string => config.text(key),
-    write(config: Properties, value: string): void {
-      const before = config.inEffect;
-      config.put(
-        key,
-        before && meaning(before.text(key)).equals(meaning(value)) ? before.get(key) : value || undefined,
-      );
-    },
-    check: (value: string): string | undefined =>
-      value === '' || value.split(',').every((part) => /^([a-z][a-z0-9_-]*=)?[\w.+-]+$/.test(part))
-        ? undefined
-        : `Write the options of Proxmox's "${key}" as it does: name=value, with commas between them and no spaces.`,
-    same: (wanted: string, found: string): boolean => meaning(wanted).equals(meaning(found)),
-  };
-}
 
 const machine = wholeKey('machine', 'type', 'pc');
 
 function hasHostDevices(spec: VmSpec): boolean {
   return Object.keys({ ...spec.pci, ...spec.usb }).length > 0;
-}
-
-function foldedTags(tags: readonly string[]): string[] {
-  return [...new Set(tags.map((tag) => tag.toLowerCase()))].sort();
 }
 
 export const vmRules = {
@@ -53,10 +23,7 @@ export const vmRules = {
     needs: ['VM.Config.Options'],
     read: ({ config, id }) => config.text('name', `VM-${id}`),
     write: (config, name) => config.put('name', name),
-    check: (name) =>
-      name.length <= 253 && DNS_NAME.test(name)
-        ? undefined
-        : 'Proxmox VE takes only DNS names: letters, digits, hyphens and dots, such as "web-1".',
+    check: checkName,
     impact: 'live',
   },
   description: {
@@ -70,28 +37,6 @@ export const vmRules = {
         : undefined,
     impact: 'live',
   },
-  tags: {
-    keys: ['tags'],
-    needs: ['VM.Config.Options'],
-    read: ({ config }) => [...new Set(listOf(config.get('tags')))].sort(),
-    write: (config, tags) => config.put('tags', tags.join(';') || undefined),
-    same: (wanted, found) => equal(foldedTags(wanted), foldedTags(found)),
-    check(tags) {
-      const bad = tags.find((tag) => !/^\w[\w+.-]*$/.test(tag));
-      return (
-        bad &&
-        `Proxmox VE takes only letters, digits and "_+.-" in a tag, and none of "+.-" first. Change ${JSON.stringify(bad)}.`
-      );
-    },
-    impact: 'live',
-  },
-  template: {
-    keys: ['template'],
-    needs: ['VM.Allocate'],
-    read: ({ config }) => config.flag('template'),
-    write: null,
-    impact: 'offline',
-  },
   host: {
     keys: [],
     needs: ['VM.Migrate'],
@@ -103,20 +48,7 @@ export const vmRules = {
       otherwise: 'offline',
     },
   },
-  start_on_boot: {
-    keys: ['onboot'],
-    needs: ['VM.Config.Options'],
-    read: ({ config }) => config.flag('onboot'),
-    write: (config, starts) => config.put('onboot', starts, false),
-    impact: 'live',
-  },
-  protect: {
-    keys: ['protection'],
-    needs: ['VM.Config.Options'],
-    read: ({ config }) => config.flag('protection'),
-    write: null,
-    impact: 'live',
-  },
+  ...commonRules,
   ...computeRules,
 
   os: {
@@ -198,20 +130,6 @@ export const vmRules = {
   },
   ...firstBootRules,
 
-  'proxmox.vm_id': {
-    keys: ['vmid'],
-    needs: [],
-    read: ({ id }) => Number(id),
-    write: null,
-    impact: 'fixed',
-  },
-  'proxmox.pool': {
-    keys: ['pool'],
-    needs: [],
-    read: ({ pool }) => pool,
-    write: null,
-    impact: 'live',
-  },
   'proxmox.machine': {
     keys: ['machine'],
     needs: ['VM.Config.HWType'],
@@ -238,11 +156,5 @@ export const vmRules = {
     needs: ['VM.Config.HWType'],
     ...wholeKey('vga', 'type', 'std'),
     impact: 'restart',
-  },
-  'proxmox.startup': {
-    keys: ['startup'],
-    needs: ['VM.Config.Options'],
-    ...wholeKey('startup', 'order'),
-    impact: 'live',
   },
 } satisfies VmFieldRules;

@@ -1,11 +1,12 @@
 // Whether the source can be cloned as asked.
 
-import { snapshotNames, type VmConfig, vmPath } from '../../cluster/vms.ts';
+import { type VmConfig, vmPath } from '../../cluster/vms.ts';
+import { checkCloneSource, checkStorage } from '../../guest/checks.ts';
+import { isAllShared } from '../../guest/clone-storage.ts';
+import { readStatus } from '../../guest/power.ts';
 import { DISK_KEY, fileNameOf, kindOf, volumesIn } from '../../volumes/names.ts';
 import { flagOf, rowOf } from '../../wire/values.ts';
-import { isAllShared } from '../create.ts';
-import { readStatus } from '../power.ts';
-import { type Context, checkStorage } from './context.ts';
+import type { Context } from './context.ts';
 
 /** Plain LVM has no linked clones, and ZFS cannot copy a snapshot. */
 async function checkFeature({ cluster, policy, problems, signal }: Context, source: VmConfig): Promise<void> {
@@ -32,20 +33,15 @@ async function checkFeature({ cluster, policy, problems, signal }: Context, sour
 }
 
 export async function checkClone(context: Context, source: VmConfig): Promise<void> {
-  const { cluster, policy, nodes, problems, needs, signal } = context;
+  const { cluster, policy, nodes, problems, signal } = context;
   const { 'clone.linked': isLinked, 'clone.snapshot': snapshot, 'clone.storage': storage } = policy;
   const refuse = (key: string, message: string): number => problems.push({ path: ['clone', key], message });
-  needs.push({ attribute: ['clone', 'vm'], on: `/vms/${source.id}`, privileges: ['VM.Clone'] });
-  if (snapshot && !(await snapshotNames(cluster.api, source, signal)).includes(snapshot)) {
-    const message = `VM ${source.id} has no snapshot "${snapshot}". Give the name of one that it has.`;
-    problems.push({ path: ['clone', 'snapshot'], message, missing: { kind: 'snapshot', name: snapshot } });
-  }
+  await checkCloneSource(context, source, ['clone', 'vm']);
   await checkFeature(context, source);
   if (!isLinked) {
     if (storage || cluster.defaultStorage) await checkStorage(context, nodes[1], storage, ['clone', 'storage']);
     return;
   }
-  if (storage) refuse('storage', "A linked clone stays on its template's storage. Remove storage, or linked.");
   if (!source.stored.flag('template') && !snapshot) {
     const message = `VM ${source.id} is no template, and only templates have linked clones. Convert it, or remove linked.`;
     problems.push({ path: ['clone', 'linked'], message, missing: { kind: 'guest', name: policy.source } });

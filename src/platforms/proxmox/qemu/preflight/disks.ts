@@ -6,11 +6,12 @@ import { neverShrinks } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
 import { holdsFiles, NoStorage, storageNamed, volumeSize } from '../../cluster/storage.ts';
 import { findVm } from '../../cluster/vms.ts';
+import { checkStorage, isReplicated } from '../../guest/checks.ts';
 import { ownerOf, storageOf } from '../../volumes/names.ts';
 import { needsSeedIso } from '../fields/first-boot.ts';
 import { locateContent, missingContent } from '../placement.ts';
 import { seedSlotIn, storageForSeedIso } from '../update/seed.ts';
-import { type Context, checkStorage, isReplicated } from './context.ts';
+import type { Context } from './context.ts';
 
 export async function checkSeed(context: Context): Promise<void> {
   const { cluster, desired, differences, nodes, signal } = context;
@@ -55,6 +56,11 @@ export async function checkDisk(context: Context, difference: Difference, key: s
       const source = disk['copy_of.vm'] ? await findVm(cluster, disk['copy_of.vm'], signal) : undefined;
       if (!disk['copy_of.vm'] || source?.stored.has(disk['copy_of.slot']))
         problems.push(missingContent(slot, disk, nodes[1]));
+    } else if (content.includes(':vztmpl/')) {
+      problems.push({
+        path: ['disks', slot],
+        message: `${content} is a container template. Give it to a steady_container.`,
+      });
     } else if (disk.image && content.includes(':iso/')) {
       problems.push({
         path: ['disks', slot, 'image'],

@@ -7,13 +7,15 @@ import type { Task } from '../../../task.ts';
 import type { VmProposal } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { configById, findVm } from '../../cluster/vms.ts';
-import { idInUse } from '../create.ts';
-import { checkHaShutdown } from '../ha.ts';
+import { checkHost, checkId } from '../../guest/checks.ts';
+import { checkHaShutdown } from '../../guest/ha.ts';
+import { checkNetwork } from '../../guest/network-checks.ts';
+import { missingPrivileges } from '../../guest/privileges.ts';
 import { nodeForNewVm } from '../placement.ts';
-import { missingPrivileges, needsOf, rootOnlySettings } from '../privileges.ts';
+import { needsOf, rootOnlySettings } from '../privileges.ts';
 import { checkClone } from './clone.ts';
-import { type Context, quoted } from './context.ts';
-import { checkMapping, checkNetwork } from './devices.ts';
+import type { Context } from './context.ts';
+import { checkMapping } from './devices.ts';
 import { checkDisk, checkSeed } from './disks.ts';
 import { checkMigration } from './migration.ts';
 import { checkCapacity, checkSetting } from './settings.ts';
@@ -78,24 +80,6 @@ function checkWaitFor({ desired, policy }: VmProposal): Problem[] {
       message: 'Proxmox VE learns this only from the guest agent. Set agent = true, or remove wait_for.',
     },
   ];
-}
-
-async function checkHost(cluster: Cluster, host: string, signal: AbortSignal): Promise<Problem | undefined> {
-  const nodes = await cluster.nodes.lately(signal, (all) => all.some(({ name, online }) => name === host && online));
-  const node = nodes.find(({ name }) => name === host);
-  if (node?.online) return undefined;
-  const online = quoted(nodes.filter((each) => each.online).map(({ name }) => name));
-  return {
-    path: ['host'],
-    message: `${node ? `The node "${host}" is offline` : `There is no node "${host}"`}. Choose ${online}.`,
-  };
-}
-
-async function checkId({ cluster, guest, desired, problems, signal }: Context): Promise<void> {
-  const id = desired.vm['proxmox.vm_id'];
-  if (guest || id === 0) return;
-  cluster.ids.reserve(id);
-  if (!(await cluster.ids.isFree(id, signal))) problems.push(idInUse(id));
 }
 
 async function checkDifference(context: Context, difference: Difference): Promise<void> {

@@ -3,13 +3,14 @@
 import { listInWords } from '../../../../schema/problem.ts';
 import { holdsFiles, storageNamed } from '../../cluster/storage.ts';
 import { readSnapshots, type VmConfig, vmPath } from '../../cluster/vms.ts';
+import { isReplicated } from '../../guest/checks.ts';
+import { readStatus } from '../../guest/power.ts';
+import { keyOfSlot, slotOfKey } from '../../guest/slots.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
 import { baseOf, DISK_KEY, formatOf, kindOf, storageOf, volumeAt, volumesIn } from '../../volumes/names.ts';
 import { hasStatus, isLocked } from '../../wire/errors.ts';
 import { rowOf, textOf } from '../../wire/values.ts';
-import { keyOfSlot, slotOfKey } from '../fields/slots.ts';
-import { readStatus } from '../power.ts';
-import { type Context, isReplicated } from './context.ts';
+import type { Context } from './context.ts';
 
 /** What ties a VM to its node. */
 async function checkTies(context: Context): Promise<void> {

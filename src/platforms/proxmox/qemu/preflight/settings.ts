@@ -2,10 +2,11 @@
 
 import type { Difference } from '../../../../guests/change.ts';
 import { formatSize, MiB } from '../../../../schema/units.ts';
-import { snapshotNames } from '../../cluster/vms.ts';
+import { checkNoSnapshots, quoted, whyNoPool } from '../../guest/checks.ts';
+import { NEWEST_KNOWN_RELEASE } from '../../guest/native-values.ts';
 import { Properties } from '../../properties.ts';
-import { isKnownKey, NEWEST_KNOWN_RELEASE } from '../fields/native-keys.ts';
-import { type Context, quoted } from './context.ts';
+import { isKnownKey } from '../fields/native-keys.ts';
+import type { Context } from './context.ts';
 
 /** Proxmox stores any size, and refuses it only at the start. Without Sys.Audit the node's figures are 0. */
 export async function checkCapacity(context: Context): Promise<void> {
@@ -33,11 +34,9 @@ export async function checkCapacity(context: Context): Promise<void> {
   }
 }
 
-async function whyUnusable(
-  { cluster, desired, nodes, signal }: Context,
-  { path, action, slot }: Difference,
-): Promise<string | undefined> {
-  const { cpu_model: model, 'proxmox.pool': pool, 'proxmox.machine': machine } = desired.vm;
+async function whyUnusable(context: Context, { path, action, slot }: Difference): Promise<string | undefined> {
+  const { cluster, desired, nodes, signal } = context;
+  const { cpu_model: model, 'proxmox.machine': machine } = desired.vm;
   const node = cluster.on(nodes[1]);
   switch (path.slice(0, 2).join('.')) {
     case 'cpu_model': {
@@ -60,8 +59,7 @@ async function whyUnusable(
       return `${nodes[1]} has no machine type "${type}". Write "q35", "pc", or a version that its web interface offers.`;
     }
     case 'proxmox.pool':
-      if (!pool || (await cluster.pools.lately(signal, (all) => all.includes(pool))).includes(pool)) return undefined;
-      return `There is no pool "${pool}" on which ${cluster.api.user} has Pool.Audit. Make it first, or name one that exists.`;
+      return whyNoPool(context);
     case 'proxmox.config': {
       const [major, minor] = NEWEST_KNOWN_RELEASE;
       if (action !== 'add' || isKnownKey(slot) || (await cluster.isAtLeast(major, minor + 1, signal))) return undefined;
@@ -73,13 +71,9 @@ async function whyUnusable(
 }
 
 export async function checkSetting(context: Context, difference: Difference): Promise<void> {
-  const { cluster, guest, origin, desired, problems, signal } = context;
+  const { desired, problems } = context;
   const { path } = difference;
   const message = await whyUnusable(context, difference);
   if (message) problems.push({ path, message });
-  if (path[0] !== 'template' || !desired.vm.template || !guest || !origin) return;
-  for (const name of await snapshotNames(cluster.api, origin, signal)) {
-    const message = `Proxmox VE makes no template of a VM with snapshots. Delete "${name}" first.`;
-    problems.push({ path, message, takenBy: `${guest.id}/${name}`, isFirm: true });
-  }
+  if (path[0] === 'template' && desired.vm.template) await checkNoSnapshots(context);
 }

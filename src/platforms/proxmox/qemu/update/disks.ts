@@ -5,23 +5,17 @@ import type { Disk } from '../../../../guests/vm/spec.ts';
 import { Refusal } from '../../../../schema/problem.ts';
 import { KiB } from '../../../../schema/units.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
-import { chooseStorage, NoStorage, refOn, suitableFormat } from '../../cluster/storage.ts';
+import { chooseStorage, refOn, suitableFormat } from '../../cluster/storage.ts';
 import { findVm } from '../../cluster/vms.ts';
+import { blaming } from '../../guest/blame.ts';
+import type { Editor } from '../../guest/editor.ts';
 import { Properties } from '../../properties.ts';
 import { disown, stamp } from '../../volumes/marks.ts';
 import { allocation, DISK_KEY, formatOf, ownerOf, sizeOf, storageOf, volumeAt } from '../../volumes/names.ts';
 import { STALE_DIGEST } from '../../wire/errors.ts';
 import { diskFields } from '../fields/disks.ts';
 import { locateContent, missingContent } from '../placement.ts';
-import type { Editor } from './editor.ts';
 import { report, type Work, wasRefused, writeChanges } from './work.ts';
-
-/** Gives the attribute's name to a problem with a storage. */
-export function blaming(...path: string[]): (error: unknown) => never {
-  return (error) => {
-    throw error instanceof NoStorage ? new Refusal({ path, message: error.message }) : error;
-  };
-}
 
 /** The volume that this write takes out of a slot. */
 export function detachedFrom({ before, changes }: Work, slot: string): string {

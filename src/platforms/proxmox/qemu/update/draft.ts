@@ -4,41 +4,19 @@ import type { Difference } from '../../../../guests/change.ts';
 import { type Place, SELF } from '../../../../guests/spec.ts';
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { writeFields } from '../../../shared/field-rules.ts';
-import { Properties } from '../../properties.ts';
+import { keyOfSlot } from '../../guest/slots.ts';
+import type { Properties } from '../../properties.ts';
 import { diskFields } from '../fields/disks.ts';
 import { pciFields, serialFields, usbFields } from '../fields/host-devices.ts';
 import { nativeFields, setNativeKey } from '../fields/native.ts';
 import { addressKeyOf, nicFields } from '../fields/nics.ts';
-import { keyOfSlot } from '../fields/slots.ts';
 import { vmRules } from '../fields/vm.ts';
-
-/** The keys of one request. */
-export interface Patch {
-  readonly set?: Readonly<Record<string, string>>;
-  readonly remove?: readonly string[];
-  readonly revert?: readonly string[];
-}
-
-export function keysOf({ set = {}, remove = [], revert = [] }: Patch): string[] {
-  return [...Object.keys(set), ...remove, ...revert];
-}
-
-export function patchBetween(from: Properties, to: Properties): Patch {
-  return {
-    set: Object.fromEntries(to.entries().filter(([key, value]) => from.get(key) !== value)),
-    remove: from.entries().flatMap(([key]) => (to.has(key) ? [] : key)),
-  };
-}
-
-export function copyOf(config: Properties, running: Properties): Properties {
-  return new Properties(config.entries(), running);
-}
 
 const HOST_DEVICES = { serials: serialFields, pci: pciFields, usb: usbFields };
 
 /** Writes into `draft` all that takes no more than setting keys. Drives are added, and devices removed, elsewhere. */
 export function draftSettings(draft: Properties, differences: readonly Difference[], desired: VmSpec): Properties {
-  const update = { changes: differences.map((difference) => ({ ...difference, impact: 'none' as const })), desired };
+  const update = { changes: differences, desired };
   writeFields(vmRules, draft, SELF, update);
   for (const { part, slot, action } of differences) {
     const place: Place = { part, slot };

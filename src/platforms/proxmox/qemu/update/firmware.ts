@@ -3,11 +3,13 @@
 import { compareSlots } from '../../../../schema/slots.ts';
 import type { Storage } from '../../cluster/cluster.ts';
 import { chooseStorage, holdsFiles, suitableFormat } from '../../cluster/storage.ts';
+import { blaming } from '../../guest/blame.ts';
+import type { Editor } from '../../guest/editor.ts';
+import { sets } from '../../guest/patch.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
 import { DISK_KEY, isNativeSeed, kindOf, storageOf, UNUSED_KEY, volumeAt, volumesIn } from '../../volumes/names.ts';
-import { blaming, insertMedium, moveDisk } from './disks.ts';
-import type { Editor } from './editor.ts';
-import { report, sets, type Work, writeChanges } from './work.ts';
+import { insertMedium, moveDisk } from './disks.ts';
+import { report, type Work, writeChanges } from './work.ts';
 
 /** A VM's small volumes go where its first disk is, so that they are as free to migrate as that is. */
 export function storageBesideDisks({ cluster, vm, signal }: Editor, attribute: string): Promise<Storage> {

@@ -5,21 +5,22 @@ import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
 import type { Task } from '../../../task.ts';
 import type { VmChangeSet } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
+import { Editor } from '../../guest/editor.ts';
+import { copyOf, keysOf, patchBetween, sets } from '../../guest/patch.ts';
+import { changePool } from '../../guest/pool.ts';
+import { release, rememberDrives } from '../../guest/release.ts';
+import { keyOfSlot } from '../../guest/slots.ts';
 import { isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
 import { copiesOwnDisk } from '../fields/disks.ts';
-import { keyOfSlot } from '../fields/slots.ts';
 import type { ProxmoxVm } from '../observe.ts';
 import { locateContent } from '../placement.ts';
 import { addDisk, changeCd, detachedFrom, insertMedium, reshapeDisk } from './disks.ts';
-import { copyOf, draftSettings, keysOf, patchBetween } from './draft.ts';
-import { Editor } from './editor.ts';
+import { draftSettings } from './draft.ts';
 import { addFirmwareState, endedFirmwareKeys, followDisks } from './firmware.ts';
 import { migrate, stagedDisks, unstage } from './migrate.ts';
-import { changePool } from './pool.ts';
-import { release, rememberDrives } from './release.ts';
 import { isSeedEjected, writeSeed, writeSeedKeys } from './seed.ts';
-import { sets, type Work, wasRefused, writeChanges } from './work.ts';
+import { type Work, wasRefused, writeChanges } from './work.ts';
 
 export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChangeSet, task: Task): Promise<void> {
   const editor = new Editor(cluster, vm.native, vm.power !== 'off', task);

@@ -1,6 +1,10 @@
 import type { Change } from '../../../../guests/change.ts';
 import type { Disk } from '../../../../guests/vm/spec.ts';
 import { chooseStorage, storageNamed, storagesFor, suitableFormat } from '../../cluster/storage.ts';
+import { blaming } from '../../guest/blame.ts';
+import { cloneStorage } from '../../guest/clone-storage.ts';
+import { migrateTo } from '../../guest/migrate.ts';
+import { awaitUnlocked } from '../../guest/power.ts';
 import {
   DISK_KEY,
   isSeedIso,
@@ -11,14 +15,8 @@ import {
   volumeAt,
   volumesIn,
 } from '../../volumes/names.ts';
-import { taskType } from '../../wire/tasks.ts';
-import { cloneStorage } from '../placement.ts';
-import { awaitStatus, awaitUnlocked } from '../power.ts';
-import { blaming, insertMedium, moveDisk } from './disks.ts';
+import { insertMedium, moveDisk } from './disks.ts';
 import { report, type Work } from './work.ts';
-
-// The HA manager looks for work every ten seconds, and ignores what its rules forbid without a word.
-const HA_PATIENCE_MS = 60_000;
 
 export async function migrate(work: Work): Promise<void> {
   const { editor, desired } = work;
@@ -28,26 +26,8 @@ export async function migrate(work: Work): Promise<void> {
   if (editor.vm.running.has('lock')) await awaitUnlocked(cluster, editor.vm.id, signal);
   await ejectWhatIsReplaced(work);
 
-  const upid = await editor.send('/migrate', ['qmigrate', 'hamigrate'], {
-    method: 'POST',
-    params: {
-      target,
-      targetstorage,
-      online: editor.isRunning || undefined,
-      'with-local-disks': editor.isRunning || undefined,
-    },
-    cancellable: true,
-  });
-  let lastSignMs = 0;
-  const { node } = await awaitStatus(cluster, editor.vm.id, signal, (status, elapsedMs) => {
-    if (status.lock !== '' || /migrate|relocate/.test(status.haState ?? '')) lastSignMs = elapsedMs;
-    else if (status.node === target || taskType(upid) !== 'hamigrate') return true;
-    return elapsedMs - lastSignMs > HA_PATIENCE_MS;
-  });
-  await editor.reload(node);
-  if (node !== target) {
-    throw new Error(`VM ${editor.vm.id} is still on ${node}. See its tasks, and whether its HA rules allow ${target}.`);
-  }
+  const online = editor.isRunning || undefined;
+  await migrateTo(editor, target, { targetstorage, online, 'with-local-disks': online });
   if (work.isNew) await finishCloneStorage(work, origin);
 }
 

@@ -6,14 +6,15 @@ import type { Task } from '../../../task.ts';
 import type { VmDiskOrder } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { chooseStorage, refOn, suitableFormat } from '../../cluster/storage.ts';
+import { blaming } from '../../guest/blame.ts';
+import { Editor } from '../../guest/editor.ts';
+import { rememberDrives, spareSlot } from '../../guest/release.ts';
 import { Properties } from '../../properties.ts';
 import { stamp } from '../../volumes/marks.ts';
 import { allocation, volumeAt } from '../../volumes/names.ts';
 import type { ProxmoxVm } from '../observe.ts';
 import { locateContent, missingContent } from '../placement.ts';
-import { blaming, growDisk } from './disks.ts';
-import { Editor } from './editor.ts';
-import { rememberDrives, spareSlot } from './release.ts';
+import { growDisk } from './disks.ts';
 
 export async function makeDisk(
   cluster: Cluster,

@@ -6,12 +6,13 @@ import { compareSlots } from '../../../../schema/slots.ts';
 import type { SeedOrder } from '../../../driver.ts';
 import type { Cluster, Storage } from '../../cluster/cluster.ts';
 import { chooseStorage, storagesFor } from '../../cluster/storage.ts';
+import { blaming } from '../../guest/blame.ts';
 import { isNativeSeed, storageOf, volumeAt } from '../../volumes/names.ts';
 import { upload } from '../../wire/upload.ts';
 import { recordsPassword } from '../fields/first-boot.ts';
 import { addressKeyOf } from '../fields/nics.ts';
 import { seedIsoName } from '../seed-iso.ts';
-import { blaming, insertMedium } from './disks.ts';
+import { insertMedium } from './disks.ts';
 import { storageBesideDisks } from './firmware.ts';
 import { report, type Work, writeChanges } from './work.ts';
 

@@ -3,12 +3,12 @@ import { type Path, Refusal } from '../../../../schema/problem.ts';
 import type { VmChangeSet } from '../../../vm-driver.ts';
 import { refOn } from '../../cluster/storage.ts';
 import type { VmConfig } from '../../cluster/vms.ts';
+import type { Editor } from '../../guest/editor.ts';
+import type { Patch } from '../../guest/patch.ts';
+import { keyOfSlot } from '../../guest/slots.ts';
 import { DRIVE_KEY, isAllocation, volumeAt } from '../../volumes/names.ts';
 import { ApiError } from '../../wire/errors.ts';
 import { pathOfKey } from '../fields/native.ts';
-import { keyOfSlot } from '../fields/slots.ts';
-import type { Patch } from './draft.ts';
-import type { Editor } from './editor.ts';
 
 /** One update under way. */
 export interface Work extends VmChangeSet {
@@ -21,10 +21,6 @@ export interface Work extends VmChangeSet {
 }
 
 const KEYS_OF_SETTINGS: Readonly<Record<string, string>> = { cpus: 'vcpus', min_memory: 'balloon' };
-
-export function sets(changes: readonly Change[], ...keys: string[]): boolean {
-  return changes.some((change) => change.action === 'set' && change.part === 'vm' && keys.includes(change.key));
-}
 
 export function wasRefused({ refused }: Work, { path }: Change): boolean {
   return refused.some((each) => each.path.join('.') === path.join('.'));

@@ -1,9 +1,9 @@
 // A volume that bears a VM's id stays listed as `unusedN` when it leaves its drive, and deleting that entry or the VM
 // deletes it. But Proxmox drops the entry when the volume enters any drive, and keeps none for what leaves a CD drive.
 
-import { findVolume, storageNamed } from '../../cluster/storage.ts';
-import type { VmConfig } from '../../cluster/vms.ts';
-import { DISK_KEY, storageOf, volumeAt } from '../../volumes/names.ts';
+import { findVolume, storageNamed } from '../cluster/storage.ts';
+import type { VmConfig } from '../cluster/vms.ts';
+import { SLOT_KEY, storageOf, volumeAt } from '../volumes/names.ts';
 import type { Editor } from './editor.ts';
 
 // These buses have no hot-plug, so a running guest never sees the drive.
@@ -35,6 +35,7 @@ export async function release(editor: Editor, volumes: readonly string[]): Promi
   const { stored, node, id } = editor.vm;
   const listed = editor.unusedKeysOf(volumes).map((key) => volumeAt(stored, key));
   if (listed.length === 0) return;
+  if (editor.vm.isContainer) return releaseFromContainer(editor, volumes);
   const slot = spareSlot(editor.vm);
   if (!slot) throw new Error(`VM ${id} can let go of ${listed[0]} only through a free sata or ide slot. Free one.`);
   await unprotected(editor, async () => {
@@ -51,8 +52,14 @@ export async function release(editor: Editor, volumes: readonly string[]): Promi
   });
 }
 
+/** An entry can be overwritten, and is dropped once it names a volume in use. The container has to be stopped. */
+function releaseFromContainer(editor: Editor, volumes: readonly string[]): Promise<void> {
+  const root = volumeAt(editor.vm.running, 'rootfs');
+  return editor.write({ set: Object.fromEntries(editor.unusedKeysOf(volumes).map((key) => [key, root])) });
+}
+
 /** An unused volume has no options, and the core asks for its stamp once more before it deletes it. */
 export function rememberDrives({ cluster, vm }: Editor): void {
-  for (const slot of vm.stored.keys(DISK_KEY))
+  for (const slot of vm.stored.keys(SLOT_KEY))
     cluster.formerDrives.set(`${vm.node}/${volumeAt(vm.stored, slot)}`, vm.stored.inner(slot, 'file'));
 }

@@ -5,7 +5,7 @@ import type { Shutdown } from '../../driver.ts';
 import { pause, poll } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { atVm, type VmAddress, type VmConfig, vmPath } from '../cluster/vms.ts';
+import { atGuest, titleOf, toolOf, type VmAddress, type VmConfig, vmPath } from '../cluster/vms.ts';
 import type { Api, Params } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
@@ -23,12 +23,6 @@ export interface Status {
 }
 
 const LONGEST_CLEAN_UP_MS = 5000;
-
-const TASK_TYPES = {
-  start: ['qmstart', 'hastart'],
-  shutdown: ['qmshutdown', 'hastop'],
-  stop: ['qmstop', 'hastop'],
-};
 
 export async function readStatus(api: Api, vm: VmAddress, signal: AbortSignal): Promise<Status> {
   const status = rowOf(await api.get(vmPath(vm, '/status/current'), {}, signal));
@@ -54,12 +48,12 @@ export function awaitStatus(
   outlastsError = false,
 ): Promise<Status> {
   const ask = async (elapsedMs: number): Promise<Status | undefined> => {
-    const status = await atVm(cluster, id, signal, (guest) => readStatus(cluster.api, guest, signal));
-    if (!status) throw new Error(`VM ${id} was deleted while Steady waited for it.`);
+    const status = await atGuest(cluster, id, signal, (guest) => readStatus(cluster.api, guest, signal));
+    if (!status) throw new Error(`Guest ${id} was deleted while Steady waited for it.`);
     if (isDone(status, elapsedMs)) return status;
     if (status.haState !== 'error' || outlastsError) return undefined;
     throw new Error(
-      `HA has given up on VM ${id}. See its tasks for the cause, then disable its HA resource and enable it again.`,
+      `HA has given up on guest ${id}. See its tasks for the cause, then disable its HA resource and enable it again.`,
     );
   };
   return poll(ask, { signal });
@@ -69,17 +63,20 @@ export function awaitStatus(
 async function request(
   api: Api,
   vm: VmAddress,
-  action: keyof typeof TASK_TYPES,
+  action: 'start' | 'shutdown' | 'stop',
   params: Params,
   task: Task,
 ): Promise<boolean> {
-  const kind = { node: vm.node, id: vm.id, types: TASK_TYPES[action] };
+  const kind = {
+    node: vm.node,
+    id: vm.id,
+    types: [toolOf(vm).task + action, action === 'start' ? 'hastart' : 'hastop'],
+  };
   const path = vmPath(vm, `/status/${action}`);
-  const upid = await perform(
-    api,
-    { method: 'POST', path, params, task: kind, cancellable: action === 'shutdown' },
-    task,
-  );
+  const write = { method: 'POST', path, params, task: kind, cancellable: action === 'shutdown' } as const;
+  const upid = await perform(api, write, task).catch((error) => {
+    if (action === 'start' || !says(error, /CT \d+ not running/)) throw error;
+  });
   return taskType(upid).startsWith('ha');
 }
 
@@ -97,11 +94,11 @@ export function awaitUnlocked(cluster: Cluster, id: string, signal: AbortSignal)
  * After QEMU has ended, Proxmox starts a clean-up that the API does not show. If that finds the VM running again, it
  * holds the VM's lock for 30 s. How long the stop took is the only measure of how slow the node is.
  */
-async function notingCleanUp<T>(cluster: Cluster, { id }: VmAddress, stop: () => Promise<T>): Promise<T> {
+async function notingCleanUp<T>(cluster: Cluster, { id, isContainer }: VmAddress, stop: () => Promise<T>): Promise<T> {
   const began = performance.now();
   const result = await stop();
   const now = performance.now();
-  cluster.cleanedUpAt.set(id, now + Math.min(2 * (now - began), LONGEST_CLEAN_UP_MS));
+  cluster.cleanedUpAt.set(id, isContainer ? now : now + Math.min(2 * (now - began), LONGEST_CLEAN_UP_MS));
   return result;
 }
 
@@ -127,10 +124,10 @@ export async function start(cluster: Cluster, vm: VmConfig, task: Task): Promise
   if (status.power !== 'off') return;
   const reason = await whyHaFailed(cluster, { ...vm, node: status.node }, since, signal);
   // A VM that this process stopped has to be startable again.
-  const isCleared = cleanedUpAt !== undefined && (await clearHaError(cluster, vm.id, task));
+  const isCleared = cleanedUpAt !== undefined && (await clearHaError(cluster, vm, task));
   if (isCleared) await awaitStatus(cluster, vm.id, signal, ({ haState }) => haState !== 'error', true);
   throw new Error(
-    `HA could not start VM ${vm.id}. ${reason}${isCleared ? '' : ' Then disable its HA resource, and enable it again.'}`,
+    `HA could not start ${titleOf(vm)}. ${reason}${isCleared ? '' : ' Then disable its HA resource, and enable it again.'}`,
   );
 }
 
@@ -147,13 +144,13 @@ export async function shutDown(
         await awaitStoppedByHa(cluster, vm, task.signal);
       return true;
     } catch (error) {
-      if (says(error, /quit\/powerdown failed/)) return false;
+      if (says(error, /quit\/powerdown failed|container did not stop/)) return false;
       throw error;
     }
   };
   const { haState } = await awaitUnlocked(cluster, vm.id, task.signal);
   if (mayForce || haState === undefined) return notingCleanUp(cluster, vm, ask);
-  const isOff = await withHaAside(cluster, vm.id, () => notingCleanUp(cluster, vm, ask), task);
+  const isOff = await withHaAside(cluster, vm, () => notingCleanUp(cluster, vm, ask), task);
   if (isOff) await awaitStoppedByHa(cluster, vm, task.signal);
   return isOff;
 }

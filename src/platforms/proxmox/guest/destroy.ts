@@ -1,4 +1,4 @@
-// Deleting a VM, or what it has let go. Nothing else in the driver deletes through a VM.
+// Deleting a guest, or what it has let go. Nothing else in the driver deletes through a guest.
 
 import type { Cleared } from '../../../lifecycle/volumes.ts';
 import { listInWords, messageOf } from '../../../schema/problem.ts';
@@ -6,19 +6,19 @@ import { withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { listVolumes, refOn } from '../cluster/storage.ts';
-import { configById, type VmConfig, vmPath } from '../cluster/vms.ts';
+import { guestById, isSameGuestAs, titleOf, toolOf, type VmConfig, vmPath } from '../cluster/vms.ts';
 import { deleteVolume } from '../volumes/delete.ts';
 import { isSeedIsoOf, storageOf, UNUSED_KEY, volumesIn } from '../volumes/names.ts';
 import { NOT_ON_NODE } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
+import { Editor } from './editor.ts';
 import { boundVolumes, seedIsosOf } from './holdings.ts';
-import { Editor } from './update/editor.ts';
-import { release, unprotected } from './update/release.ts';
+import { release, unprotected } from './release.ts';
 
 /** The VM as it is now: a shutdown or a write takes time, in which it may have been edited or moved. */
 async function reread(cluster: Cluster, observed: VmConfig, signal: AbortSignal): Promise<VmConfig | undefined> {
-  const vm = await configById(cluster, observed.id, signal);
-  return vm?.uuid === observed.uuid ? vm : undefined;
+  const vm = await guestById(cluster, observed.id, signal);
+  return vm && isSameGuestAs(observed, vm) ? vm : undefined;
 }
 
 /** The keys of the drives that hold any of these volumes. */
@@ -44,7 +44,7 @@ export async function discard(
       vm,
       here.map(({ id }) => id),
     );
-    if (held.length > 0) throw new Error(`VM ${vm.id} has ${listInWords(held)} again, so that is kept. Plan again.`);
+    if (held.length > 0) throw new Error(`${titleOf(vm)} has ${listInWords(held)} again, so that is kept. Plan again.`);
     const unused = here.filter(({ id }) => editor.unusedKeysOf([id]).length > 0);
     if (unused.length > 0) {
       const bound = await boundVolumes(cluster, vm, task.signal);
@@ -66,7 +66,7 @@ export async function destroy(
   if (!vm) return;
   if (vm.stored.flag('protection')) {
     throw new Error(
-      `VM ${vm.id} has protection turned on in Proxmox VE. Apply protect = false first, or turn it off there.`,
+      `${titleOf(vm)} has protection turned on in Proxmox VE. Apply protect = false first, or turn it off there.`,
     );
   }
   const bound = await boundVolumes(cluster, vm, signal);
@@ -88,7 +88,7 @@ export async function destroy(
     });
   } catch (error) {
     const names = [...left].map(({ id, host }) => (host ? `${id} on ${host}` : id));
-    if (names.length > 0) task.warn(`If the VM is gone, delete ${listInWords(names)}. A seed may hold secrets.`);
+    if (names.length > 0) task.warn(`If the guest is gone, delete ${listInWords(names)}. A seed may hold secrets.`);
     throw error;
   }
   await checkLeftovers(cluster, vm, withVm, signal);
@@ -102,7 +102,7 @@ async function setFree(editor: Editor, volumes: readonly string[]): Promise<void
     const held = drivesWith(editor.vm, volumes);
     if (held.length > 0) throw new Error(`It still has ${listInWords(held)}.`);
   } catch (error) {
-    const kept = `VM ${editor.vm.id} is kept, since Proxmox VE would delete ${listInWords(volumes)} with it, which is not the VM's own.`;
+    const kept = `${titleOf(editor.vm)} is kept, since Proxmox VE would delete ${listInWords(volumes)} with it, which is not its own.`;
     throw new Error(`${kept} ${messageOf(error)}`, { cause: error });
   }
 }
@@ -130,7 +130,7 @@ async function deleteVm(cluster: Cluster, vm: VmConfig, task: Task): Promise<voi
       path: vmPath(vm),
       // Purging takes the VM out of HA, replication and backup jobs.
       params: { purge: true },
-      task: { node: vm.node, id: vm.id, types: ['qmdestroy'] },
+      task: { node: vm.node, id: vm.id, types: [`${toolOf(vm).task}destroy`] },
       tookEffect: async (late) => !(await reread(cluster, vm, late)),
       doneIf: NOT_ON_NODE,
     },
@@ -147,11 +147,11 @@ async function checkLeftovers(
 ): Promise<void> {
   const storages = [...new Set(volumes.map(({ id }) => storageOf(id)))];
   const listed = await Promise.all(
-    storages.map((storage) => listVolumes(cluster, vm.node, storage, { content: 'images', vmid: vm.id }, signal)),
+    storages.map((storage) => listVolumes(cluster, vm.node, storage, { vmid: vm.id }, signal)),
   );
   const left = listed.flat().flatMap(({ volume }) => (volumes.some(({ id }) => id === volume) ? volume : []));
   if (left.length === 0 || !(await cluster.ids.isFree(vm.id, signal))) return;
   throw new Error(
-    `VM ${vm.id} is gone, but Proxmox VE left ${listInWords(left)} behind on ${vm.node}. Delete that from its storage.`,
+    `${titleOf(vm)} is gone, but Proxmox VE left ${listInWords(left)} behind on ${vm.node}. Delete that from its storage.`,
   );
 }

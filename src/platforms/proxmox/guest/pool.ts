@@ -1,7 +1,7 @@
-import { Refusal } from '../../../../schema/problem.ts';
-import { path } from '../../wire/client.ts';
-import { says } from '../../wire/errors.ts';
-import { perform } from '../../wire/perform.ts';
+import { Refusal } from '../../../schema/problem.ts';
+import { path } from '../wire/client.ts';
+import { says } from '../wire/errors.ts';
+import { perform } from '../wire/perform.ts';
 import type { Editor } from './editor.ts';
 
 export function blamingPool(error: unknown): never {

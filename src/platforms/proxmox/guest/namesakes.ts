@@ -5,10 +5,19 @@ import { listInWords, Refusal } from '../../../schema/problem.ts';
 import { poll } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
-import { configById, FEW_AT_ONCE, listVms, type VmAddress, type VmConfig } from '../cluster/vms.ts';
+import { markIn } from '../cluster/unfinished.ts';
+import {
+  FEW_AT_ONCE,
+  guestById,
+  listVms,
+  nameOf,
+  titleOf,
+  toolOf,
+  type VmAddress,
+  type VmConfig,
+} from '../cluster/vms.ts';
 import { isRunning, isTaskOf, taskSubject } from '../wire/tasks.ts';
 import { seedIsosOf } from './holdings.ts';
-import { markIn } from './unfinished.ts';
 
 // The clones may as well be those of another run with the same login, which must not hold this one up for long.
 const CLONE_PATIENCE_MS = 120_000;
@@ -30,7 +39,7 @@ export async function awaitEarlierClones(cluster: Cluster, source: VmAddress, ta
   await poll(haveEnded, { signal });
   if (running.length === 0) return;
   task.warn(
-    `An earlier clone of VM ${source.id} is still being made (${listInWords(running)}). ` +
+    `An earlier clone of ${titleOf(source)} is still being made (${listInWords(running)}). ` +
       "If a killed apply began it, it is in nobody's state: delete it once it is made.",
   );
 }
@@ -44,11 +53,14 @@ export async function checkNamesakes(
   name: string,
   how: 'recent' | 'fresh',
   task: Task,
+  isContainer = false,
 ): Promise<void> {
   const { signal } = task;
-  const listed = (await listVms(cluster, how, signal)).filter((vm) => vm.name === name && vm.status !== 'unknown');
-  const configs = await pMap(listed, ({ id }) => configById(cluster, id, signal), FEW_AT_ONCE);
-  const namesakes = configs.flatMap((config) => (config?.stored.get('name') === name ? config : []));
+  const listed = (await listVms(cluster, how, signal, isContainer)).filter(
+    (vm) => vm.name === name && vm.status !== 'unknown',
+  );
+  const configs = await pMap(listed, ({ id }) => guestById(cluster, id, signal), FEW_AT_ONCE);
+  const namesakes = configs.flatMap((config) => (config && nameOf(config) === name ? config : []));
   const isUnfinished = ({ stored }: VmConfig): boolean => {
     const mark = markIn(stored);
     return mark !== undefined && !cluster.marks.has(mark);
@@ -57,9 +69,9 @@ export async function checkNamesakes(
   if (!vm) return;
   const seeds = (await seedIsosOf(cluster, vm, signal)).map(({ id }) => id);
   const advice =
-    `import it with the id ${vm.id}, or delete it with "qm destroy ${vm.id}" once it is stopped` +
+    `import it with the id ${vm.id}, or delete it with "${toolOf(vm).command} destroy ${vm.id}" once it is stopped` +
     `${seeds.length > 0 ? `, and ${listInWords(seeds)} too` : ''}.`;
-  const subject = `VM ${vm.id} on ${vm.node} has this name`;
+  const subject = `${titleOf(vm)} on ${vm.node} has this name`;
   if (!isUnfinished(vm)) return task.warn(`${subject} too. If it is in nobody's state, ${advice}`);
   const message = `${subject}, and is unfinished. Unless the apply that made it is still running, ${advice}`;
   throw new Refusal({ path: ['name'], message });

@@ -1,4 +1,4 @@
-import { parseSlot } from '../../../../schema/slots.ts';
+import { parseSlot } from '../../../schema/slots.ts';
 
 export function keyOfSlot(slot: string): string {
   return slot.replace(/^pci/, 'hostpci');

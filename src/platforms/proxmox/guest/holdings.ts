@@ -6,7 +6,7 @@ import type { Cluster } from '../cluster/cluster.ts';
 import { listVolumes, refOn, storageNamed, storagesFor } from '../cluster/storage.ts';
 import { FEW_AT_ONCE, readSnapshots, type VmConfig } from '../cluster/vms.ts';
 import type { Properties } from '../properties.ts';
-import { DISK_KEY, isSeedIsoOf, kindOf, ownerOf, storageOf, volumesIn } from '../volumes/names.ts';
+import { isSeedIsoOf, kindOf, ownerOf, SLOT_KEY, storageOf, volumesIn } from '../volumes/names.ts';
 import { ApiError } from '../wire/errors.ts';
 
 const FIRMWARE_SLOTS: Readonly<Record<string, string>> = { efidisk0: 'efi', tpmstate0: 'tpm' };
@@ -24,7 +24,13 @@ export async function boundVolumes(cluster: Cluster, vm: VmConfig, signal: Abort
   const ifBound = async (volume: string): Promise<string[]> => {
     if (ownerOf(volume)) return ownerOf(volume) === vm.id ? [volume] : [];
     // A storage plug-in may name its volumes as it likes. A listing can leave out one that is ours, but not another's.
-    const listed = await listVolumes(cluster, vm.node, storageOf(volume), { content: 'images' }, signal);
+    const listed = await listVolumes(
+      cluster,
+      vm.node,
+      storageOf(volume),
+      { content: vm.isContainer ? 'rootdir' : 'images' },
+      signal,
+    );
     return (listed.find((each) => each.volume === volume)?.owner ?? vm.id) === vm.id ? [volume] : [];
   };
   return (await pMap(volumes, ifBound, FEW_AT_ONCE)).flat();
@@ -32,6 +38,7 @@ export async function boundVolumes(cluster: Cluster, vm: VmConfig, signal: Abort
 
 /** The ISOs that were made for this VM, with any that a killed apply or a failover left behind. */
 export async function seedIsosOf(cluster: Cluster, vm: VmConfig, signal: AbortSignal): Promise<VolumeRef[]> {
+  if (vm.isContainer) return [];
   // A node or storage that is broken or forbidden must not stand in the way of every VM.
   const orNone = (error: unknown): never[] => {
     if (error instanceof ApiError) return [];
@@ -69,11 +76,12 @@ export async function holdings(
       const firmware = ['', vm.id].includes(ownerOf(id)) ? FIRMWARE_SLOTS[key] : undefined;
       // Proxmox lets go of a volume only if it can open it.
       const isInseparable =
-        bound.includes(id) && !(await storageNamed(cluster, vm.node, storageOf(id), signal))?.active;
+        bound.includes(id) &&
+        (key === 'rootfs' || !(await storageNamed(cluster, vm.node, storageOf(id), signal))?.active);
       note({
         ...(await refOn(cluster, vm.node, id, signal)),
         role: isScrap ? 'scrap' : firmware ? 'firmware' : 'disk',
-        slot: config === vm.stored ? (firmware ?? (DISK_KEY.test(key) ? key : '')) : '',
+        slot: config === vm.stored ? (firmware ?? (SLOT_KEY.test(key) ? key : '')) : '',
         ...(isInseparable ? { isInseparable } : {}),
       });
     }

@@ -5,10 +5,10 @@ import type { Properties } from '../properties.ts';
 
 export const LONGEST_DESCRIPTION = 8192;
 
-const MARK = /(?:^|\n\n)(Steady is making this VM \([0-9a-f-]{36}\)\.)\s*$/;
+const MARK = /(?:^|\n\n)(Steady is making this (?:VM|container) \([0-9a-f-]{36}\)\.)\s*$/;
 
-export function markFor(uuid: string): string {
-  return `Steady is making this VM (${uuid}).`;
+export function markFor(uuid: string, isContainer = false): string {
+  return `Steady is making this ${isContainer ? 'container' : 'VM'} (${uuid}).`;
 }
 
 export function markIn(config: Properties): string | undefined {

@@ -1,5 +1,5 @@
+import type { GuestKind } from '../../guests/kind.ts';
 import { outputFields } from '../../guests/outputs.ts';
-import { vmFields } from '../../guests/vm/fields.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
@@ -9,7 +9,7 @@ import { importedGuest } from '../../reconcile/baseline.ts';
 import { describeGuest } from '../../reconcile/describe.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
 import { mapValues } from '../../schema/tree.ts';
-import { outputsOf, rulesOf } from '../guest/state.ts';
+import { outputsOf } from '../guest/state.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
 
 /** Without secrets, which no platform gives back. */
@@ -22,28 +22,28 @@ function readOnly(attributes: Attributes): Attributes {
   }));
 }
 
-export function vmDataSource(session: Session): DataSource {
+export function guestDataSource(session: Session, { noun, type, layout }: GuestKind): DataSource {
   const { last_change: _change, volume_marks: _marks, pending_deletion: _pending, ...outputs } = outputFields;
   return {
     schema: {
-      description: "A VM's or template's whole effective configuration, under the names that `steady_vm` uses.",
+      description: `A ${noun}'s or template's whole effective configuration, under the names that \`steady_${type}\` uses.`,
       attributes: {
-        ...readOnly(inputAttributes(vmFields)),
-        name: { type: 'string', presence: 'required', description: 'The VM to read, by name, id or UUID.' },
+        ...readOnly(inputAttributes(layout.fields)),
+        name: { type: 'string', presence: 'required', description: `The ${noun} to read, by name, id or UUID.` },
         ...outputAttributes({
           ...outputs,
-          current_name: { type: 'string', doc: "The VM's name." },
-          volumes: { ...outputs.volumes, doc: "The VM's volumes by slot, without those marked as another's." },
+          current_name: { type: 'string', doc: `The ${noun}'s name.` },
+          volumes: { ...outputs.volumes, doc: `The ${noun}'s volumes by slot, without those marked as another's.` },
         }),
       },
     },
     read: ({ name }, call) =>
-      session.run(call, `VM "${String(name)}"`, READ_LIMIT, async (task) => {
-        const { driver } = session;
-        const observed = await lookUpGuest(driver.vms, String(name), task);
-        if (!observed) throw new Error(`There is no VM "${String(name)}". Give its name, id or UUID.`);
-        const vm = importedGuest(rulesOf(session), false, observed);
-        const interfaces = interfacesOf(vm, await askAddresses(driver.vms, observed, task), {});
+      session.run(call, `${noun} "${String(name)}"`, READ_LIMIT, async (task) => {
+        const { driver, rules } = await session.contextFor(type);
+        const observed = await lookUpGuest(driver, String(name), task);
+        if (!observed) throw new Error(`There is no ${noun} "${String(name)}". Give its name, id or UUID.`);
+        const vm = importedGuest(rules, false, observed);
+        const interfaces = interfacesOf(vm, await askAddresses(driver, observed, task), {});
         const known = { name, current_name: vm.stored.vm.name, volumes: vm.volumes };
         return {
           ...describeGuest(vm, true),

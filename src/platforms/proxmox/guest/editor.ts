@@ -1,19 +1,20 @@
-import type { Cleared } from '../../../../lifecycle/volumes.ts';
-import { EditConflict } from '../../../driver.ts';
-import { withGrace } from '../../../shared/waiting.ts';
-import type { Task } from '../../../task.ts';
-import type { Cluster } from '../../cluster/cluster.ts';
-import { readConfig, type VmConfig, vmPath } from '../../cluster/vms.ts';
-import type { Properties } from '../../properties.ts';
-import { DRIVE_KEY, UNUSED_KEY, volumeAt } from '../../volumes/names.ts';
-import { STALE_DIGEST, says } from '../../wire/errors.ts';
-import { perform, type Write } from '../../wire/perform.ts';
-import { copyOf, keysOf, type Patch, patchBetween } from './draft.ts';
+import type { Cleared } from '../../../lifecycle/volumes.ts';
+import { EditConflict } from '../../driver.ts';
+import { withGrace } from '../../shared/waiting.ts';
+import type { Task } from '../../task.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import { readConfig, titleOf, type VmConfig, vmPath } from '../cluster/vms.ts';
+import type { Properties } from '../properties.ts';
+import { DRIVE_KEY, UNUSED_KEY, volumeAt } from '../volumes/names.ts';
+import { STALE_DIGEST, says } from '../wire/errors.ts';
+import { perform, type Write } from '../wire/perform.ts';
+import type { Patch } from './patch.ts';
+import { copyOf, keysOf, patchBetween } from './patch.ts';
 
 // Work on these and on drives can outlast the 30 seconds that a synchronous request gets.
 const PLUGGED_KEY = /^(net\d+|usb\d+|vcpus|memory)$/;
 
-/** A series of writes to one VM. Each carries the digest of the reading before it. */
+/** A series of writes to one guest. Each carries the digest of the reading before it. */
 export class Editor {
   hasWritten = false;
 
@@ -42,7 +43,7 @@ export class Editor {
   }
 
   async reload(node = this.vm.node): Promise<void> {
-    this.vm = await readConfig(this.cluster.api, { node, id: this.vm.id }, this.signal);
+    this.vm = await readConfig(this.cluster.api, { ...this.vm, node }, this.signal);
   }
 
   /** Sends the keys that `change` alters in the stored configuration. */
@@ -72,7 +73,8 @@ export class Editor {
   private async configure(patch: Patch): Promise<void> {
     const keys = keysOf(patch);
     if (keys.length === 0) return;
-    const isSlow = keys.some((key) => DRIVE_KEY.test(key) || (this.isRunning && PLUGGED_KEY.test(key)));
+    const isSlow =
+      !this.vm.isContainer && keys.some((key) => DRIVE_KEY.test(key) || (this.isRunning && PLUGGED_KEY.test(key)));
     await this.run('/config', isSlow ? ['qmconfig'] : [], {
       method: isSlow ? 'POST' : 'PUT',
       params: {
@@ -100,7 +102,7 @@ export class Editor {
       return await perform(this.cluster.api, { path: vmPath(this.vm, below), task, ...write }, this.task);
     } catch (error) {
       if (!says(error, STALE_DIGEST)) throw error;
-      const message = `VM ${id} was edited by someone else during the apply. Plan again.`;
+      const message = `${titleOf(this.vm)} was edited by someone else during the apply. Plan again.`;
       throw this.hasWritten ? new Error(message, { cause: error }) : new EditConflict(message);
     } finally {
       this.hasWritten = true;

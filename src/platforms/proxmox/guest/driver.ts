@@ -1,0 +1,34 @@
+import type { PartialSpec, Spec } from '../../../guests/spec.ts';
+import type { GuestDriver, Observed } from '../../driver.ts';
+import type { Cluster } from '../cluster/cluster.ts';
+import type { VmConfig } from '../cluster/vms.ts';
+import { findVm, refOf } from '../cluster/vms.ts';
+import { destroy, discard } from './destroy.ts';
+import { holdings } from './holdings.ts';
+import { finish } from './make.ts';
+import { powerOff, shutDown, start } from './power.ts';
+
+/** The operations that are the same for VMs and containers. */
+export function commonOperations(
+  cluster: Cluster,
+  isContainer: boolean,
+): Pick<
+  GuestDriver<Spec, Observed<PartialSpec, VmConfig>>,
+  'find' | 'holdings' | 'discard' | 'destroy' | 'finish' | 'isHostAway' | 'start' | 'shutDown' | 'powerOff'
+> {
+  return {
+    async find(reference, { signal }) {
+      const config = await findVm(cluster, reference, signal, isContainer);
+      return config && refOf(config);
+    },
+    holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
+    discard: (vm, volumes, task) => discard(cluster, vm.native, volumes, task),
+    destroy: (vm, volumes, task) => destroy(cluster, vm.native, volumes, task),
+    finish: (vm, task) => finish(cluster, vm.native, task),
+    isHostAway: async (host, { signal }) =>
+      (await cluster.nodes.lately(signal)).some(({ name, online }) => name === host && !online),
+    start: (vm, task) => start(cluster, vm.native, task),
+    shutDown: (vm, request, task) => shutDown(cluster, vm.native, request, task),
+    powerOff: (vm, task) => powerOff(cluster, vm.native, task),
+  };
+}

@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 
 const GUESTS = ['schema', 'guests', 'vm', 'container'];
 const PLATFORMS = [...GUESTS, 'media', 'platforms'];
-const CORE = [...PLATFORMS, 'plugin', 'objects', 'reconcile', 'lifecycle'];
+const CORE = [...PLATFORMS, 'plugin', 'reconcile', 'lifecycle'];
 
 /**
  * `platforms` is the top of that folder and its shared/; `driver` is any other folder there. `guests` is the top of
@@ -13,7 +13,7 @@ const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   plugin: [],
   sandbox: [],
   schema: [],
-  objects: ['schema'],
+
   guests: ['schema'],
   vm: ['schema', 'guests'],
   container: ['schema', 'guests'],
@@ -21,7 +21,7 @@ const MAY_IMPORT: Readonly<Record<string, readonly string[]>> = {
   media: ['schema'],
   platforms: PLATFORMS,
   driver: PLATFORMS,
-  lifecycle: ['schema', 'guests', 'objects', 'reconcile', 'media', 'platforms'],
+  lifecycle: ['schema', 'guests', 'reconcile', 'media', 'platforms'],
   resources: CORE,
   cli: [...CORE, 'resources', 'sandbox', 'package.json'],
   'main.ts': ['plugin', 'resources'],

@@ -4,6 +4,7 @@ import { type Meaning, type Values, withInitials } from '../schema/field.ts';
 import {
   attempt,
   type Findings,
+  hasUnknown,
   type Inputs,
   inputAt,
   isUnknown,
@@ -38,10 +39,16 @@ export function readConfiguration(kind: GuestKind, values: Inputs, previous: Inp
   const problems = [...nullEntries(kind, values), ...first.problems, ...kind.contradictions(written, first)];
   if (first.unknown.length === 0) return { ...first, problems };
   const settle = (inputs: Inputs, path: Path): Inputs =>
-    isUnknown(inputAt(inputs, path)) || Array.isArray(inputAt(inputs, path))
+    hasUnknown(inputAt(inputs, path)) || Array.isArray(inputAt(inputs, path))
       ? withInput(inputs, path, inputAt(previous, path))
       : inputs;
-  return { ...interpret(kind, first.unknown.reduce(settle, first.inputs)), unknown: first.unknown, problems };
+  // HA moves a guest to the hosts that it prefers.
+  const mayMove = first.unknown.some((path) => overlaps(path, ['ha', 'hosts'])) && !written.host;
+  return {
+    ...interpret(kind, first.unknown.reduce(settle, first.inputs)),
+    unknown: mayMove ? [...first.unknown, ['host']] : first.unknown,
+    problems,
+  };
 }
 
 /** For inputs that were applied, and so need no checking. One plan asks for the same ones several times. */

@@ -1,18 +1,21 @@
 // Create: check, make a bare guest or a plain copy, and then bring it to the configuration as an update would.
 
 import type { Configuration } from '../guests/configuration.ts';
+import { isUncertain } from '../guests/configuration.ts';
 import type { GuestAddresses, GuestRef } from '../guests/observation.ts';
 import type { VolumeRef } from '../guests/volumes.ts';
 import type { Creation, Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import { blankGuest, cloneToBe, newGuest } from '../reconcile/baseline.ts';
 import { isDisruptive } from '../reconcile/impact.ts';
-import type { SeedRecord } from '../reconcile/known-guest.ts';
+import type { KnownGuest, SeedRecord } from '../reconcile/known-guest.ts';
+import { optInsOf } from '../reconcile/opt-ins.ts';
 import { type ChangePlan, planGuest } from '../reconcile/plan.ts';
 import { memberOf } from '../reconcile/readiness.ts';
 import { messageOf, type Problem, Refusal, refuseIfAny } from '../schema/problem.ts';
 import { discardMade } from './deletion.ts';
 import { type Caller, reportFailure } from './diagnostics.ts';
+import { withOptIns } from './opt-ins.ts';
 import { insistOnPreflight } from './preflight.ts';
 import { type Outcome, Progress, revealed } from './progress.ts';
 import { findForeignSeed, recordOf } from './seed.ts';
@@ -21,6 +24,8 @@ import { findSource } from './sources.ts';
 import { awaitGuest } from './wait.ts';
 
 interface Forecast {
+  /** With the host that was chosen for it, if it declares none. */
+  readonly configuration: Configuration;
   readonly plan: ChangePlan;
   readonly source?: Observed;
   readonly foreignSeed?: SeedRecord['foreign'];
@@ -29,23 +34,46 @@ interface Forecast {
 /** The plan for a guest that is yet to be made, from the creation defaults or from its source. */
 export async function forecast(
   context: GuestContext,
-  inherits: boolean,
+  { inherits, isForReal }: { readonly inherits: boolean; readonly isForReal: boolean },
   configuration: Configuration,
   task: Task,
 ): Promise<Forecast | Problem> {
+  const origin = await originOf(context, inherits, configuration, task);
+  if ('message' in origin) return origin;
+  const { guest, ...rest } = origin;
+  const { declared, policy } = configuration;
+  const plan = planGuest(guest, configuration, true);
+  const isOpen =
+    !declared.vm.host && !isUncertain(configuration, ['host']) && plan.problems.every(({ warning }) => warning);
+  const host =
+    isOpen &&
+    (await context.driver.place?.({ desired: plan.desired, policy, source: origin.source, reserves: isForReal }, task));
+  if (!host) return { ...rest, configuration, plan };
+  const placed = { ...configuration, declared: { ...declared, vm: { ...declared.vm, host } } };
+  return { ...rest, configuration: placed, plan: planGuest(guest, placed, true) };
+}
+
+/** What the guest starts as. */
+async function originOf(
+  context: GuestContext,
+  inherits: boolean,
+  configuration: Configuration,
+  task: Task,
+): Promise<(Pick<Forecast, 'source' | 'foreignSeed'> & { readonly guest: KnownGuest }) | Problem> {
   const { rules } = context;
-  if (!inherits) return { plan: planGuest(blankGuest(rules, false), configuration, true) };
+  if (!inherits) return { guest: blankGuest(rules, false) };
   const source = await findSource(context, configuration.policy.source, rules.kind.sourceKey.split('.'), task);
   if ('message' in source) return source;
 
   const { layout } = rules.kind;
   const located = await findForeignSeed(context, source, task);
-  const plain = planGuest(cloneToBe(rules, source), configuration, true);
+  const plain = cloneToBe(rules, source);
   const isDeclaredCd = located && layout.drivesIn(configuration.declared)[located.slot]?.kind === 'cdrom';
   // One that cannot be read is taken over only if the clone needs a seed.
-  if (!located || isDeclaredCd || (located.found.withheld && !plain.seed)) return { plan: plain, source };
+  if (!located || isDeclaredCd || (located.found.withheld && !planGuest(plain, configuration, true).seed))
+    return { guest: plain, source };
   const foreignSeed = recordOf(located);
-  return { plan: planGuest(cloneToBe(rules, source, foreignSeed), configuration, true), source, foreignSeed };
+  return { guest: cloneToBe(rules, source, foreignSeed), source, foreignSeed };
 }
 
 /** `made` is set once the guest exists, whatever fails next. */
@@ -61,17 +89,17 @@ export async function createGuest(
   const volumes: VolumeRef[] = [];
   let made: GuestRef | undefined;
   let progress: Progress | undefined;
-  let origin: Omit<Forecast, 'plan'> = {};
+  let origin: Omit<Forecast, 'plan'> = { configuration };
   const member = memberOf(blankGuest(rules, inherits), undefined, configuration);
   session.restartGroups.note(member);
 
   const make = async (task: Task): Promise<void> => {
-    const foreseen = await forecast(context, inherits, configuration, task);
+    const foreseen = await forecast(context, { inherits, isForReal: true }, configuration, task);
     if ('message' in foreseen) throw new Refusal(foreseen);
     const { plan, source } = foreseen;
     origin = foreseen;
     refuseIfAny([...configuration.problems, ...plan.problems]);
-    await insistOnPreflight(context, { configuration, plan, source }, task);
+    await insistOnPreflight(context, foreseen, task);
     const creation: Creation = {
       desired: revealed(plan.desired, configuration, []),
       policy,
@@ -82,11 +110,11 @@ export async function createGuest(
   };
   const firstLook = async (guest: GuestRef, task: Task): Promise<Progress> => {
     session.usage.noteChanged(guest.id);
-    const observed = await driver.observe(guest, task);
+    const observed = await withOptIns(driver, await driver.observe(guest, task), optInsOf(configuration.inputs), task);
     if (!observed) throw new Error(`The ${rules.kind.noun} was deleted as soon as it was made.`);
     session.restartGroups.note({ ...member, ref: { id: observed.id, uuid: observed.uuid } });
     const known = { ...newGuest(rules, inherits, observed, origin.foreignSeed), images: session.images.seenFrom({}) };
-    return new Progress(context, configuration, known, observed, volumes);
+    return new Progress(context, origin.configuration, known, observed, volumes);
   };
 
   try {
@@ -98,7 +126,7 @@ export async function createGuest(
         await make(task);
         if (!made) throw new Error(`The platform reported success, but named no ${rules.kind.noun}.`);
         progress = await firstLook(made, task);
-        return configure(context, progress, configuration, origin.source, task);
+        return configure(context, progress, origin.configuration, origin.source, task);
       },
     );
     await progress?.finish(call, subject);

@@ -6,6 +6,7 @@ import type { Observed } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import { namesVolume } from '../reconcile/equivalence.ts';
 import { type LastOwnership, trackOwnership } from '../reconcile/ownership.ts';
+import type { Inputs } from '../schema/inputs.ts';
 import { listInWords, type Problem, Refusal } from '../schema/problem.ts';
 import { ownVolume, type Review, review } from './deletion.ts';
 import type { GuestContext } from './session.ts';
@@ -16,6 +17,8 @@ export interface Condemned extends GuestRef, LastOwnership {
   readonly name: string;
   readonly isProtected: boolean;
   readonly isForced: boolean;
+  /** Its inputs, or its successor's. */
+  readonly inputs?: Inputs;
   /** What its successor attaches. */
   readonly spared: readonly string[];
   /** What the plan said would go. Undefined if it could not look: then it is what the guest has on record. */

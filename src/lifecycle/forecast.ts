@@ -3,6 +3,7 @@
 import type { Configuration } from '../guests/configuration.ts';
 import type { Rules } from '../guests/rules.ts';
 import type { Holding, Use } from '../guests/volumes.ts';
+import type { Membership } from '../platforms/driver.ts';
 import type { Task } from '../platforms/task.ts';
 import { cloneToBe } from '../reconcile/baseline.ts';
 import { planGuest } from '../reconcile/plan.ts';
@@ -21,6 +22,7 @@ export interface DestructionForecast {
   readonly snapshots: readonly string[];
   /** The ids of its linked clones. */
   readonly dependants: readonly string[];
+  readonly memberships: readonly Membership[];
 }
 
 export async function forecastDestruction(
@@ -53,7 +55,8 @@ export async function forecastDestruction(
   const dependants = verdict.objections.flatMap(({ uses = [] }) =>
     uses.flatMap(({ as, user }) => (as === 'base' ? user.id : [])),
   );
-  return { problems, slots, snapshots: destruction.snapshots, dependants };
+  const memberships = (await driver.memberships?.(observed, task)) ?? [];
+  return { problems, slots, snapshots: destruction.snapshots, dependants, memberships };
 }
 
 /** Why the successor could not be made once its predecessor is gone, beyond what any new guest is checked for. */

@@ -4,15 +4,16 @@
 import type { GuestType } from '../guests/kind.ts';
 import type { Spec } from '../guests/spec.ts';
 import type { Task } from '../platforms/task.ts';
+import type { Mention, Thing } from '../schema/problem.ts';
 import { type Path, type Problem, pathText } from '../schema/problem.ts';
 
-type Thing = NonNullable<Problem['missing']>['kind'];
 /**
  * A `slot` is `guest/slot`. A guest's `protection` is lost with any of its data. `itself` is the object that a resource
  * stands for, which an import can put at a second address. `ownership` is that of a volume. `any disk` of a guest
- * may be what an unknown `attach` turns out to name. A guest's `base` is whatever its disks are linked to.
+ * may be what an unknown `attach` turns out to name. A guest's `base` is whatever its disks are linked to. An
+ * `identity` is an object's id, which only one resource can have.
  */
-type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership' | 'any disk' | 'base';
+type Stake = Thing | 'slot' | 'protection' | 'itself' | 'ownership' | 'any disk' | 'base' | 'identity';
 
 /** A resource, at one address. */
 export interface Party {
@@ -121,6 +122,16 @@ export class Ledger {
     return this.#vacating.has(id);
   }
 
+  /** `user` names these `before` the run, and no longer `after` it. */
+  noteReleases(user: string, before: readonly Mention[], after: readonly Mention[]): void {
+    for (const { kind, name } of before)
+      if (!after.some((each) => each.kind === kind && each.name === name)) this.vacate(`${kind} ${name} ${user}`);
+  }
+
+  isReleased(user: string, kind: Thing, name: string): boolean {
+    return this.isVacating(`${kind} ${name} ${user}`);
+  }
+
   /** The refresh found it gone. */
   noteVanished(label: string): void {
     this.#vanished.add(label);
@@ -154,6 +165,11 @@ export class Ledger {
       const loss = this.#lossesOf(need).find((entry) => this.#conflict(need, entry));
       if (loss) return { path: need.path, message: describeConflict(need, loss) };
       if (!rival) return [];
+      if (need.kind === 'identity')
+        return {
+          path: need.path,
+          message: `Another resource stands for ${need.name} too, and the two would undo each other. Merge them into one.`,
+        };
       const message = `${rival.party.subject} has ${need.name} in ${pathText(rival.path.slice(0, 2))}, and a disk can be in one guest only. Detach it there first.`;
       const contest = `${rival.party.subject} owns ${need.name}, and a volume has one owner. Declare it in the guest with attach.`;
       return { path: need.path, message: need.kind === 'ownership' ? contest : message };

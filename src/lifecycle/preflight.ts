@@ -143,7 +143,9 @@ export async function standingProblems(
     !(missing && ledger.expects(missing.kind, missing.name)) &&
     !(takenBy && ((predecessor && takenBy === predecessor.id) || ledger.isVacating(takenBy)));
   const mustGo = ({ takenBy, isFirm }: Problem): boolean => Boolean(takenBy && (predecessor || isFirm));
-  const isFinal = (standing: Problem[]): boolean => !standing.some(mustGo);
+  // A network's pending edits may be those of another resource, which is planned later.
+  const mayBeOurs = ({ missing, path }: Problem): boolean => missing?.kind === 'network' && path.length === 0;
+  const isFinal = (standing: Problem[]): boolean => !standing.some((problem) => mustGo(problem) || mayBeOurs(problem));
   const standing = await activity.outlast(async () => problems.filter(stands), isFinal, task.signal);
   return standing.map((problem) => (problem.takenBy && !mustGo(problem) ? { ...problem, warning: true } : problem));
 }

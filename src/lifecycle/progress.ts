@@ -16,6 +16,7 @@ import { withTrustedSettings } from '../reconcile/foreign-seed.ts';
 import { isPower, withImpacts } from '../reconcile/impact.ts';
 import { type KnownGuest, layoutOf } from '../reconcile/known-guest.ts';
 import { mergeObservation } from '../reconcile/merge-observation.ts';
+import { optInsOf } from '../reconcile/opt-ins.ts';
 import { type ChangePlan, labelsOf } from '../reconcile/plan.ts';
 import { onceApplied, whileApplying } from '../reconcile/record.ts';
 import { listInWords, messageOf, type Problem, pathText, Refusal, refuseIfAny } from '../schema/problem.ts';
@@ -24,6 +25,7 @@ import { warnOfLeftovers } from './deletion.ts';
 import { discardData, discardScrap, doomedBy } from './detachments.ts';
 import { type Caller, warn } from './diagnostics.ts';
 import { stillDetached, withMarks } from './marks.ts';
+import { withOptIns } from './opt-ins.ts';
 import { orderSeed } from './seed.ts';
 import type { GuestContext } from './session.ts';
 
@@ -38,6 +40,7 @@ export class Progress {
   #scrap: { former: readonly VolumeRef[]; made: VolumeRef[] };
   /** The slots whose pending deletions are only the originals of moves. */
   #moved: readonly string[] = [];
+  readonly #optIns: readonly string[];
 
   constructor(
     private readonly context: GuestContext,
@@ -47,12 +50,14 @@ export class Progress {
     made: readonly VolumeRef[] = [],
   ) {
     this.#scrap = { former: [], made: [...made] };
+    this.#optIns = optInsOf(guest.applied, configuration.inputs);
   }
 
   readonly making: Making = (volume) => void this.#scrap.made.push(volume);
 
   async look(task: Task, assumed?: Spec): Promise<void> {
-    const observed = await this.context.driver.observe(this.observed, task);
+    const { driver } = this.context;
+    const observed = await withOptIns(driver, await driver.observe(this.observed, task), this.#optIns, task);
     if (!observed)
       throw new Error(`The ${this.context.rules.kind.noun} was deleted while Steady was working on it. Plan again.`);
     this.observed = observed;

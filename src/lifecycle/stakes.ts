@@ -1,5 +1,6 @@
 // What a guest's plan enters in the ledger. Pure.
 
+import { mentionsOfGuest } from '../guests/cluster-fields.ts';
 import { type Configuration, isUncertain } from '../guests/configuration.ts';
 import type { GuestKind } from '../guests/kind.ts';
 import type { Layout } from '../guests/layout.ts';
@@ -48,9 +49,14 @@ export function needsOf(guest: KnownGuest, configuration: Configuration, plan: C
     { kind: 'snapshot', name: snapshot, path: ['clone'] },
     { kind: 'storage', name: policy['clone.storage'], path: ['clone'] },
   ];
-  return [...named, ...drives, ...held, ...(isNew ? sources : followsClone ? sources.slice(0, 2) : [])].filter(
-    ({ name, path }) => name !== '' && !isUncertain(configuration, path),
-  );
+  const mentioned = mentionsOfGuest(plan.desired).map((mention): Need => ({ ...mention, successor: 'serves' }));
+  return [
+    ...named,
+    ...mentioned,
+    ...drives,
+    ...held,
+    ...(isNew ? sources : followsClone ? sources.slice(0, 2) : []),
+  ].filter(({ name, path }) => name !== '' && !isUncertain(configuration, path));
 }
 
 /** The first apply after an import makes the guest the owner of the disks that it declares. */

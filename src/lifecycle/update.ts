@@ -10,12 +10,14 @@ import { type Agreement, planAsAgreed } from '../reconcile/agreement.ts';
 import { adopt } from '../reconcile/baseline.ts';
 import type { KnownGuest } from '../reconcile/known-guest.ts';
 import { mergeObservation } from '../reconcile/merge-observation.ts';
+import { optInsOf } from '../reconcile/opt-ins.ts';
 import { planGuest, shutsDown, startsUp, writes } from '../reconcile/plan.ts';
 import { memberOf, waitForOf } from '../reconcile/readiness.ts';
 import { configurationBack } from '../reconcile/way-back.ts';
 import { messageOf } from '../schema/problem.ts';
 import { takesVolumes } from './detachments.ts';
 import { type Caller, reportFailure, warn } from './diagnostics.ts';
+import { withOptIns } from './opt-ins.ts';
 import { shutDown } from './power.ts';
 import { insistOnPreflight } from './preflight.ts';
 import { type Outcome, Progress } from './progress.ts';
@@ -45,7 +47,9 @@ export async function updateGuest(
   const { ref, known, configuration } = request;
   const { policy } = configuration;
   const guest = adopt(known, configuration);
-  const agreement = { guest, plan: planGuest(guest, configuration), untold: known.imported?.untold ?? [] };
+  const optIns = optInsOf(known.applied, configuration.inputs);
+  const unread = optIns.filter((key) => !optInsOf(known.applied).includes(key));
+  const agreement = { guest, plan: planGuest(guest, configuration), untold: known.imported?.untold ?? [], unread };
   const turn = { member: memberOf(guest, ref, configuration), peers: guest.peers };
   const takesTurn = turn.member.group !== '' && agreement.plan.lastChange.restarts === true;
   session.restartGroups.note(turn.member);
@@ -54,7 +58,7 @@ export async function updateGuest(
   let wayBack: Configuration | undefined;
 
   const update = async (task: Task): Promise<GuestAddresses | undefined> => {
-    const observed = await driver.observe(ref, task);
+    const observed = await withOptIns(driver, await driver.observe(ref, task), optIns, task);
     if (!observed) throw new Error(`The ${rules.kind.noun} was deleted after the plan was made. Plan again.`);
     const work = new Progress(context, configuration, mergeObservation(guest, observed), observed);
     const plan = planAsAgreed(work.guest, configuration, agreement);

@@ -12,6 +12,7 @@ import type { PartialSpec, Spec } from '../guests/spec.ts';
 import type { Holding } from '../guests/volumes.ts';
 import type { Cleared } from '../lifecycle/volumes.ts';
 import type { FoundSeed, Seed, SeedIdentity } from '../media/seed/types.ts';
+import type { Values } from '../schema/field.ts';
 import type { Path, Problem } from '../schema/problem.ts';
 import type { ConnectionSettings, PlatformName } from '../schema/provider-fields.ts';
 import type { Objects } from './objects.ts';
@@ -139,6 +140,13 @@ export interface Shutdown {
   readonly mayForce: boolean;
 }
 
+export interface Membership {
+  /** Completes "It leaves …". */
+  readonly what: string;
+  /** The input that would bring it back. */
+  readonly input?: Path;
+}
+
 /** One result of `steady doctor`. */
 export interface Checkup {
   readonly topic: 'Settings' | 'Connection' | 'Certificate' | 'Login' | 'Version' | 'Hosts' | 'Storage' | 'Privileges';
@@ -158,6 +166,21 @@ export interface GuestDriver<S extends Spec = Spec, O extends Observed = Observe
    * forbidden, or if its storage is away. Never stale.
    */
   observe(guest: GuestRef, task: Task): Promise<O | undefined>;
+  /** The settings that cost requests of their own, and so are read only for the `keys` that count. */
+  readOptIns?(guest: O, keys: readonly string[], task: Task): Promise<Values>;
+
+  /**
+   * The host for a new guest that declares none. Empty where the driver has no preference. With `reserves` the guest is
+   * about to be made there, and later ones count it.
+   */
+  place?(
+    request: Pick<Creation<S>, 'desired' | 'policy'> & { readonly source: O | undefined; readonly reserves: boolean },
+    task: Task,
+  ): Promise<string>;
+
+  /** What the cluster holds for the guest and forgets with it. */
+  memberships?(guest: O, task: Task): Promise<readonly Membership[]>;
+
   /**
    * What its definitions refer to. With `all`, also what only a search finds: the volumes of its snapshots, and files
    * that were made for it and are no longer attached. Only a write or a deletion asks.

@@ -5,6 +5,7 @@ import type { GuestType } from '../guests/kind.ts';
 import type { Spec } from '../guests/spec.ts';
 import type { Mark, VolumeRef } from '../guests/volumes.ts';
 import type { Problem } from '../schema/problem.ts';
+import type { Remote } from './remote.ts';
 import type { Task } from './task.ts';
 import type { Making } from './volume-store.ts';
 
@@ -13,8 +14,9 @@ export interface Objects {
   readonly disks: DiskService;
   readonly snapshots: SnapshotService;
   readonly inventory: InventoryService;
-  /** libvirt only. */
   readonly networks?: NetworkService;
+  /** Proxmox VE only. */
+  remote?(task: Task): Promise<Remote>;
   /** libvirt only. */
   readonly storages?: StorageService;
 }
@@ -179,6 +181,10 @@ export interface NetworkSpec {
   readonly mode: string;
   readonly bridge?: string;
   readonly mtu?: number;
+  readonly vlan?: number;
+  /** On Proxmox VE: a zone that is not the network's own. */
+  readonly zone?: string;
+  readonly hosts?: readonly string[];
   readonly ipv4?: Subnet;
   readonly ipv6?: Subnet;
   /** Fixed IPv4 leases by host name. */
@@ -200,10 +206,14 @@ export interface Network extends NetworkSpec {
 
 export interface NetworkService {
   preflight(spec: NetworkSpec, task: Task): Promise<Problem[]>;
-  /** Defines and starts it, or leaves nothing. */
-  create(spec: NetworkSpec, task: Task): Promise<Network>;
+  /** The same for an edit. Without it, most edits restart the network. */
+  checkEdit?(spec: NetworkSpec, task: Task): Promise<Problem[]>;
+  /** Where the platform would delete it from under its guests. */
+  users?(name: string, task: Task): Promise<Dependant[]>;
+  /** Defines and starts it. On a failure it has left nothing, or has called `created`. */
+  create(spec: NetworkSpec, task: Task, created?: () => void): Promise<Network>;
   find(idOrName: string, task: Task): Promise<Network | undefined>;
-  /** Leases and DNS hosts change live. Anything else restarts the network, which is refused while VMs run on it. */
+  /** On libvirt, leases and DNS hosts change live. Anything else restarts the network, which is refused while VMs run on it. */
   update(id: string, spec: NetworkSpec, task: Task): Promise<Network>;
   /** Refuses while VMs run on it. */
   delete(id: string, task: Task): Promise<void>;
@@ -228,4 +238,10 @@ export interface StorageService {
   update(id: string, startOnBoot: boolean, task: Task): Promise<Storage>;
   /** Forgets the pool. The directory and its contents stay. */
   delete(id: string, task: Task): Promise<void>;
+}
+
+/** A guest or an object. `id` is as its own resource has it. */
+export interface Dependant {
+  readonly id: string;
+  readonly label: string;
 }

@@ -12,13 +12,15 @@ export interface Agreement {
   readonly plan: ChangePlan;
   /** Settings that an import could not read, so that the plan could not say whether they change. */
   readonly untold: readonly string[];
+  /** The same for those that are read only while they are declared, and were not before. */
+  readonly unread?: readonly string[];
 }
 
 /** The plan for the guest as it is now. Throws if that needs more than was agreed. */
 export function planAsAgreed(guest: KnownGuest, configuration: Configuration, agreed: Agreement): ChangePlan {
   const plan = planGuest(guest, configuration);
   refuseIfAny(plan.problems);
-  const labels = [...labelsOf(agreed.plan.changes), ...agreed.untold];
+  const labels = [...labelsOf(agreed.plan.changes), ...agreed.untold, ...(agreed.unread ?? [])];
   const [allowed, deletions] = [deletionsOf(agreed.guest, agreed.plan.volumes), deletionsOf(guest, plan.volumes)];
   const extras = [
     ...labelsOf(plan.changes)

@@ -8,6 +8,7 @@ import { mapFields, type Values } from '../schema/field.ts';
 import { actionFor, type DeviceAction } from './device-actions.ts';
 import { initialValues, isAttachedIn, unsatisfiedKeys } from './equivalence.ts';
 import { appliedTo, type KnownGuest, layoutOf } from './known-guest.ts';
+import { withOptInsImplied, withPreferredHost } from './opt-ins.ts';
 import { seedSlotIn } from './seed-plan.ts';
 
 export interface Comparison {
@@ -48,7 +49,7 @@ export function compare(guest: KnownGuest, configuration: Configuration, previou
       return removed.includes(place) ? undefined : valuesAt(guest.stored, place);
     }),
   );
-  const desired = withHostInService(guest, withStoredSpelling(guest, settled));
+  const desired = withHostInService(guest, withPreferredHost(guest, now.declared, withStoredSpelling(guest, settled)));
 
   const differences: Difference[] = [
     ...removed.map((place) => {
@@ -122,7 +123,7 @@ function desiredOfKept(
     if (place.part === layout.drives && key === 'size' && Number(given) >= Number(last)) {
       return Math.max(Number(given), Number(found?.size));
     }
-    const isManaged = (driftCounts && !field.secret) || field.neverInherited || last !== undefined;
+    const isManaged = (!field.optIn && ((driftCounts && !field.secret) || field.neverInherited)) || last !== undefined;
     const canRestore = field.role === 'setting' && !(field.needed && baseline?.[key] === field.none);
     const restored = isManaged && canRestore ? baseline?.[key] : undefined;
     return given ?? restored ?? found?.[key] ?? field.none;
@@ -132,6 +133,10 @@ function desiredOfKept(
 /** What the configuration says or implies. */
 export function withImplied(configuration: Configuration, guest: KnownGuest): PartialSpec {
   const { kind, seedSlot } = guest.rules;
-  const declared = kind.implied(configuration, guest, (taken) => seedSlot?.(taken));
+  const declared = withOptInsImplied(
+    guest,
+    configuration,
+    kind.implied(configuration, guest, (taken) => seedSlot?.(taken)),
+  );
   return declared.vm.template ? { ...declared, vm: { ...declared.vm, power: 'off' } } : declared;
 }

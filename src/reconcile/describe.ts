@@ -5,6 +5,7 @@ import { type Place, SELF, valuesAt } from '../guests/spec.ts';
 import { attempt, type Inputs, withInput } from '../schema/inputs.ts';
 import { heldKeys, initialValues, satisfies } from './equivalence.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
+import { withNothingImplied } from './opt-ins.ts';
 
 /** `inputs` with one setting as the guest has it. */
 export function withStoredSetting(inputs: Inputs, guest: KnownGuest, place: Place, key: string): Inputs {
@@ -49,8 +50,9 @@ export function describeGuest(guest: KnownGuest, whole = false): Inputs {
       !(values?.kind === 'cdrom' && values[guest.rules.kind.driveInputs.cdrom ?? ''] === '')
     );
   };
-  return layout
+  const described = layout
     .placesIn(guest.stored)
     .filter((place) => place === SELF || (!layout.isNativeKey(place) && (whole || isDeclarable(place))))
     .reduce<Inputs>((inputs, place) => withStored(inputs, guest, place, whole), {});
+  return withNothingImplied(described, guest);
 }

@@ -12,6 +12,7 @@ import type { Comparison } from './compare.ts';
 import type { DeviceAction } from './device-actions.ts';
 import { namesVolume } from './equivalence.ts';
 import { type KnownGuest, layoutOf } from './known-guest.ts';
+import { checkHa } from './opt-ins.ts';
 import { hasUnknownNeighbours } from './unknown-inputs.ts';
 import { isMove } from './volume-plan.ts';
 
@@ -80,6 +81,7 @@ export function conflicts(
     ...[...comparison.actions].flatMap(([place, action]) => slotConflict(guest, place, action)),
     ...differences.flatMap((difference) => impossibleChange(guest, comparison, difference, isNew)),
     ...guest.rules.kind.check(comparison),
+    ...checkHa(comparison),
     ...attachedTwice(guest, comparison),
     ...missingSlots(guest, configuration, comparison),
     ...(guest.rules.check?.({ differences, desired, stored: existing.stored, facts: existing.facts }) ?? []),

@@ -14,12 +14,17 @@ import { guestDataSource } from './data/guest.ts';
 import { guestsDataSource, hostsDataSource } from './data/listings.ts';
 import { vmActions } from './guest/actions.ts';
 import { guestResource } from './guest/resource.ts';
+import { byPlatform } from './objects/by-platform.ts';
 import { disk } from './objects/disk.ts';
 import { image } from './objects/image.ts';
 import { network } from './objects/network.ts';
 import { ObjectResource } from './objects/resource.ts';
 import { snapshot } from './objects/snapshot.ts';
-import { storage } from './objects/storage.ts';
+import { libvirtStorage } from './objects/storage.ts';
+import { proxmoxResources } from './proxmox/index.ts';
+import { storageTable } from './proxmox/storage.ts';
+import { tableType } from './proxmox/table-type.ts';
+
 import { inputAttributes } from './schema.ts';
 
 const schema: Block = {
@@ -56,7 +61,10 @@ export function createProvider(env: NodeJS.ProcessEnv = process.env): Provider {
       steady_disk: new ObjectResource(session, disk),
       steady_snapshot: new ObjectResource(session, snapshot),
       steady_network: new ObjectResource(session, network),
-      steady_storage: new ObjectResource(session, storage),
+      steady_storage: byPlatform(session, new ObjectResource(session, libvirtStorage), {
+        proxmox: new ObjectResource(session, tableType(storageTable)),
+      }),
+      ...proxmoxResources(session),
     },
     dataSources: {
       steady_vm: guestDataSource(session, vmKind),

@@ -13,7 +13,9 @@ function describe(field: Field): string {
 function fieldAttributes(name: string, field: Field): [string, Attribute][] {
   if (field.role === 'derived') return [];
   const plain = {
-    type: field.type,
+    ...(field.entries
+      ? ({ nesting: 'list', attributes: inputAttributes(field.entries) } as const)
+      : { type: field.type }),
     description: describe(field),
     presence: field.required ? 'required' : 'optional',
     sensitive: field.secret || field.sensitive || field.writeOnly,
@@ -39,10 +41,16 @@ export function inputAttributes(children: Children): Attributes {
   return Object.fromEntries(entries);
 }
 
-export function outputAttributes(outputs: Readonly<Record<string, { type: Type; doc: string }>>): Attributes {
-  const entries = Object.entries(outputs).map(([name, { type, doc }]) => [
+export interface Output {
+  readonly type: Type;
+  readonly doc: string;
+  readonly sensitive?: boolean;
+}
+
+export function outputAttributes(outputs: Readonly<Record<string, Output>>): Attributes {
+  const entries = Object.entries(outputs).map(([name, { type, doc, sensitive }]) => [
     name,
-    { type, description: doc, presence: 'computed' },
+    { type, description: doc, presence: 'computed', sensitive },
   ]);
   return Object.fromEntries(entries);
 }

@@ -2,9 +2,12 @@ import { Access } from './access/access.ts';
 import { fail } from './errors.ts';
 import { Faults } from './faults.ts';
 import { Figures } from './figures.ts';
+import { Firewalls } from './firewall/firewalls.ts';
 import { FreeIds } from './free-ids.ts';
 import { Locks } from './locks.ts';
 import { type Release, releaseOf } from './release.ts';
+import { Sdn } from './sdn.ts';
+import type { Settings } from './settings.ts';
 import { Storages } from './storage/storages.ts';
 import { TaskHistory } from './task-history.ts';
 import { systemClock, Time } from './time.ts';
@@ -17,6 +20,8 @@ export interface ClusterNode {
   id: number;
   address: string;
   online: boolean;
+  /** An edit of its interfaces awaits a reload. */
+  hasStagedNetwork?: boolean;
 }
 
 export interface HaResource {
@@ -24,7 +29,7 @@ export interface HaResource {
   state: string;
   /** What the manager last achieved. */
   status: string;
-  settings: Record<string, string | number>;
+  settings: Settings;
   migrateTo?: string;
   stopSeconds?: number;
   scheduled?: boolean;
@@ -33,10 +38,9 @@ export interface HaResource {
 export interface Mapping {
   /** One property string for each device, such as `node=pve,path=0000:01:00.0,id=10de:2204`. */
   map: string[];
-  settings: Record<string, string | number>;
+  settings: Settings;
 }
 
-export const NODE_MEMORY = 512 * 2 ** 30;
 export const BRIDGES = ['vmbr0', 'vmbr1'];
 
 const DEFAULT_TUNING: Tuning = {
@@ -48,6 +52,7 @@ const DEFAULT_TUNING: Tuning = {
   version: '9.2.11',
   hostCpus: 64,
   hostKvm: true,
+  hostMemory: {},
   hostKeys2023: true,
   workerRace: 20,
 };
@@ -75,7 +80,18 @@ export class Cluster {
   readonly replicated = new Set<number>();
   readonly workers = new Workers();
   readonly ha = new Map<number, HaResource>();
-  readonly mappings = { pci: new Map<string, Mapping>(), usb: new Map<string, Mapping>() };
+  readonly mappings = {
+    pci: new Map<string, Mapping>(),
+    usb: new Map<string, Mapping>(),
+    dir: new Map<string, Mapping>(),
+  };
+  /** The ids of the PCI and USB devices that every node has. */
+  readonly hostDevices = new Set<string>();
+  readonly haRules = new Map<string, Settings>();
+  readonly haGroups = new Map<string, Settings>();
+  readonly backupJobs = new Map<string, Settings>();
+  readonly firewalls = new Firewalls();
+  readonly sdn = new Sdn();
   readonly guests = new Map<number | 'all', GuestBehaviour>();
   /** DHCP leases: a host number for each MAC address. */
   readonly leases = new Map<string, number>();
@@ -108,6 +124,10 @@ export class Cluster {
 
   node(name: string): ClusterNode {
     return this.nodes.get(name) ?? fail(`no such cluster node '${name}'`);
+  }
+
+  memoryOf(node: string): number {
+    return this.tuning.hostMemory[node] ?? 512 * 2 ** 30;
   }
 
   get quorate(): boolean {

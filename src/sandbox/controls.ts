@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { dispatch } from './api/dispatch.ts';
-import { Page, Params } from './api/route.ts';
+import { Annotated, Params } from './api/route.ts';
 import { CREATE_PARAMS } from './api/vms.ts';
 import type { Cluster } from './cluster.ts';
 import { relocateContainer } from './container/migrate.ts';
@@ -58,7 +58,7 @@ async function call(cluster: Cluster, method: string, path: string, params: Reco
   const task = typeof answer === 'string' ? cluster.tasks.get(answer) : undefined;
   await task?.finished;
   if (task && !succeeded(task)) throw new Error(`${method} ${path}: ${task.exitStatus}`, { cause: task.log });
-  return JSON.parse(JSON.stringify(answer instanceof Page ? answer.data : answer));
+  return JSON.parse(JSON.stringify(answer instanceof Annotated ? answer.data : answer));
 }
 
 async function addVm(
@@ -150,6 +150,9 @@ export function controlsOf(cluster: Cluster): Controls {
       void Object.assign(cluster.bridges.get(name) ?? fail(`The sandbox has no ${name}.`), settings),
     addReplication: (vmid) => void cluster.replicated.add(vmid),
     addNode: (node) => cluster.addNode(node),
+    stageHostNetwork(node, isStaged = true) {
+      cluster.node(node).hasStagedNetwork = isStaged;
+    },
     setNodeOnline(node, online) {
       cluster.node(node).online = online;
       for (const vm of cluster.vms.values()) if (vm.node === node) cluster.figures.touch(vm.id);

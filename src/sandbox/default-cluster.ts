@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { newUser } from './access/access.ts';
 import type { Cluster } from './cluster.ts';
 import { SANDBOX_USER } from './controls.ts';
 import { isFileBased } from './storage/names.ts';
@@ -18,10 +19,11 @@ export async function setUpDefaultCluster(
   controls: Controls,
 ): Promise<{ apiToken: string; rootToken: string }> {
   const { access, mappings } = cluster;
-  access.users.set(SANDBOX_USER, { password: randomUUID() });
+  access.users.set(SANDBOX_USER, newUser(randomUUID()));
   access.grant({ path: '/', holder: SANDBOX_USER, role: 'Administrator', propagate: true });
   const onEveryNode = (device: string): string[] => [...cluster.nodes.keys()].map((node) => `${device},node=${node}`);
   mappings.pci.set('gpu', { map: onEveryNode('id=10de:2204,path=0000:01:00.0'), settings: {} });
+  cluster.hostDevices.add('10de:2204').add('1050:0407');
   mappings.usb.set('dongle', { map: onEveryNode('id=1050:0407'), settings: {} });
   for (const [at, bridge] of [...cluster.bridges.values()].entries()) bridge.port = `eno${at + 1}`;
   await addTemplate(cluster, controls);

@@ -41,3 +41,16 @@ export function describe(error: unknown): string {
   }
   return (error instanceof Error ? error.message : String(error)).replaceAll('\n', ' ');
 }
+
+/** Under a lock of Proxmox's, any failure becomes a 500 that begins with what was being done. */
+export function failingAs<T>(what: string, work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    if (!(error instanceof ApiError)) throw error;
+    const details = Object.entries(error.errors ?? {}).map(([key, message]) => `\n${key}: ${message}`);
+    return fail(
+      `${what && `${what}: `}${error.status === 500 ? '' : `${error.status} `}${error.message}${details.join('')}`,
+    );
+  }
+}

@@ -23,6 +23,6 @@ export function releaseOf(version: string): Release {
     messageInBody: recent,
     uploadsDiskImages: recent,
     maxBodyBytes: (recent ? 512 : 64) * 1024,
-    unknownParameters: major === 9 ? [] : SINCE_NINE,
+    unknownParameters: [...(major === 9 ? [] : SINCE_NINE), ...(major === 9 && minor >= 2 ? [] : ['regenerate'])],
   };
 }

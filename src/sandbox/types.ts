@@ -8,7 +8,7 @@ export interface Clock {
 
 export interface StorageOptions {
   id: string;
-  type: 'dir' | 'nfs' | 'lvmthin' | 'lvm' | 'zfspool' | 'btrfs';
+  type: 'dir' | 'nfs' | 'lvmthin' | 'lvm' | 'zfspool' | 'btrfs' | 'cifs' | 'rbd' | 'iscsi' | 'pbs';
   /** As Proxmox names them: `images`, `iso`, `import`, `snippets`, `vztmpl`, `backup`, `rootdir`. */
   content: string[];
   shared?: boolean;
@@ -37,6 +37,8 @@ export interface Tuning {
   /** Of every node. Defaults 64 and true. */
   hostCpus: number;
   hostKvm: boolean;
+  /** In bytes, by node. Default 512 GiB each. */
+  hostMemory: Record<string, number>;
   /** Of the tasks that start while another runs on their node, every so many lose their worker. Default 20; 0 is none. */
   workerRace: number;
   /** Whether the firmware has Microsoft's 2023 keys, which adds `ms-cert` to pre-enrolled EFI disks. Default true. */
@@ -198,6 +200,8 @@ export interface Controls {
   /** Lists a job for the VM. Nothing is replicated. */
   addReplication(vmid: number): void;
   addNode(node: string): void;
+  /** Stages an edit of a node's own interfaces, or with `false` reverts it. */
+  stageHostNetwork(node: string, isStaged?: boolean): void;
   /** A node that is down answers 595. Its guests are as they were when it returns. */
   setNodeOnline(node: string, online: boolean): void;
   /** Moves a VM with its disks, as HA would: live, or with `restart` as after a node's failure. */

@@ -76,3 +76,32 @@ export const mac: Codec<string> = textOf((text) => {
   }
   return text.toLowerCase().replaceAll('-', ':');
 });
+
+/** Whether no bit is set beyond the prefix, as in `10.0.5.0/24`. */
+export function isNetwork(range: string): boolean {
+  return networkOf(range) === range;
+}
+
+/** `10.0.5.1/24` is in `10.0.5.0/24`. */
+export function networkOf(range: string): string {
+  const [address = '', prefix] = range.split('/');
+  const isV4 = familyOf(address) === 'ipv4';
+  const [head = [], tail = []] = address.split('::').map((half) => half.split(/[.:]/).filter(Boolean));
+  const [size, base] = isV4 ? [8, 10] : [16, 16];
+  const parts = [
+    ...head,
+    ...Array<string>(Math.max((isV4 ? 4 : 8) - head.length - tail.length, 0)).fill('0'),
+    ...tail,
+  ].map((part, at) => {
+    const dropped = Math.min(Math.max((at + 1) * size - Number(prefix), 0), size);
+    return ((Number.parseInt(part, base) >> dropped) << dropped).toString(base);
+  });
+  return `${canonicalIp(parts.join(isV4 ? '.' : ':'))}/${prefix}`;
+}
+
+/** An address, or a network in CIDR form. A network of one is spelt as its address. */
+export const addressOrNetwork: Codec<string> = textOf((text) => {
+  if (!text.includes('/')) return ipAddress().parse(text || ' ');
+  const range = cidr.parse(text);
+  return range.replace(range.includes(':') ? /\/128$/ : /\/32$/, '');
+});

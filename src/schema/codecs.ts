@@ -130,3 +130,18 @@ export function setOf<T extends string>(item: Codec<T>): Codec<readonly T[]> {
   const list = listOf(item);
   return { ...list, type: ['set', 'string'], parse: (written) => [...new Set(list.parse(written))].sort() };
 }
+
+/** As `choice`, in any case. */
+export function anyCase<const T extends string>(...choices: readonly [T, ...T[]]): Codec<T> {
+  const codec = choice(...choices);
+  return {
+    ...codec,
+    parse: (written) =>
+      codec.parse(choices.find((each) => each.toLowerCase() === String(written).toLowerCase()) ?? written),
+  };
+}
+
+/** One line, without the spaces at its ends, which Proxmox drops. */
+export function remark(longest = LONGEST_LINE): Codec<string> {
+  return textOf((text) => line.parse(text.trim()), longest);
+}

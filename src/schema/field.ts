@@ -3,7 +3,7 @@
 /** What a value means, in one canonical form: sizes in bytes, MACs in lower case, tags sorted. */
 export type Meaning = string | number | boolean | readonly string[];
 
-export type WireType = 'string' | 'number' | 'bool' | readonly ['list' | 'set', 'string'];
+export type WireType = 'string' | 'number' | 'bool' | readonly ['list' | 'set', 'string'] | readonly ['map', 'number'];
 
 /** Thrown by a codec. The message says what is wrong and how to fix it. */
 export class BadValue extends Error {}
@@ -13,8 +13,10 @@ export interface Codec<T extends Meaning> {
   /** The meaning of "not there". Private state leaves it out, so it can never change. */
   readonly none: T;
   readonly choices?: readonly string[];
+  /** Makes it an ordered list of objects with these fields. */
+  readonly entries?: Children;
   parse(written: unknown): T;
-  format(value: T): Meaning;
+  format(value: T): unknown;
 }
 
 /**
@@ -42,6 +44,8 @@ export interface Traits<T> {
   flaw?(value: T): string | undefined;
   /** A clone starts from `initial`, not from its template, and an outside change is drift. */
   readonly neverInherited?: boolean;
+  /** Read and managed only while it is declared, so that another tool may manage it. */
+  readonly optIn?: boolean;
   /** A ceiling for the named sibling. At or below that sibling it means "no room to grow". */
   readonly ceilingOf?: string;
 }

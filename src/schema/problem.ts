@@ -1,6 +1,35 @@
 /** Attribute names and map keys, from the root of a resource. */
 export type Path = readonly string[];
 
+/** What a configuration can name, as messages call it. */
+export type Thing =
+  | 'guest'
+  | 'network'
+  | 'storage'
+  | 'volume'
+  | 'snapshot'
+  | 'host'
+  | 'pool'
+  | 'mapping'
+  | 'user'
+  | 'group'
+  | 'role'
+  | 'token'
+  | 'ACL entry'
+  | 'firewall'
+  | 'security group'
+  | 'IP set'
+  | 'alias'
+  | 'macro'
+  | 'backup job';
+
+/** Something that the attribute at `path` names. */
+export interface Mention {
+  readonly path: Path;
+  readonly kind: Thing;
+  readonly name: string;
+}
+
 /** Something that the user must fix. The message says what is wrong and how to fix it; the path is shown with it. */
 export interface Problem {
   readonly path: Path;
@@ -8,7 +37,7 @@ export interface Problem {
   /** Shown, but stops nothing. */
   readonly warning?: boolean;
   /** Set where a look-up found nothing, so that the problem can be dropped if the same run creates the object. */
-  readonly missing?: { readonly kind: 'guest' | 'network' | 'storage' | 'volume' | 'snapshot'; readonly name: string };
+  readonly missing?: { readonly kind: Thing; readonly name: string };
   /** Set where a name or id is taken: the id of the guest or volume that has it, which the same run may be deleting. */
   readonly takenBy?: string;
   /** Only its deletion frees what is taken. The plan waits to hear of that, and fails otherwise. */

@@ -26,13 +26,22 @@ function targetsIn(attributes: Attributes, at: string[]): Omit<Target, 'type'>[]
     const [key, entry] = [KEY, keyIn(name)].map((step) => ({ path: [...path, step], isList: false, description }));
     if (attribute.isDecoy || presence === 'computed' || type === 'number' || type === 'bool') return [];
     if (nesting === 'single') return targetsIn(attribute.attributes, path);
+    if (nesting === 'list') return [];
     if (nesting === 'map') return [key, ...targetsIn(attribute.attributes, entry.path)];
     return type[0] === 'map' ? [key, entry] : [{ path, isList: type !== 'string', description }];
   });
 }
 
 function isOnThisPlatform({ type, path: [root] }: Target) {
-  if (['steady_network', 'steady_storage'].includes(type)) return platform.name === 'libvirt';
+  // The Proxmox tier tries these with tests of their own.
+  if (
+    /^steady_(container|proxmox_)/.test(type) ||
+    root === 'ha' ||
+    (type === 'steady_storage' && root !== 'name' && root !== 'path')
+  )
+    return false;
+  if (root === 'spread_group' || root === 'firewall') return platform.name === 'proxmox';
+  if (['steady_network', 'steady_storage'].includes(type)) return platform.name === 'libvirt' && root !== 'proxmox';
   return !['libvirt', 'proxmox', 'vsphere'].includes(root) || root === platform.name;
 }
 

@@ -4,14 +4,18 @@ import { readReference, referenceMissing } from '../unit/sandbox/reference.ts';
 
 const schema = referenceMissing ? {} : JSON.parse(readReference('api-schema.json'));
 
+// The recordings are of a later release than the schema, and have this.
+const token = schema['PUT /access/users/{userid}/token/{tokenid}'];
+if (token) token.parameters.properties.regenerate = { type: 'boolean', optional: 1 };
+
 /** Those with fewer placeholders come first, so that a literal segment wins. */
 const endpoints = Object.keys(schema)
   .filter((key) => !key.startsWith('_'))
   .sort((a, b) => a.split('{').length - b.split('{').length)
   .map((key) => ({
     names: [...key.matchAll(/\{(.+?)\}/g)].map(([, name]) => name),
-    // A volume's id holds slashes.
-    pattern: new RegExp(`^${key.replace('{volume}', '(.+)').replace(/\{.+?\}/g, '([^/]+)')}$`),
+    // A volume's id and a network hold slashes.
+    pattern: new RegExp(`^${key.replace(/\{(volume|cidr)\}/, '(.+)').replace(/\{.+?\}/g, '([^/]+)')}$`),
     properties: schema[key].parameters?.properties ?? {},
   }));
 

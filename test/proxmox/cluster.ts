@@ -27,6 +27,8 @@ export interface Cluster {
 export async function openCluster(options: SandboxOptions = {}): Promise<Cluster> {
   const violations = new Set<string>();
   const sandbox = await startSandbox({
+    // So that a guest without a host goes to the first node, where most tests look for it.
+    hostMemory: { pve2: 32 * 2 ** 30, pve3: 32 * 2 ** 30 },
     ...options,
     onRequest(request) {
       for (const violation of violationsOf(request)) violations.add(violation);

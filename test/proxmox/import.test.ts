@@ -126,7 +126,7 @@ test.concurrent('steady adopt takes 200 VMs to an empty plan with no edit by han
       await sandbox.addVm({ vmid, node: ['pve', 'pve2', 'pve3'][vmid % 3], running: vmid % 2 === 0, config });
     }
     const { code, stderr } = await run(['adopt']);
-    expect(stderr).toContain('Read 200 of 200 VMs');
+    expect(stderr).toContain('Read 200 of 200 guests');
     expect(code).toBe(0);
     const text = await read(tf, 'adopted.tf');
     for (const secret of ['hunter2', '*****', tf.env.PROXMOX_VE_API_TOKEN.split('=')[1]])
@@ -138,7 +138,7 @@ test.concurrent('steady adopt takes 200 VMs to an empty plan with no edit by han
     expect(JSON.parse(await read(tf, 'terraform.tfstate')).resources).toHaveLength(200);
     expect(writes()).toEqual([]);
     expect((await tf.state('steady_vm.awkward')).description).toBe(AWKWARD_NOTES.normalize());
-    expect((await run(['adopt', '--out', 'more.tf'])).stderr).toContain('Left out 200 VMs');
+    expect((await run(['adopt', '--out', 'more.tf'])).stderr).toContain('Left out 200 guests');
   }));
 
 test.concurrent('steady adopt filters, overwrites nothing, and goes on past a VM that it cannot read', () =>
@@ -150,7 +150,10 @@ test.concurrent('steady adopt filters, overwrites nothing, and goes on past a VM
     expect(await ids('--name', 'web-*')).toEqual(['100', '101']);
     expect(await ids('--tag', 'prod')).toEqual(['100']);
     expect(await ids('--host', 'pve2', '--host', 'pve3')).toEqual(['101']);
-    expect(await run(['adopt', '--name', 'none'])).toMatchObject({ code: 1, stderr: expect.stringContaining('no VM') });
+    expect(await run(['adopt', '--name', 'none'])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('no guest'),
+    });
 
     await writeFile(join(tf.dir, 'mine.tf'), 'resource "steady_vm" "web_1" {}\n');
     expect(await run(['adopt', '-o', 'mine.tf'])).toMatchObject({

@@ -3,6 +3,7 @@ import { BadValue, creation, derived, group, keyed, keyedValues, setting, sticky
 import { parseSlot, slotOn } from '../../schema/slots.ts';
 import { sshKeys } from '../../schema/ssh-keys.ts';
 import { MiB, size, sizeFrom } from '../../schema/units.ts';
+import { clusterFields } from '../cluster-fields.ts';
 import { commonFields, linkFields, proxmoxFields, resolverFields } from '../common-fields.ts';
 
 export const ROOT_SLOT = 'rootfs';
@@ -93,6 +94,7 @@ const OS_TYPES = [
 export const containerFields = {
   name: sticky(name, "The container's name, which is its host name too.", { required: true }),
   ...commonFields('container'),
+  ...clusterFields,
   image: creation(name, 'The template archive to make it from: a `steady_image`, or a volume id. Or give `clone`.'),
   privileged: setting(flag, "Let its root be the host's root. This cannot change later."),
 

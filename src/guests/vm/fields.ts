@@ -1,6 +1,7 @@
 import { choice, count, flag, line, listOf, name } from '../../schema/codecs.ts';
 import { setting, sticky } from '../../schema/field.ts';
 import { GiB, MiB, size, sizeFrom } from '../../schema/units.ts';
+import { clusterFields } from '../cluster-fields.ts';
 import { commonFields } from '../common-fields.ts';
 import { nics, pci, serials, usb } from './device-fields.ts';
 import { disks } from './disk-fields.ts';
@@ -41,6 +42,7 @@ export const vmFields = {
   pci,
   usb,
   ...firstBootFields,
+  ...clusterFields,
   proxmox,
   libvirt,
   vsphere,

@@ -3,6 +3,7 @@
 import { listInWords } from '../../schema/problem.ts';
 import type { Checkup } from '../driver.ts';
 import { examineAccess, type PrivilegeSet, privilegeCheckups } from '../shared/checkups.ts';
+import { type Row, rowOf, textOf } from '../shared/rows.ts';
 import type { Task } from '../task.ts';
 import type { Cluster, Node } from './cluster/cluster.ts';
 import { isGranted } from './cluster/permissions.ts';
@@ -10,7 +11,6 @@ import type { Content } from './cluster/storage.ts';
 import { storagesFor } from './cluster/storage.ts';
 import { hasStatus } from './wire/errors.ts';
 import type { Connection } from './wire/settings.ts';
-import { type Row, rowOf, textOf } from './wire/values.ts';
 
 const CONFIG_PRIVILEGES = ['CDROM', 'Cloudinit', 'CPU', 'Disk', 'HWType', 'Memory', 'Network', 'Options'];
 

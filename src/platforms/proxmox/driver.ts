@@ -3,11 +3,13 @@ import type { VmDriver } from '../vm-driver.ts';
 import type { Cluster } from './cluster/cluster.ts';
 import type { VmConfig } from './cluster/vms.ts';
 import { doctor } from './doctor.ts';
+import { writeAround } from './guest/around.ts';
 import { commonOperations } from './guest/driver.ts';
 import { objectsOf } from './objects/index.ts';
 import { clone, create } from './qemu/create.ts';
 import { addresses, cloudInitFinished } from './qemu/guest.ts';
 import { observe } from './qemu/observe.ts';
+import { placeVm } from './qemu/placement.ts';
 import { preflight } from './qemu/preflight/index.ts';
 import { readSeed } from './qemu/read-seed.ts';
 import { write } from './qemu/update/index.ts';
@@ -25,7 +27,9 @@ function vmDriver(cluster: Cluster): VmDriver<VmConfig> {
     preflight: (proposal, task) => preflight(cluster, proposal, task),
     create: (creation, task) => create(cluster, creation, task),
     clone: (source, creation, task) => clone(cluster, source.native, creation, task),
-    write: (vm, changeSet, task) => write(cluster, vm, changeSet, task),
+    write: (vm, changeSet, task) =>
+      writeAround(cluster, vm, changeSet, () => write(cluster, vm, changeSet, task), task),
+    place: (request, { signal }) => placeVm(cluster, request, signal),
     makeDisk: (vm, order, task) => makeDisk(cluster, vm, order, task),
     swapDisk: (vm, order, volume, task) => swapDisk(cluster, vm, order, volume, task),
   };

@@ -1,6 +1,6 @@
 // Proxmox's `key=value` sets: a VM's configuration, and the property strings inside it, such as `local:8,ssd=1`.
 
-import { flagOf, numberOf, textOf } from './wire/values.ts';
+import { flagOf, numberOf, textOf } from '../shared/rows.ts';
 
 type Value = string | number | boolean;
 

@@ -1,3 +1,4 @@
+import { messageOf } from '../../schema/problem.ts';
 import type { Driver } from '../driver.ts';
 import type { VmDriver } from '../vm-driver.ts';
 import { doctor } from './doctor.ts';
@@ -7,11 +8,13 @@ import { destroy, discard } from './vm/destroy.ts';
 import type { TaggedMachine } from './vm/fields/table.ts';
 import { cloudInitFinished, guestAddresses } from './vm/guest.ts';
 import { findMachine } from './vm/machine.ts';
+import { spreadGroupOf } from './vm/marks.ts';
 import { observe } from './vm/observe.ts';
 import { isHostAway } from './vm/placement.ts';
 import { powerOff, shutDown, start } from './vm/power.ts';
 import { preflight } from './vm/preflight.ts';
 import { readSeed } from './vm/seed/index.ts';
+import { placeApart, renewSpreadRules } from './vm/spread.ts';
 import { write } from './vm/update/index.ts';
 import { makeDisk, swapDisk } from './vm/update/rebuild.ts';
 import { Fleet } from './volumes/fleet.ts';
@@ -31,13 +34,20 @@ function vmDriver(client: Client): VmDriver<TaggedMachine> {
     cloudInitFinished: ({ native }, { signal }) => cloudInitFinished(client, native, signal),
     readSeed: ({ native }, slot, { signal }) => readSeed(client, native, slot, signal),
     preflight: (proposal, { signal }) => preflight(client, proposal, signal),
+    place: ({ source, reserves, ...request }, { signal }) =>
+      placeApart(client, request, source?.native, reserves, signal),
     create: (creation, { signal }) => create(client, creation, signal),
     clone: ({ native }, creation, { signal }) => clone(client, native, creation, signal),
     write: ({ native }, changeSet, { signal }) => write(client, native, changeSet, signal),
     makeDisk: ({ native }, order, { signal }) => makeDisk(client, native, order, signal),
     swapDisk: ({ native }, order, volume, { signal }) => swapDisk(client, native, order, volume, signal),
     discard: (_vm, volumes, { signal }) => discard(client, volumes, signal),
-    destroy: ({ native }, volumes, task) => destroy(client, native, volumes, task),
+    async destroy({ native }, volumes, task) {
+      await destroy(client, native, volumes, task);
+      await renewSpreadRules(client, spreadGroupOf(native.marks), task.signal).catch((error) =>
+        task.warn(`DRS may still have a rule for it. ${messageOf(error)}`),
+      );
+    },
     isHostAway: (host, { signal }) => isHostAway(client, host, signal),
     start: ({ native }, { signal }, isPinned = false) => start(client, native, isPinned, signal),
     shutDown: ({ native }, { timeoutMs }, { signal }) => shutDown(client, native, timeoutMs, signal),

@@ -1,7 +1,7 @@
 import type { GuestKind } from '../../guests/kind.ts';
 import { outputFields } from '../../guests/outputs.ts';
+import { readWhole } from '../../lifecycle/opt-ins.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { askAddresses } from '../../lifecycle/wait.ts';
 import type { Attributes, DataSource, ObjectValue } from '../../plugin/api.ts';
@@ -40,7 +40,7 @@ export function guestDataSource(session: Session, { noun, type, layout }: GuestK
     read: ({ name }, call) =>
       session.run(call, `${noun} "${String(name)}"`, READ_LIMIT, async (task) => {
         const { driver, rules } = await session.contextFor(type);
-        const observed = await lookUpGuest(driver, String(name), task);
+        const observed = await readWhole(driver, String(name), task);
         if (!observed) throw new Error(`There is no ${noun} "${String(name)}". Give its name, id or UUID.`);
         const vm = importedGuest(rules, false, observed);
         const interfaces = interfacesOf(vm, await askAddresses(driver, observed, task), {});

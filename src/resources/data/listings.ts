@@ -2,7 +2,6 @@ import type { GuestKind, GuestType } from '../../guests/kind.ts';
 import { reportProblems } from '../../lifecycle/diagnostics.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
-import { guestListOutput, hostListOutputs, vmFilterFields } from '../../objects/listing-fields.ts';
 import type { Driver } from '../../platforms/driver.ts';
 import type { VmSummary } from '../../platforms/objects.ts';
 import type { Task } from '../../platforms/task.ts';
@@ -10,6 +9,7 @@ import type { Call, DataSource, ObjectValue } from '../../plugin/api.ts';
 import type { Settings } from '../../schema/field.ts';
 import { type Findings, readSettings } from '../../schema/inputs.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
+import { guestListOutput, hostListOutputs, vmFilterFields } from './listing-fields.ts';
 
 const compare = (a: string, b: string): number => Number(a > b) - Number(a < b);
 const byName = (a: { name: string }, b: { name: string }): number => compare(a.name, b.name);

@@ -4,6 +4,7 @@ import { type Configuration, isUncertain } from '../../guests/configuration.ts';
 import type { GuestKind } from '../../guests/kind.ts';
 import { warn } from '../../lifecycle/diagnostics.ts';
 import type { DestructionForecast } from '../../lifecycle/forecast.ts';
+import type { Membership } from '../../platforms/driver.ts';
 import type { Call } from '../../plugin/api.ts';
 import type { CreationEdit } from '../../reconcile/creation-inputs.ts';
 import { isDisruptive } from '../../reconcile/impact.ts';
@@ -168,4 +169,26 @@ export function announceIgnoredEdits(
     const detail = `It counts only at creation, so this edit changes nothing. ${isSource ? 'For a new disk, use rebuild_on. ' : ''}For a new ${noun}, use replace_on or -replace.`;
     warn(call, `${subject} keeps what it has: ${pathText(path)} was edited`, detail, path);
   }
+}
+
+export function announceMemberships(
+  call: Call,
+  subject: string,
+  memberships: readonly Membership[],
+  isReplaced: boolean,
+): void {
+  if (memberships.length === 0) return;
+  const inputs = memberships.flatMap(({ input }) => (input ? pathText(input) : []));
+  const advice =
+    inputs.length > 0
+      ? ` To keep ${inputs.length < memberships.length ? 'some of ' : ''}that, declare ${listInWords(inputs)}.`
+      : '';
+  const successor = isReplaced
+    ? ` Its successor does not get that back, unless a resource refers to it by its id.${advice}`
+    : '';
+  warn(
+    call,
+    `${subject} will leave ${listInWords(memberships.map(({ what }) => what))}`,
+    `The platform forgets that along with the guest.${successor}`,
+  );
 }

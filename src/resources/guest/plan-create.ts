@@ -137,11 +137,11 @@ async function lookUpNew(
   isUpcoming: (name: string) => boolean,
   task: Task,
 ): Promise<Problem[]> {
-  const foreseen = await forecast(context, inherits, configuration, task);
+  const foreseen = await forecast(context, { inherits, isForReal: false }, configuration, task);
   if ('message' in foreseen) return [foreseen];
   const problems = inherits ? foreseen.plan.problems : [];
   if (problems.some(({ warning }) => !warning)) return [...problems];
-  const found = await preflight(context, { configuration, ...foreseen, replaces }, task, isUpcoming);
+  const found = await preflight(context, { ...foreseen, replaces }, task, isUpcoming);
   return [
     ...problems,
     ...found,

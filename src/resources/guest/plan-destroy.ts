@@ -6,8 +6,9 @@ import { forecastDestruction } from '../../lifecycle/forecast.ts';
 import type { Party } from '../../lifecycle/ledger.ts';
 import { lossesOfDestruction, lossOfVolume } from '../../lifecycle/stakes.ts';
 import type { Call } from '../../plugin/api.ts';
+import { inputAt } from '../../schema/inputs.ts';
 import { reportLookUps } from '../look-ups.ts';
-import { announceDestruction } from './announce.ts';
+import { announceDestruction, announceMemberships } from './announce.ts';
 import { contextOf, type GuestResource } from './state.ts';
 
 const LINKED =
@@ -35,6 +36,12 @@ export async function planDestruction(
     const foreseen = await forecastDestruction(await contextOf(resource), guest, isReplaced, task);
     if (!foreseen) return [];
     announceDestruction(call, subject, foreseen);
+    announceMemberships(
+      call,
+      subject,
+      foreseen.memberships.filter(({ input }) => !input || inputAt(guest.inputs, input) === null),
+      isReplaced,
+    );
     announced = { slots: [...foreseen.slots.keys()], snapshots: foreseen.snapshots };
     // With force_destroy, more can go than the guest owns.
     const forced = [...foreseen.slots].filter(([slot, id]) => id !== '' && guest.volumes[slot] !== id);

@@ -1,6 +1,7 @@
 // Answers the CLI's request for a plan.
 
 import { isDeepStrictEqual } from 'node:util';
+import { mentionsOfGuest } from '../../guests/cluster-fields.ts';
 import { type Configuration, isUncertain, readConfiguration } from '../../guests/configuration.ts';
 import type { GuestRef } from '../../guests/observation.ts';
 import type { Outputs, PlannedFields } from '../../guests/outputs.ts';
@@ -56,6 +57,8 @@ const FOR_SUCCESSOR = [
   'volume_marks',
   'pending_deletion',
   'clone',
+  'ha',
+  'firewall',
 ];
 
 export async function planGuestResource(
@@ -204,6 +207,8 @@ function enterInLedger(
     ledger.vacate(ref.id);
   const protection = isProtected(guest) || configuration.declared.vm.protect ? [protectionOf(ref)] : [];
   const needs = needsOf(guest, configuration, plan, false);
+  if (plan.changes.length > 0)
+    ledger.noteReleases(ref.id, mentionsOfGuest(guest.stored), mentionsOfGuest(plan.desired));
   return [
     ...needs.flatMap((need) => checkChangedSource(ledger, guest.rules, configuration, need)),
     ...ledger.need(party, [
@@ -233,7 +238,13 @@ async function planReplacement(
   warn(call, `${subjectOf(resource, instance.state)} will be replaced`, detail);
   if (group) warn(call, `${subjectOf(resource, instance.state)} goes down regardless of its restart group`, rolling);
   const spared = Object.values(layout.drivesIn(configuration.declared)).flatMap(({ attach }) => attach ?? []);
-  await planDestruction(resource, party, { ...condemnedIn(resource, instance), spared }, true, call);
+  await planDestruction(
+    resource,
+    party,
+    { ...condemnedIn(resource, instance), spared, inputs: configuration.inputs },
+    true,
+    call,
+  );
   // The CLI heeds only paths whose value changes, which a write-only secret's never does.
   return { outputs: ALL_UNKNOWN, requiresReplace: [...paths, ['id']] };
 }

@@ -2,14 +2,14 @@
 
 import pMap from 'p-map';
 import { warn } from '../../lifecycle/diagnostics.ts';
-import { lookUpGuest } from '../../lifecycle/sources.ts';
+import { readWhole } from '../../lifecycle/opt-ins.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
-import { vmFilterFields } from '../../objects/listing-fields.ts';
 import type { GuestDriver, Observed } from '../../platforms/driver.ts';
 import type { VmSummary } from '../../platforms/objects.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Identity, Listing } from '../../plugin/api.ts';
 import { messageOf } from '../../schema/problem.ts';
+import { vmFilterFields } from '../data/listing-fields.ts';
 import { filterIn, listGuests, selectVms, validateFilter } from '../data/listings.ts';
 import { inputAttributes } from '../schema.ts';
 import { importedInstance, importGuest } from './refresh.ts';
@@ -18,7 +18,7 @@ import { contextOf, type GuestResource, outputsIn } from './state.ts';
 const READS_AT_ONCE = 8;
 
 export async function observeListed(driver: GuestDriver, { id }: VmSummary, task: Task): Promise<Observed> {
-  const observed = await lookUpGuest(driver, id, task);
+  const observed = await readWhole(driver, id, task);
   if (!observed) throw new Error('It was deleted a moment ago.');
   return observed;
 }

@@ -1,13 +1,14 @@
 // Reading a guest into state: refresh and import.
 
+import { OPT_IN_KEYS } from '../../guests/cluster-fields.ts';
 import { readConfiguration } from '../../guests/configuration.ts';
 import type { Rules } from '../../guests/rules.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { withFailoverNoted } from '../../lifecycle/failover.ts';
 import { withMarks, withPendingReviewed } from '../../lifecycle/marks.ts';
 import { explainMissing } from '../../lifecycle/missing.ts';
+import { readWhole, withOptIns } from '../../lifecycle/opt-ins.ts';
 import { findForeignSeed, recordOf } from '../../lifecycle/seed.ts';
-import { lookUpGuest } from '../../lifecycle/sources.ts';
 import { protectionOf } from '../../lifecycle/stakes.ts';
 import { READ_LIMIT } from '../../lifecycle/task.ts';
 import { askAddresses } from '../../lifecycle/wait.ts';
@@ -20,6 +21,7 @@ import { withImagesRefreshed } from '../../reconcile/image-contents.ts';
 import { interfacesOf } from '../../reconcile/interfaces.ts';
 import { isProtected, type KnownGuest, type SeedRecord } from '../../reconcile/known-guest.ts';
 import { mergeObservation } from '../../reconcile/merge-observation.ts';
+import { optInsOf } from '../../reconcile/opt-ins.ts';
 import { memberOf, whyDown } from '../../reconcile/readiness.ts';
 import { withMovedAttachments } from '../../reconcile/record.ts';
 import { announceLostVolumes } from './announce.ts';
@@ -56,9 +58,11 @@ export async function refreshGuest(resource: GuestResource, instance: Instance, 
   try {
     return await session.run(call, subject, READ_LIMIT, async (task) => {
       const handover = saved && 'handover' in saved ? saved.handover : undefined;
-      const observed = await (handover
+      const reading = { ...task, isRefresh: true };
+      const found = await (handover
         ? findHandedOver(context.driver, handover, task)
-        : context.driver.observe({ id: prior.id, uuid: prior.uuid }, { ...task, isRefresh: true }));
+        : context.driver.observe({ id: prior.id, uuid: prior.uuid }, reading));
+      const observed = await withOptIns(context.driver, found, known ? optInsOf(known.applied) : OPT_IN_KEYS, reading);
       if (!observed) {
         warn(
           call,
@@ -126,7 +130,7 @@ export async function importGuest(resource: GuestResource, reference: string, ca
   const { noun } = resource.kind;
   const context = await contextOf(resource);
   return resource.session.run(call, `${noun} "${reference}"`, READ_LIMIT, async (task) => {
-    const observed = await lookUpGuest(context.driver, reference, task);
+    const observed = await readWhole(context.driver, reference, task);
     if (!observed) throw new Error(`There is no ${noun} "${reference}". Give its name, id or UUID.`);
     return importedInstance(
       resource,

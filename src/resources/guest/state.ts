@@ -92,6 +92,7 @@ export function condemnedIn({ session }: GuestResource, { state, privateState }:
     uuid,
     host: host ?? '',
     name: String(state.name),
+    inputs: state,
     facts: known?.facts ?? {},
     isProtected: [state.protect, known?.applied.protect, known?.stored.vm.protect].includes(true),
     isForced: state.force_destroy === true,

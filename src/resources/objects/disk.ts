@@ -1,27 +1,42 @@
 import { isSameVolume, type Use, type VolumeRef } from '../../guests/volumes.ts';
 import { type Ending, foresee } from '../../lifecycle/deletion.ts';
 import type { Need } from '../../lifecycle/ledger.ts';
-import { diskFields, volumeOutputs } from '../../objects/storage-fields.ts';
 import type { DiskRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
+import { choice, flag } from '../../schema/codecs.ts';
+import { creation, option, sticky } from '../../schema/field.ts';
 import { listInWords, neverShrinks, type Problem } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
-import { formatSize } from '../../schema/units.ts';
+import { formatSize, KiB, sizeFrom } from '../../schema/units.ts';
+import { timeouts } from './common-fields.ts';
 import type { Context, ObjectType } from './object-type.ts';
 import {
   deleteVolume,
   makeVolume,
   namesOf,
   outputsOfVolume,
+  placementFields,
   placementOf,
   readMark,
   recordMark,
   referenceIn,
   reviewVolume,
   uniqueName,
+  volumeName,
+  volumeOutputs,
   volumeStakes,
   withScrapDiscarded,
 } from './volumes.ts';
+
+export const diskFields = {
+  size: sticky(sizeFrom(KiB), 'Capacity, such as `"20GiB"`. It grows in place and never shrinks.', { required: true }),
+  name: creation(volumeName, "The volume's name, to which the platform may add. Unset: a random one."),
+  ...placementFields,
+  format: sticky(choice('', 'raw', 'qcow2', 'vmdk'), "The volume's format. Unset: what suits the storage."),
+  file_system: creation(flag, 'Format it, so that a container can mount it. Proxmox VE then chooses its name.'),
+  protect: option(flag, 'Refuse to destroy the disk.'),
+  timeouts,
+};
 
 const NEVER: Ending = () => false;
 

@@ -3,12 +3,12 @@
 import { createHash, randomBytes } from 'node:crypto';
 import type { Content } from '../../guests/images.ts';
 import { parseChecksum } from '../../media/checksum.ts';
-import type { imageFields } from '../../objects/storage-fields.ts';
 import { OCI_SCHEME } from '../../platforms/objects.ts';
 import type { Task } from '../../platforms/task.ts';
 import type { Problem } from '../../schema/problem.ts';
 import { messageOf, Refusal } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
+import type { imageFields } from './image.ts';
 
 export type ImageSettings = Tree<typeof imageFields>;
 

@@ -1,8 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
-import { defaultRange, type NetworkSettings, networkFields, networkProblems } from '../../objects/network-fields.ts';
-import { libvirtOutputs } from '../../objects/storage-fields.ts';
+import { standingProblems } from '../../lifecycle/preflight.ts';
+import type { Session } from '../../lifecycle/session.ts';
 import type { Network, NetworkService, NetworkSpec, Subnet } from '../../platforms/objects.ts';
+import type { Problem } from '../../schema/problem.ts';
+import { activeOutputs } from './common-fields.ts';
+import { defaultRange, type NetworkSettings, networkFields, networkProblems } from './network-fields.ts';
 import type { Context, ObjectType } from './object-type.ts';
+import { foreseeUsers, refuseWhileUsed } from './users.ts';
 
 function serviceOf({ session: { driver } }: Context): NetworkService {
   if (!driver.objects.networks) throw new Error('This platform does not manage networks.');
@@ -21,6 +25,9 @@ function specOf(settings: NetworkSettings, present?: NetworkSpec): NetworkSpec {
     mode,
     bridge: settings.bridge || (present?.mode === 'bridge' ? undefined : present?.bridge),
     mtu: settings.mtu || undefined,
+    vlan: settings.vlan || undefined,
+    zone: settings.proxmox.zone || undefined,
+    hosts: settings.proxmox.hosts,
     ipv4: ipv4.address ? { address: ipv4.address, dhcp } : undefined,
     ipv6: ipv6.address ? { address: ipv6.address, dhcp: range(ipv6) } : undefined,
     leases,
@@ -34,12 +41,15 @@ function settingsOf({
   mode,
   bridge = '',
   mtu = 0,
+  vlan = 0,
+  zone,
+  hosts,
   ipv4,
   ipv6,
   leases,
   dns,
   startOnBoot,
-}: Network): NetworkSettings {
+}: Network): Partial<NetworkSettings> {
   const subnet = (found: Subnet | undefined): NetworkSettings['ipv6'] => ({
     address: found?.address ?? '',
     dhcp_start: found?.dhcp?.start ?? '',
@@ -50,6 +60,8 @@ function settingsOf({
     mode: mode as NetworkSettings['mode'],
     bridge,
     mtu,
+    vlan,
+    ...((zone || hosts) && { proxmox: { zone: zone ?? '', hosts: hosts ?? [] } }),
     ipv4: { ...subnet(ipv4), dhcp: !ipv4 || ipv4.dhcp !== undefined },
     ipv6: subnet(ipv6),
     leases,
@@ -58,18 +70,46 @@ function settingsOf({
   };
 }
 
+function noVlanOnLibvirt({ vlan }: NetworkSettings, { platform }: Session): Problem[] {
+  return vlan && platform === 'libvirt'
+    ? [{ path: ['vlan'], message: 'A libvirt network has no VLAN of its own. Set vlan on the NICs.' }]
+    : [];
+}
+
 export const network: ObjectType<typeof networkFields, Network> = {
   noun: 'network',
   satisfies: 'network',
-  onlyOn: 'libvirt',
-  description: 'A libvirt network: NAT, isolated or bridged, with DHCP and DNS.',
+  onlyOn: {
+    platforms: ['libvirt', 'proxmox'],
+    otherwise: 'steady_network works only on libvirt and Proxmox VE. On vsphere, name an existing network in the VM.',
+  },
+  description: 'A NAT, routed, isolated or bridged network: a libvirt network, or an SDN VNet on Proxmox VE.',
   fields: networkFields,
-  outputs: libvirtOutputs,
+  outputs: activeOutputs,
 
   check: networkProblems,
-  review({ before, after, state, changes, isKnown }) {
+  checkNew: noVlanOnLibvirt,
+
+  async review({ before, after, state, session, changes, isKnown, lookUp }) {
     const present = specOf(before);
     const wanted = specOf(after, present);
+    const verdict = {
+      replace: changes('name') ? (['name'] as const) : [],
+      outputs: state.active ? undefined : { active: true },
+    };
+    const checkEdit = session.connection?.objects.networks?.checkEdit;
+    if (checkEdit) {
+      const isEdited = !changes('name') && (!state.active || !isDeepStrictEqual(present, wanted));
+      // The networks of a run may each have edits left pending.
+      if (isEdited) session.ledger.expect('changed', 'network', state.id);
+      const problems = isEdited
+        ? await lookUp(async ({ task }) => standingProblems(session, await checkEdit(wanted, task), task))
+        : [];
+      return {
+        ...verdict,
+        problems: problems?.filter(({ path: [root] }) => !root || isKnown(root as keyof NetworkSettings)),
+      };
+    }
     const differs = {
       mode: changes('mode'),
       bridge: changes('bridge'),
@@ -81,16 +121,32 @@ export const network: ObjectType<typeof networkFields, Network> = {
     const message = 'Changing this restarts the network, which apply refuses while VMs run on it.';
     const restarts = state.active && !changes('name') ? Object.entries(differs).filter(([, yes]) => yes) : [];
     return {
-      replace: changes('name') ? ['name'] : [],
-      problems: restarts.map(([name]) => ({ path: [name], message, warning: true })),
-      outputs: state.active ? undefined : { active: true },
+      ...verdict,
+      problems: [
+        ...noVlanOnLibvirt(after, session),
+        ...restarts.map(([name]) => ({ path: [name], message, warning: true })),
+      ],
     };
   },
   describe: (found) => ({ observed: settingsOf(found), outputs: { id: found.id, active: found.active } }),
 
+  losses: ({ name }) => [{ kind: 'network', names: [String(name)], fix: 'Keep it, or move the NICs to another.' }],
+
+  async foresee({ name }, context, isReplaced) {
+    const users = await serviceOf(context).users?.(name, context.task);
+    return users ? foreseeUsers(context, { kind: 'network', name }, users, isReplaced) : { problems: [] };
+  },
+
   preflight: (settings, _, context) => serviceOf(context).preflight(specOf(settings), context.task),
   find: ({ id }, context) => serviceOf(context).find(String(id), context.task),
-  create: (settings, context) => serviceOf(context).create(specOf(settings), context.task),
+  create: (settings, context) =>
+    serviceOf(context).create(specOf(settings), context.task, () =>
+      context.created?.({ id: settings.name, active: false }),
+    ),
   update: (found, settings, context) => serviceOf(context).update(found.id, specOf(settings, found), context.task),
-  delete: ({ id }, context) => serviceOf(context).delete(id, context.task),
+  async delete({ id, name }, context, { notes }) {
+    const service = serviceOf(context);
+    await refuseWhileUsed(context, async () => (await service.users?.(name, context.task)) ?? [], notes);
+    await service.delete(id, context.task);
+  },
 };

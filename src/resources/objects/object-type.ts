@@ -2,14 +2,16 @@ import type { Content } from '../../guests/images.ts';
 import type { Mark } from '../../guests/volumes.ts';
 import type { Loss, Need } from '../../lifecycle/ledger.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import type { timeouts } from '../../objects/storage-fields.ts';
 import type { Task } from '../../platforms/task.ts';
-import type { ObjectValue, Type } from '../../plugin/api.ts';
+import type { ObjectValue } from '../../plugin/api.ts';
 import type { Children } from '../../schema/field.ts';
 import type { Inputs } from '../../schema/inputs.ts';
-import type { Problem } from '../../schema/problem.ts';
+import type { Problem, Thing } from '../../schema/problem.ts';
+import type { PlatformName } from '../../schema/provider-fields.ts';
 import type { Tree } from '../../schema/tree.ts';
 import type { PlanNotes } from '../plan-notes.ts';
+import type { Output } from '../schema.ts';
+import type { timeouts } from './common-fields.ts';
 
 export type Fields = Children & { readonly timeouts: typeof timeouts };
 
@@ -31,6 +33,8 @@ export interface Context {
   readonly session: Session;
   readonly task: Task;
   readonly memory: Memory;
+  /** For a create of several steps: call once the object exists, so that state tracks it whatever fails next. */
+  created?(outputs: ObjectValue): void;
 }
 
 /** `place` leaves the source out. With `whole`, a guest is about to be deleted for it, and no check is too costly. */
@@ -42,6 +46,8 @@ export interface Edit<C> {
   readonly before: Tree<C>;
   readonly after: Tree<C>;
   readonly state: ObjectValue;
+  /** The configuration, with its write-only values. */
+  readonly written: Inputs;
   readonly memory: Memory;
   readonly session: Session;
   /** Whether the input asks for something else than the object has. An unknown one may. */
@@ -67,13 +73,14 @@ export interface Farewell {
 /** What sets one of the resources beside guests apart from the others. `Found` is the platform's account of one. */
 export interface ObjectType<C extends Fields, Found> {
   /** How messages name it. */
-  readonly noun: 'image' | 'disk' | 'snapshot' | 'network' | 'storage';
+  readonly noun: string;
   readonly description: string;
   readonly fields: C;
-  readonly outputs: Readonly<Record<string, { type: Type; doc: string }>>;
-  readonly onlyOn?: 'libvirt';
+  readonly outputs: Readonly<Record<string, Output>>;
+  /** The platforms that have it, and what to say on any other. */
+  readonly onlyOn?: { readonly platforms: readonly PlatformName[]; readonly otherwise: string };
   /** What a guest that names it is told is missing, until it exists. */
-  readonly satisfies: NonNullable<Problem['missing']>['kind'];
+  readonly satisfies: Thing;
   /** Deleting it deletes data. */
   readonly isData?: true;
 
@@ -94,20 +101,29 @@ export interface ObjectType<C extends Fields, Found> {
   drift?(observed: Partial<Tree<C>>, settings: Tree<C>): Partial<Tree<C>>;
 
   /** For the ledger. `state` is undefined for one that is yet to be made. An unknown input reads as empty. */
-  needs?(settings: Tree<C>, state: ObjectValue | undefined): Need[];
+  needs?(settings: Tree<C>, state: ObjectValue | undefined, written: Inputs): Need[];
   losses?(state: ObjectValue, successor: Tree<C> | undefined): Loss[];
+  /** What tells it from others of its kind, where that is not its name. */
+  labelOf?(inputs: Inputs): string;
   /** Beside its name, what a new one answers to. */
   aliases?(settings: Tree<C>, predecessor: ObjectValue | undefined): unknown[];
   /** Why it could not be made. */
   preflight?(settings: Tree<C>, depth: Depth, context: Context, written: ObjectValue): Promise<Problem[]>;
-  foresee?(found: Found, context: Context): Promise<Farewell>;
+  foresee?(found: Found, context: Context, isReplaced: boolean): Promise<Farewell>;
 
   /** An import's state holds only the `id` that the user gave. */
   find(state: ObjectValue, context: Context): Promise<Found | undefined>;
   /** Notes in `memory` what an import has to, and returns the required inputs that only its id gives. */
   adopt?(id: string, found: Found, context: Context): Promise<Inputs>;
   create(settings: Tree<C>, context: Context, written: Inputs): Promise<Found>;
-  update?(found: Found, settings: Tree<C>, context: Context): Promise<Found>;
+  update?(
+    found: Found,
+    settings: Tree<C>,
+    context: Context,
+    request: { readonly state: ObjectValue; readonly written: Inputs },
+  ): Promise<Found>;
+  /** The platform may delete it along with something else in the same run. An update then makes it again. */
+  readonly isRemade?: boolean;
   delete(
     found: Found,
     context: Context,

@@ -5,9 +5,10 @@ import type { Refreshed } from '../../lifecycle/ledger.ts';
 import type { Session } from '../../lifecycle/session.ts';
 import type { Limit } from '../../lifecycle/task.ts';
 import type { Call, ObjectValue } from '../../plugin/api.ts';
+import type { Meaning } from '../../schema/field.ts';
 import { type Findings, type Inputs, isObject } from '../../schema/inputs.ts';
 import { type Problem, refuseIfAny } from '../../schema/problem.ts';
-import { mapValues, readTree, type Tree } from '../../schema/tree.ts';
+import { mapValues, mergeObservedTree, readTree, type Tree } from '../../schema/tree.ts';
 import type { Context, Fields, Memory, ObjectType } from './object-type.ts';
 
 export class ObjectOperations<C extends Fields, Found> {
@@ -18,7 +19,22 @@ export class ObjectOperations<C extends Fields, Found> {
 
   read(written: Inputs): Findings & { settings: Tree<C> } {
     const findings: Findings = { problems: [], unknown: [] };
-    const settings = readTree(this.type.fields, written, findings);
+    const { fields } = this.type;
+    const twins = this.#secrets().filter((name) => written[`${name}_wo`] != null);
+    const settings = readTree(
+      fields,
+      { ...written, ...Object.fromEntries(twins.map((name) => [name, written[`${name}_wo`]])) },
+      findings,
+    );
+    for (const name of twins.filter((each) => written[each] != null))
+      findings.problems.push({
+        path: [`${name}_wo`],
+        message: `This cannot go together with ${name}. Keep one of the two.`,
+      });
+    for (const [name, field] of Object.entries(fields)) {
+      const message = field.node === 'field' && field.flaw?.(settings[name] as Meaning);
+      if (message) findings.problems.push({ path: [name], message });
+    }
     if (findings.problems.length + findings.unknown.length === 0) {
       findings.problems.push(...(this.type.check?.(settings) ?? []));
     }
@@ -28,7 +44,20 @@ export class ObjectOperations<C extends Fields, Found> {
   /** Neither a plan nor state may hold these. */
   writeOnlyIn(config: Inputs | null): Inputs {
     const fields = Object.entries(this.type.fields).filter(([, field]) => field.node === 'field' && field.writeOnly);
-    return Object.fromEntries(fields.map(([name]) => [name, config?.[name] ?? null]));
+    const names = [...fields.map(([name]) => name), ...this.#secrets().map((name) => `${name}_wo`)];
+    return Object.fromEntries(names.map((name) => [name, config?.[name] ?? null]));
+  }
+
+  #secrets(): string[] {
+    return Object.entries(this.type.fields).flatMap(([name, field]) =>
+      field.node === 'field' && field.secret ? name : [],
+    );
+  }
+
+  /** `written`, changed where the platform differs from it. */
+  asObserved(written: Inputs, observed: Partial<Tree<C>>, lastObserved: unknown): Inputs {
+    const drift = this.type.drift?.(observed, this.read(written).settings) ?? observed;
+    return mergeObservedTree(this.type.fields, written, drift, lastObserved);
   }
 
   /** Undefined also if a stranger has its name. */
@@ -56,10 +85,8 @@ export class ObjectOperations<C extends Fields, Found> {
   }
 
   platformProblems(): Problem[] {
-    const [{ onlyOn, noun }, { platform }] = [this.type, this.session];
-    if (!onlyOn || !platform || platform === onlyOn) return [];
-    const message = `steady_${noun} works only on ${onlyOn}. On ${platform}, name an existing ${noun} in the VM.`;
-    return [{ path: [], message }];
+    const [{ onlyOn }, { platform }] = [this.type, this.session];
+    return !onlyOn || !platform || onlyOn.platforms.includes(platform) ? [] : [{ path: [], message: onlyOn.otherwise }];
   }
 
   subjectOf({ name, id }: Inputs): string {
@@ -73,8 +100,9 @@ export class ObjectOperations<C extends Fields, Found> {
   }
 
   /** What a tainted one and its successor have in common. */
-  labelOf({ name, url, file, size }: Inputs): Pick<Refreshed, 'noun' | 'label'> {
-    return { noun: this.type.noun, label: String(name ?? url ?? file ?? size) };
+  labelOf(inputs: Inputs): Pick<Refreshed, 'noun' | 'label'> {
+    const { name, url, file, size } = inputs;
+    return { noun: this.type.noun, label: this.type.labelOf?.(inputs) ?? String(name ?? url ?? file ?? size) };
   }
 }
 

@@ -1,4 +1,4 @@
-// The plan for an image, disk, snapshot, network or storage.
+// The plan for a resource that is no guest.
 
 import { isDeepStrictEqual } from 'node:util';
 import { protectedProblem } from '../../lifecycle/destruction.ts';
@@ -16,7 +16,8 @@ import {
   type PlanResponse,
   UNKNOWN,
 } from '../../plugin/api.ts';
-import { type Findings, inputAt } from '../../schema/inputs.ts';
+import type { Inputs } from '../../schema/inputs.ts';
+import { inputAt } from '../../schema/inputs.ts';
 import { overlaps, type Problem } from '../../schema/problem.ts';
 import { mapValues, type Tree } from '../../schema/tree.ts';
 import { asDrift, reportLookUps } from '../look-ups.ts';
@@ -62,11 +63,11 @@ export async function planObject<C extends Fields, Found>(
     };
 
   const instance = { state: prior, privateState };
-  const edit = editOf(operations, instance, settings, unknown, call);
+  const edit = editOf(operations, instance, config, call);
   const verdict = await type.review(edit);
   const isReplaced = (verdict.replace?.length ?? 0) > 0;
   const party = session.ledger.party(subject);
-  const needs = [needOfItself(operations.keyOf(prior)), ...(type.needs?.(settings, prior) ?? [])];
+  const needs = [needOfItself(operations.keyOf(prior)), ...(type.needs?.(settings, prior, config) ?? [])];
   const conflicts = isReplaced ? [] : session.ledger.need(party, needs);
   reportProblems(call, [...(verdict.problems ?? []), ...conflicts], subject);
   const planned = { ...inputs, ...outputs, ...verdict.outputs };
@@ -122,7 +123,7 @@ async function planNew<C extends Fields, Found>(
   }
   if (type.noun === 'disk') ledger.makesDisks = true;
   if (config.file_system) ledger.formatsDisks = true;
-  reportProblems(call, ledger.need(party, type.needs?.(settings, undefined) ?? []), party.subject);
+  reportProblems(call, ledger.need(party, type.needs?.(settings, undefined, config) ?? []), party.subject);
 
   const check = async (depth: Depth, task: Task): Promise<Problem[]> => {
     const found = (await type.preflight?.(settings, depth, { session, task, memory: {} }, config)) ?? [];
@@ -172,7 +173,7 @@ async function planDeletion<C extends Fields, Found>(
   await reportLookUps(session, call, subject, async (task) => {
     const context = { session, task, memory: memoryIn(privateState) };
     const found = type.foresee && (await operations.find(state, context));
-    farewell = found === undefined ? undefined : await type.foresee?.(found, context);
+    farewell = found === undefined ? undefined : await type.foresee?.(found, context, successor !== undefined);
     return farewell?.problems ?? [];
   });
   return { ejects: farewell?.ejects };
@@ -181,10 +182,10 @@ async function planDeletion<C extends Fields, Found>(
 function editOf<C extends Fields, Found>(
   operations: ObjectOperations<C, Found>,
   { state, privateState }: Instance,
-  after: Tree<C>,
-  unknown: Findings['unknown'],
+  written: Inputs,
   call: Call,
 ): Edit<C> {
+  const { settings: after, unknown } = operations.read(written);
   const { session, type } = operations;
   const [before, memory] = [operations.read(state).settings, memoryIn(privateState)];
   const isKnown = (name: string): boolean => !unknown.some(([root]) => root === name);
@@ -198,5 +199,5 @@ function editOf<C extends Fields, Found>(
   };
   const lookUp: Edit<C>['lookUp'] = async (look) =>
     session.connection && operations.run(call, state, memory, READ_LIMIT, look);
-  return { before, after, state, memory, session, changes, isKnown, lookUp };
+  return { before, after, state, written, memory, session, changes, isKnown, lookUp };
 }

@@ -1,5 +1,6 @@
-// The life cycle that images, disks, snapshots, networks and storages share.
+// The life cycle of every resource that is no guest.
 
+import { isDeepStrictEqual } from 'node:util';
 import { protectedProblem } from '../../lifecycle/destruction.ts';
 import { reportFailure, reportProblems, warn } from '../../lifecycle/diagnostics.ts';
 import { missingAndProtected } from '../../lifecycle/missing.ts';
@@ -16,7 +17,7 @@ import type {
 } from '../../plugin/api.ts';
 import { fillUnknown, inputAt } from '../../schema/inputs.ts';
 import { Refusal } from '../../schema/problem.ts';
-import { describeTree, mergeObservedTree } from '../../schema/tree.ts';
+import { describeTree } from '../../schema/tree.ts';
 import { planNotesIn, withPlanNotes } from '../plan-notes.ts';
 import { inputAttributes, outputAttributes } from '../schema.ts';
 import type { Fields, ObjectType } from './object-type.ts';
@@ -59,8 +60,7 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
       }
       const { observed, outputs } = type.describe(found);
       if (outputs.id !== state.id) this.session.ledger.moves.set(String(state.id), String(outputs.id));
-      const drift = type.drift?.(observed, operations.read(state).settings) ?? observed;
-      const inputs = mergeObservedTree(type.fields, state, drift, memory.seen);
+      const inputs = operations.asObserved(state, observed, memory.seen);
       const content = memory.imported
         ? undefined
         : (memory.content ?? type.contentOf?.(operations.read(state).settings));
@@ -103,7 +103,9 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
     const [operations, type] = [this.#operations, this.type];
     const action = planned ? (prior ? 'update' : 'create') : 'delete';
     const written = planned ?? prior ?? {};
-    const { settings } = operations.read({ ...written, ...operations.writeOnlyIn(config) });
+    const whole = { ...written, ...operations.writeOnlyIn(config) };
+    const { settings } = operations.read(whole);
+    let made: ObjectValue | undefined;
     const limit = { ms: Number(inputAt(settings, ['timeouts', action])), setting: `timeouts.${action}` };
     const isOwn = prior && (planNotesIn(privateState).predecessor ?? prior).id === prior.id;
     const own = isOwn ? privateState : undefined;
@@ -111,25 +113,39 @@ export class ObjectResource<C extends Fields, Found> implements Resource {
     try {
       if (!planned && prior?.protect) throw new Refusal(protectedProblem(type.noun));
       const found = await operations.run(call, written, memory, limit, async (context) => {
-        if (!prior) return type.create(settings, context, written);
+        if (!prior) return type.create(settings, { ...context, created: (outputs) => (made = outputs) }, written);
         const present = await operations.find(prior, context);
         if (!planned)
           return present === undefined
             ? undefined
             : void (await type.delete(present, context, { settings, notes: planNotesIn(own) }));
+        if (present === undefined && type.isRemade) return type.create(settings, context, written);
         if (present === undefined) throw new Error('It no longer exists. Plan again to make it anew.');
-        return type.update?.(present, settings, context) ?? present;
+        return type.update?.(present, settings, context, { state: prior, written: whole }) ?? present;
       });
       if (found === undefined) return null;
       const { observed, outputs, mark } = type.describe(found);
       const content = memory.content ?? type.contentOf?.(settings);
       if (content && !prior) this.session.images.made[String(outputs.id)] = content;
+      const state = fillUnknown(planned, outputs) as ObjectValue;
+      const held = operations.asObserved(state, observed, observed);
+      const [wanted, actual] = [operations.read(state).settings, operations.read(held).settings];
+      const missed = Object.keys(type.fields).filter((name) => !isDeepStrictEqual(wanted[name], actual[name]));
+      reportProblems(
+        call,
+        missed.map((name) => ({
+          path: [name],
+          message: `The platform reported success, but has ${JSON.stringify(held[name])} here.`,
+        })),
+        operations.subjectOf(state),
+      );
       return {
-        state: fillUnknown(planned, outputs) as ObjectValue,
+        state: missed.length > 0 ? ({ ...state, ...held } as ObjectValue) : state,
         privateState: { seen: observed, content, mark: { ...memory.mark, ...mark } },
       };
     } catch (error) {
       reportFailure(call, `${action} ${operations.subjectOf(written)}`, error);
+      if (made) return { state: fillUnknown(planned, made) as ObjectValue };
       return prior && { state: prior, privateState: withPlanNotes(own) };
     }
   }

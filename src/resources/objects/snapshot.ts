@@ -1,12 +1,34 @@
 import type { GuestRef } from '../../guests/observation.ts';
 import { checkDisksExist } from '../../lifecycle/lost-disks.ts';
-import { snapshotFields, snapshotOutputs } from '../../objects/storage-fields.ts';
 import type { Snapshot, SnapshotRequest } from '../../platforms/objects.ts';
 import { poll } from '../../platforms/shared/waiting.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
-import { plainProse } from '../../schema/codecs.ts';
+import { flag, name, plainProse, prose, textOf } from '../../schema/codecs.ts';
+import { BadValue, creation, setting, sticky } from '../../schema/field.ts';
 import { type Problem, Refusal, refuseIfAny } from '../../schema/problem.ts';
+import { timeouts } from './common-fields.ts';
 import type { Context, Edit, ObjectType } from './object-type.ts';
+
+const snapshotName = textOf((text) => {
+  if (!name.parse(text).includes('/')) return text;
+  throw new BadValue('A "/" separates the VM from the name in the id of a snapshot. Use "-" instead.');
+});
+
+export const snapshotFields = {
+  vm: creation(name, 'The VM or container, by id, UUID or name. With its `id`, renaming it keeps the snapshot.', {
+    required: true,
+  }),
+  name: sticky(snapshotName, "The snapshot's name.", { required: true }),
+  description: setting(prose, 'Notes.'),
+  memory: creation(flag, "Whether to save a running guest's memory too. Unset: only on libvirt, which requires it."),
+  timeouts,
+};
+
+export const snapshotOutputs = {
+  id: { type: 'string', doc: "The VM's id and the snapshot's name, joined by `/`." },
+  vm_id: { type: 'string', doc: "The VM's id." },
+  vm_uuid: { type: 'string', doc: "The VM's UUID." },
+} as const;
 
 const PATIENCE_AFTER_FAILURE_MS = 5000;
 

@@ -1,26 +1,35 @@
-import type { User } from '../../guests/volumes.ts';
-import { libvirtOutputs, storageFields } from '../../objects/storage-fields.ts';
 import type { Storage, StorageService } from '../../platforms/objects.ts';
 import { listInWords } from '../../schema/problem.ts';
 import type { Context, ObjectType } from './object-type.ts';
+import { givenIn, guestsOn, storageFields, storageOutputs } from './storage-fields.ts';
 
 function serviceOf({ session: { driver } }: Context): StorageService {
   if (!driver.objects.storages) throw new Error('This platform does not manage storages.');
   return driver.objects.storages;
 }
 
-async function usersOf({ name }: Storage, { session, task }: Context): Promise<User[]> {
-  const { uses } = await session.usage.find(({ storage, as }) => storage === name && as !== 'base', task);
-  return uses.map(({ user }) => user);
-}
-
-export const storage: ObjectType<typeof storageFields, Storage> = {
+export const libvirtStorage: ObjectType<typeof storageFields, Storage> = {
   noun: 'storage',
   satisfies: 'storage',
-  onlyOn: 'libvirt',
-  description: 'A libvirt storage pool in a directory. Destroying it leaves the directory and all that it holds.',
+  onlyOn: {
+    platforms: ['libvirt'],
+    otherwise: 'steady_storage works only on libvirt and Proxmox VE. On vsphere, name an existing storage in the VM.',
+  },
+  description: 'A storage on Proxmox VE, or a storage pool on libvirt. Destroying it leaves all that it holds.',
   fields: storageFields,
-  outputs: libvirtOutputs,
+  outputs: storageOutputs,
+
+  check: (settings) => [
+    ...(settings.path || settings.type !== 'directory'
+      ? []
+      : [{ path: ['path'], message: 'A directory storage needs a path. Add one such as path = "/srv/vms".' }]),
+    ...givenIn(settings)
+      .filter((name) => name !== 'path' && name !== 'start_on_boot')
+      .map((name) => ({
+        path: [name],
+        message: 'Only Proxmox VE has this. On libvirt a storage is a directory: give name and path.',
+      })),
+  ],
 
   review: ({ state, changes }) => ({
     replace: (['name', 'path'] as const).filter(changes),
@@ -36,8 +45,8 @@ export const storage: ObjectType<typeof storageFields, Storage> = {
       ? []
       : [{ kind: 'storage', names: [String(name)], fix: 'Keep it, or move what it holds first.' }],
   async foresee(found, context) {
-    const users = (await usersOf(found, context)).filter(({ id }) => !context.session.ledger.isVacating(id));
-    const names = listInWords([...new Set(users.map(({ name }) => `"${name}"`))].slice(0, 5));
+    const users = (await guestsOn(found.name, context)).filter(({ id }) => !context.session.ledger.isVacating(id));
+    const names = listInWords([...new Set(users.map(({ label }) => label))].slice(0, 5));
     const message = `Unless this run destroys them, ${names} still use volumes in this pool. Their files stay, but a guest that names the pool no longer starts.`;
     return { problems: users.length > 0 ? [{ path: [], message, warning: true }] : [] };
   },
@@ -59,7 +68,7 @@ export const storage: ObjectType<typeof storageFields, Storage> = {
   async delete(found, context) {
     // A guest that names it literally may be going in the same run, and needs the pool to delete its disks.
     await context.session.activity.outlast(
-      () => usersOf(found, context),
+      () => guestsOn(found.name, context),
       (users) => users.length === 0,
       context.task.signal,
     );

@@ -16,8 +16,27 @@ import type { Placement, StandaloneVolume, VolumeReference } from '../../platfor
 import { withGrace } from '../../platforms/shared/waiting.ts';
 import type { Making } from '../../platforms/volume-store.ts';
 import type { ObjectValue } from '../../plugin/api.ts';
+import { name, textOf } from '../../schema/codecs.ts';
+import { BadValue, creation, sticky } from '../../schema/field.ts';
 import { listInWords, messageOf } from '../../schema/problem.ts';
 import type { Context } from './object-type.ts';
+
+export const volumeName = textOf((text) => {
+  if (/^[\w][\w .+=-]{0,99}$/.test(name.parse(text))) return text;
+  throw new BadValue(`${JSON.stringify(text)} is not valid. Write up to 100 letters, digits, spaces and \`_.+=-\`.`);
+});
+
+export const placementFields = {
+  storage: sticky(name, "The storage, pool or datastore. Unset: the provider's default, or the only candidate."),
+  host: creation(name, 'The Proxmox node, where the storage is local to each. Unset: any.'),
+};
+
+export const volumeOutputs = {
+  id: { type: 'string', doc: "The volume's id, which a VM's `disks` take." },
+  current_storage: { type: 'string', doc: 'The storage that holds it.' },
+  current_host: { type: 'string', doc: 'The host that holds it, where its storage is local to one of several.' },
+  capacity: { type: 'number', doc: 'Its size in bytes, as the platform reports it.' },
+} as const;
 
 export function outputsOfVolume({ id, storage, host, size }: StandaloneVolume): ObjectValue {
   return { id, current_storage: storage, current_host: host ?? null, capacity: size };

@@ -1,6 +1,7 @@
 import { createHmac, randomBytes, randomUUID } from 'node:crypto';
 import { fail, forbid } from '../errors.ts';
 import type { Release } from '../release.ts';
+import type { Settings } from '../settings.ts';
 import type { Time } from '../time.ts';
 import type { Tuning } from '../types.ts';
 import { Caller, userOf } from './caller.ts';
@@ -8,10 +9,20 @@ import { builtInRoles } from './roles.ts';
 
 export interface AclEntry {
   path: string;
-  /** A user or token. */
+  /** A user, a token, or `@` and a group. */
   holder: string;
   role: string;
   propagate: boolean;
+}
+
+export interface User {
+  password?: string | undefined;
+  groups: string[];
+  settings: Settings;
+}
+
+export function newUser(password?: string): User {
+  return { password, groups: [], settings: { enable: 1, expire: 0 } };
 }
 
 export interface Pool {
@@ -31,8 +42,9 @@ interface Surroundings {
 
 /** Users, tokens, tickets, roles, pools and the ACL. */
 export class Access {
-  readonly users = new Map<string, { password?: string }>([['root@pam', { password: randomUUID() }]]);
-  readonly tokens = new Map<string, { secret: string; separated: boolean }>();
+  readonly users = new Map<string, User>([['root@pam', newUser(randomUUID())]]);
+  readonly groups = new Map<string, Settings>();
+  readonly tokens = new Map<string, { secret: string; settings: Settings }>();
   readonly customRoles = new Map<string, string[]>();
   readonly pools = new Map<string, Pool>();
   readonly root = new Caller(this, 'root@pam');
@@ -50,10 +62,10 @@ export class Access {
   }
 
   /** Returns the token as clients write it, `user!name=secret`. */
-  addToken(id: string, separated: boolean): string {
+  addToken(id: string, separated: boolean, settings: Settings = {}): string {
     if (!this.users.has(userOf(id))) fail(`no such user ('${userOf(id)}')`);
     const secret = randomUUID();
-    this.tokens.set(id, { secret, separated });
+    this.tokens.set(id, { secret, settings: { expire: 0, ...settings, privsep: Number(separated) } });
     return `${id}=${secret}`;
   }
 
@@ -66,8 +78,30 @@ export class Access {
     this.acl = this.acl.filter((entry) => entry.path !== path || entry.holder !== holder || entry.role !== role);
   }
 
+  /** Without `privileges`, deletes the role. */
+  setRole(id: string, privileges?: string[]): void {
+    if (privileges) this.customRoles.set(id, [...new Set(privileges)]);
+    else this.customRoles.delete(id);
+    this.acl = this.acl.filter(({ role }) => privileges || role !== id);
+    this.#granted.clear();
+  }
+
+  /** Takes away what a user, token or group was granted, and what was granted on a path. */
+  forget(name: string): void {
+    this.acl = this.acl.filter(({ holder, path }) => holder !== name && path !== name);
+  }
+
+  isActive(user: string): boolean {
+    const settings = this.users.get(user)?.settings;
+    return settings?.enable === 1 && this.#isCurrent(settings);
+  }
+
+  #isCurrent({ expire }: Settings): boolean {
+    return !expire || Number(expire) > this.#cluster.time.epoch();
+  }
+
   forgetVm(vmid: number): void {
-    this.acl = this.acl.filter((entry) => entry.path !== `/vms/${vmid}`);
+    this.forget(`/vms/${vmid}`);
     for (const pool of this.pools.values()) pool.vms.delete(vmid);
   }
 
@@ -84,20 +118,22 @@ export class Access {
   privileges(id: string, path: string): Privileges {
     const user = userOf(id);
     const ofUser = user === 'root@pam' ? this.#expand([['Administrator', true]]) : this.#direct(user, path);
-    if (!this.tokens.get(id)?.separated) return ofUser;
+    if (!this.tokens.get(id)?.settings.privsep) return ofUser;
     return new Map([...this.#direct(id, path)].filter(([privilege]) => ofUser.has(privilege)));
   }
 
   byToken(value: string): Caller | undefined {
     const [, id = '', secret] = /^(.*)=(.*)$/.exec(value) ?? [];
-    return secret && this.tokens.get(id)?.secret === secret ? new Caller(this, id) : undefined;
+    const token = this.tokens.get(id);
+    const isValid = token && token.secret === secret && this.#isCurrent(token.settings) && this.isActive(userOf(id));
+    return isValid ? new Caller(this, id) : undefined;
   }
 
   byTicket(ticket: string): Caller | undefined {
     const [, text = '', user = '', issued = '', signature] = /^(PVE:(.+):([0-9A-F]+))::(.+)$/.exec(ticket) ?? [];
     const age = this.#cluster.time.now() - Number.parseInt(issued, 16);
     const valid = signature === this.#sign(text) && age < this.#cluster.tuning.ticketLifetimeMs;
-    return valid && this.users.has(user) ? new Caller(this, user) : undefined;
+    return valid && this.isActive(user) ? new Caller(this, user) : undefined;
   }
 
   issueTicket(user: string): string {
@@ -128,16 +164,19 @@ export class Access {
   }
 
   #rolesAt(holder: string, path: string): [string, boolean][] {
+    const groups = this.users.get(holder)?.groups.map((group) => `@${group}`) ?? [];
     const applying = this.acl.filter(
       (entry) =>
-        entry.holder === holder &&
+        (entry.holder === holder || groups.includes(entry.holder)) &&
         (entry.path === path || (entry.propagate && (entry.path === '/' || path.startsWith(`${entry.path}/`)))),
     );
     const depth = Math.max(...applying.map((entry) => entry.path.length));
-    return applying.filter((entry) => entry.path.length === depth).map((entry) => [entry.role, entry.propagate]);
+    const deepest = applying.filter((entry) => entry.path.length === depth);
+    const own = deepest.filter((entry) => entry.holder === holder);
+    return (own.length > 0 ? own : deepest).map((entry) => [entry.role, entry.propagate]);
   }
 
-  /** Cached, since listing the cluster asks once for every VM. Roles never change once they exist. */
+  /** Cached, since listing the cluster asks once for every VM. */
   #expand(roles: [string, boolean][]): Privileges {
     const key = `${this.#cluster.release.major} ${roles}`;
     let privileges = this.#granted.get(key);

@@ -1,9 +1,12 @@
 import type { Access } from '../access/access.ts';
-import { ApiError, fail, rejectParams } from '../errors.ts';
+import { ApiError, fail, failingAs, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
-import { userId } from '../schema/formats.ts';
+import { named } from '../schema/formats.ts';
+import type { Specs } from '../schema/spec.ts';
 import { each, flag, listOf, required, splitList, text, upTo } from '../schema/spec.ts';
+import type { RouteOptions } from './route.ts';
 import { type Params, type Route, route } from './route.ts';
+import { tokenOf } from './users.ts';
 
 const STANDARD_PATHS = ['/', '/access', '/access/groups', '/nodes', '/pool', '/sdn', '/storage', '/vms'];
 
@@ -28,7 +31,8 @@ function login({ cluster: { access } }: Job, params: Params): unknown {
   const name = params.text('username');
   const username = name.includes('@') ? name : `${name}@${params.text('realm')}`;
   const password = params.text('password');
-  if (access.users.get(username)?.password !== password && access.byTicket(password)?.id !== username) {
+  const isProved = access.users.get(username)?.password === password || access.byTicket(password)?.id === username;
+  if (!isProved || !access.isActive(username)) {
     throw new ApiError(401, 'authentication failure');
   }
   const sections = Object.entries(CAPABILITIES);
@@ -50,39 +54,48 @@ function permissions({ cluster: { access }, caller }: Job, params: Params): unkn
   return Object.fromEntries(held.map((path) => [path, privilegesAt(access, id, path)]));
 }
 
-function updateAcl({ cluster: { access } }: Job, params: Params): void {
-  const path = params.text('path');
-  const roles = splitList(params.text('roles'));
-  const holders = splitList(`${params.text('users')},${params.text('tokens')}`);
-  const unknownRole = roles.find((role) => !access.roles().has(role));
-  if (unknownRole) fail(`ACL update failed: role '${unknownRole}' does not exist`);
-  const stranger = holders.find((id) => !access.users.has(id) && !access.tokens.has(id));
-  if (stranger) fail(`ACL update failed: user '${stranger}' does not exist`);
+const ACL_PATH =
+  /^\/(access(\/(groups|realm)(\/[\w.-]+)?)?|(nodes|storage)(\/[\w.-]+)?|pool(\/[\w.-]+){0,3}|sdn(\/\w+(\/[\w.-]+){0,3})?|vms(\/[1-9]\d{2,})?|mapping(\/[\w.-]+){0,2})?$/;
+
+function updateAcl({ cluster: { access }, caller }: Job, params: Params): void {
+  const path = `/${params.text('path').split('/').filter(Boolean).join('/')}`;
+  const [roles = [], users = [], groups = [], tokens = []] = ['roles', 'users', 'groups', 'tokens'].map((name) =>
+    splitList(params.text(name)),
+  );
+  const holders = [...users, ...groups.map((group) => `@${group}`), ...tokens];
+  caller.need(path, 'Permissions.Modify');
+  const complaint = "either 'users', 'groups' or 'tokens' is required.";
+  if (holders.length === 0) rejectParams({ groups: complaint, tokens: complaint, users: complaint });
+  if (!ACL_PATH.test(path) && !params.flag('delete')) rejectParams({ path: `invalid ACL path '${path}'` });
+  failingAs('ACL update failed', () => {
+    for (const id of roles) if (!access.roles().has(id)) fail(`role '${id}' does not exist`);
+    for (const id of groups) if (!access.groups.has(id)) fail(`group '${id}' does not exist`);
+    for (const id of users) if (!access.users.has(id)) fail(`user '${id}' does not exist`);
+    for (const id of tokens) tokenOf(access, id);
+  });
   for (const entry of holders.flatMap((holder) => roles.map((role) => ({ path, holder, role })))) {
     if (params.flag('delete')) access.revoke(entry);
-    else access.grant({ ...entry, propagate: params.flag('propagate', true) });
+    else if (entry.holder !== 'root@pam') access.grant({ ...entry, propagate: params.flag('propagate', true) });
   }
 }
 
-function addToken({ cluster: { access }, caller }: Job, params: Params): unknown {
-  const user = params.text('userid');
-  if (user !== caller.id) caller.need('/access/groups', 'User.Modify');
-  const id = `${user}!${params.text('tokenid')}`;
-  if (access.tokens.has(id)) rejectParams({ tokenid: 'Token already exists.' });
-  const separated = params.flag('privsep', true);
-  const value = access.addToken(id, separated).slice(id.length + 1);
-  return { 'full-tokenid': id, value, info: { privsep: String(Number(separated)) } };
-}
-
-function addRole({ cluster: { access } }: Job, params: Params): void {
-  const id = params.text('roleid');
+function privilegesIn(access: Access, params: Params): string[] {
   const privileges = splitList(params.optional('privs'));
   const unknown = privileges.find((name) => !access.roles().get('Administrator')?.includes(name));
-  if (unknown) rejectParams({ privs: `invalid format - invalid privilege '${unknown}'\n` });
-  if (access.roles().has(id)) fail(`create role failed: role '${id}' already exists`);
-  access.customRoles.set(id, privileges);
+  return unknown ? rejectParams({ privs: `invalid format - invalid privilege '${unknown}'\n` }) : privileges;
 }
 
+function customRole(access: Access, id: string, verb: 'update' | 'delete'): string[] {
+  if (access.roles().has(id) && !access.customRoles.has(id))
+    fail(`auto-generated role '${id}' cannot be ${verb === 'update' ? 'modified' : 'deleted'}`);
+  return access.customRoles.get(id) ?? fail(`${verb} role failed: role '${id}' does not exist`);
+}
+
+const roleid = required(named(/^[\w.-]+$/, (value) => `role name '${value}' contains invalid characters`));
+const editingRoles = (params: Specs): RouteOptions => ({
+  params: { ...params, roleid },
+  need: ['/access', 'Sys.Modify'],
+});
 const names = listOf(text);
 
 export const accessRoutes: Route[] = [
@@ -101,8 +114,8 @@ export const accessRoutes: Route[] = [
       .map(({ path, holder, role, propagate }) => {
         return {
           path,
-          ugid: holder,
-          type: holder.includes('!') ? 'token' : 'user',
+          ugid: holder.replace(/^@/, ''),
+          type: holder.startsWith('@') ? 'group' : holder.includes('!') ? 'token' : 'user',
           roleid: role,
           propagate: Number(propagate),
         };
@@ -114,10 +127,9 @@ export const accessRoutes: Route[] = [
       params: {
         path: required(text),
         roles: required(names),
-        ...each('users tokens', names),
+        ...each('users groups tokens', names),
         ...each('delete propagate', flag),
       },
-      need: ['{path}', 'Permissions.Modify'],
     },
     updateAcl,
   ),
@@ -128,22 +140,27 @@ export const accessRoutes: Route[] = [
       special: Number(!access.customRoles.has(roleid)),
     })),
   ),
+  route('GET /access/roles/{roleid}', {}, ({ cluster: { access } }, params) => {
+    const id = params.text('roleid');
+    return Object.fromEntries((access.roles().get(id) ?? fail(`role '${id}' does not exist`)).map((name) => [name, 1]));
+  }),
+  route('POST /access/roles', editingRoles({ privs: names }), ({ cluster: { access } }, params) => {
+    const [id, privileges] = [params.text('roleid'), privilegesIn(access, params)];
+    if (/^pve/i.test(id))
+      rejectParams({ roleid: "cannot use role ID starting with the (case-insensitive) 'PVE' namespace" });
+    if (access.roles().has(id)) fail(`create role failed: role '${id}' already exists`);
+    access.setRole(id, privileges);
+  }),
   route(
-    'POST /access/roles',
-    { params: { roleid: required(text), privs: names }, need: ['/access', 'Sys.Modify'] },
-    addRole,
-  ),
-  route(
-    'POST /access/users',
-    {
-      params: { userid: required(userId), password: upTo(64), comment: upTo(2048) },
-      need: ['/access/groups', 'User.Modify'],
-    },
+    'PUT /access/roles/{roleid}',
+    editingRoles({ privs: names, append: flag }),
     ({ cluster: { access } }, params) => {
-      const id = params.text('userid');
-      if (access.users.has(id)) fail(`create user failed: user '${id}' already exists`);
-      access.users.set(id, { password: params.optional('password') });
+      const held = customRole(access, params.text('roleid'), 'update');
+      access.setRole(params.text('roleid'), [...(params.flag('append') ? held : []), ...privilegesIn(access, params)]);
     },
   ),
-  route('POST /access/users/{userid}/token/{tokenid}', { params: { privsep: flag, comment: text } }, addToken),
+  route('DELETE /access/roles/{roleid}', editingRoles({}), ({ cluster: { access } }, params) => {
+    customRole(access, params.text('roleid'), 'delete');
+    access.setRole(params.text('roleid'));
+  }),
 ];

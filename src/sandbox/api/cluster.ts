@@ -25,7 +25,7 @@ function vmResources({ cluster, caller }: Job): unknown[] {
     }));
 }
 
-function storageResources(job: Job): unknown[] {
+export function storageResources(job: Job): Record<string, unknown>[] {
   return [...job.cluster.nodes.values()].flatMap(({ name: node, online }) =>
     job.cluster.storages
       .onNode(node)

@@ -6,19 +6,26 @@ import { verify } from '../schema/spec.ts';
 import type { ReceivedFile } from '../storage/receive.ts';
 import { accessRoutes } from './access.ts';
 import { agentRoutes } from './agent.ts';
+import { backupRoutes } from './backup.ts';
 import { clusterRoutes } from './cluster.ts';
 import { containerRoutes } from './containers.ts';
 import { contentRoutes } from './content.ts';
+import { firewallRoutes } from './firewall.ts';
+import { firewallNameRoutes } from './firewall-names.ts';
 import { haRoutes } from './ha.ts';
+import { haRuleRoutes } from './ha-rules.ts';
 import { mappingRoutes } from './mappings.ts';
 import { migrationRoutes } from './migration.ts';
 import { nodeRoutes } from './nodes.ts';
 import { poolRoutes } from './pools.ts';
 import { powerRoutes } from './power.ts';
 import { Params, type Route } from './route.ts';
+import { sdnRoutes } from './sdn.ts';
 import { snapshotRoutes } from './snapshots.ts';
 import { storageRoutes } from './storage.ts';
+import { storageDefinitionRoutes } from './storage-definitions.ts';
 import { taskRoutes } from './tasks.ts';
+import { userRoutes } from './users.ts';
 import { vmRoutes } from './vms.ts';
 
 export const ROUTES: Route[] = [
@@ -37,6 +44,13 @@ export const ROUTES: Route[] = [
   ...mappingRoutes,
   ...poolRoutes,
   ...accessRoutes,
+  ...userRoutes,
+  ...storageDefinitionRoutes,
+  ...haRuleRoutes,
+  ...firewallRoutes,
+  ...firewallNameRoutes,
+  ...sdnRoutes,
+  ...backupRoutes,
 ];
 
 export interface ApiRequest {

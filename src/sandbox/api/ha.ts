@@ -1,12 +1,19 @@
 import type { Cluster, HaResource } from '../cluster.ts';
-import { fail } from '../errors.ts';
+import { fail, failingAs } from '../errors.ts';
 import type { Job } from '../job.ts';
-import { configIds, nodeName } from '../schema/formats.ts';
+import { configId, configIds, nodeName } from '../schema/formats.ts';
 import { each, flag, integer, matching, oneOf, required, type Specs, splitList, upTo } from '../schema/spec.ts';
-import { addHaResource, requestHa } from '../vm/ha.ts';
+import type { Settings } from '../settings.ts';
+import { checkDigest, digestOf, edited, tidied } from '../settings.ts';
+import { addHaResource, removeFromHa, requestHa, sidOf } from '../vm/ha.ts';
 import { type Params, type Route, type RouteOptions, route } from './route.ts';
 
-const SETTINGS: Specs = { comment: upTo(4096), failback: flag, ...each('max_relocate max_restart', integer(0)) };
+const SETTINGS: Specs = {
+  comment: upTo(4096),
+  group: configId,
+  failback: flag,
+  ...each('max_relocate max_restart', integer(0)),
+};
 const state = oneOf('started stopped enabled disabled ignored');
 const type = oneOf('ct vm');
 const sid = required(matching(/((vm|ct):)?\d+/));
@@ -22,21 +29,46 @@ function resourceOf({ cluster }: Job, params: Params): HaResource {
   return cluster.ha.get(vmidOf(params)) ?? fail(`no such resource 'vm:${vmidOf(params)}'`);
 }
 
-function describeResource([vmid, resource]: [number, HaResource]): Record<string, unknown> {
-  return { sid: `vm:${vmid}`, type: 'vm', state: resource.state, ...resource.settings };
+function definitionsIn(cluster: Cluster): Settings[] {
+  return [...cluster.ha].map(([vmid, { state: requested, settings }]) => {
+    const id = sidOf(cluster, vmid);
+    // Proxmox lists a state only if it was given one.
+    return {
+      ...settings,
+      sid: id,
+      type: id.slice(0, 2),
+      state:
+        requested === 'started' ? (settings.state === 'enabled' ? 'enabled' : settings.state && requested) : requested,
+    };
+  });
+}
+
+function describeResources(cluster: Cluster): Settings[] {
+  const all = definitionsIn(cluster);
+  const digest = digestOf(all);
+  return all.map((resource) => ({ ...resource, digest }));
+}
+
+function givenIn(cluster: Cluster, params: Params): Settings {
+  const given = params.typed({ ...SETTINGS, state });
+  if (String(given.comment).includes('\n')) fail('property contains a line feed');
+  if (given.group && cluster.release.major > 8)
+    fail("invalid parameter 'group': ha groups have been migrated to rules");
+  if (given.group && !cluster.haGroups.has(String(given.group))) fail(`HA group '${given.group}' does not exist`);
+  return given;
 }
 
 function managerStatus(cluster: Cluster): unknown[] {
   const services = [...cluster.ha].map(([vmid, { state: requested, status }]) => {
     const node = cluster.vms.get(vmid)?.node;
-    const entry = { id: `service:vm:${vmid}`, type: 'service', sid: `vm:${vmid}`, node };
+    const entry = { id: `service:${sidOf(cluster, vmid)}`, type: 'service', sid: sidOf(cluster, vmid), node };
     return {
       ...entry,
       state: status,
       // The manager drops a resource that it is to ignore.
       crm_state: status === 'ignored' ? undefined : status,
       request_state: requested,
-      status: `vm:${vmid} (${node}, ${status})`,
+      status: `${entry.sid} (${node}, ${status})`,
     };
   });
   const quorum = { id: 'quorum', type: 'quorum', node: cluster.entryNode, quorate: Number(cluster.quorate) };
@@ -45,30 +77,45 @@ function managerStatus(cluster: Cluster): unknown[] {
 
 export const haRoutes: Route[] = [
   route('GET /cluster/ha/resources', reading({ type }), ({ cluster }, params) =>
-    params.optional('type') === 'ct' ? [] : [...cluster.ha].map(describeResource),
+    describeResources(cluster).filter((each) => each.type === (params.optional('type') ?? each.type)),
   ),
-  route('GET /cluster/ha/resources/{sid}', reading({ sid }), (job, params) =>
-    describeResource([vmidOf(params), resourceOf(job, params)]),
+  route(
+    'GET /cluster/ha/resources/{sid}',
+    reading({ sid }),
+    (job, params) =>
+      resourceOf(job, params) &&
+      describeResources(job.cluster).find((each) => each.sid === sidOf(job.cluster, vmidOf(params))),
   ),
   route('GET /cluster/ha/status/current', reading({}), ({ cluster }) => managerStatus(cluster)),
   route('POST /cluster/ha/resources', writing({ ...SETTINGS, state, type }), ({ cluster }, params) => {
     const vmid = vmidOf(params);
     if (!cluster.vms.has(vmid)) fail(`resource 'vm:${vmid}' does not exist in cluster`);
-    if (cluster.ha.has(vmid)) fail(`create resource failed: resource ID 'vm:${vmid}' already defined`);
-    addHaResource(cluster, vmid, params.optional('state') ?? 'started', params.typed(SETTINGS));
+    const [asked, isContainer] = [params.text('sid'), cluster.vms.get(vmid)?.container];
+    if (asked.includes(':') && asked !== sidOf(cluster, vmid))
+      fail(`resource '${asked}' - guest with ID ${vmid} is not a ${isContainer ? 'VM' : 'container'}`);
+    if (cluster.ha.has(vmid)) fail(`create resource failed: resource ID '${sidOf(cluster, vmid)}' already defined`);
+    addHaResource(cluster, vmid, params.optional('state') ?? 'started', tidied(givenIn(cluster, params)));
   }),
   route(
     'PUT /cluster/ha/resources/{sid}',
-    writing({ ...SETTINGS, state, delete: upTo(4096, configIds) }),
+    writing({ ...SETTINGS, state, delete: upTo(4096, configIds), digest: upTo(64) }),
     (job, params) => {
-      const { settings } = resourceOf(job, params);
-      Object.assign(settings, params.typed(SETTINGS));
-      for (const name of splitList(params.optional('delete'))) delete settings[name];
-      requestHa(job.cluster, vmidOf(params), params.among({ state }));
+      const given = givenIn(job.cluster, params);
+      failingAs('update resources config failed', () => {
+        checkDigest(definitionsIn(job.cluster), params.optional('digest'));
+        const resource = resourceOf(job, params);
+        resource.settings = edited(resource.settings, given, params.optional('delete'), { ...SETTINGS, state });
+      });
+      requestHa(
+        job.cluster,
+        vmidOf(params),
+        splitList(params.optional('delete')).includes('state') ? { state: 'started' } : params.among({ state }),
+      );
     },
   ),
   route('DELETE /cluster/ha/resources/{sid}', writing({ purge: flag }), ({ cluster }, params) => {
-    if (!cluster.ha.delete(vmidOf(params))) fail(`cannot delete service 'vm:${vmidOf(params)}', not HA managed!`);
+    if (!removeFromHa(cluster, vmidOf(params), params.flag('purge', true)))
+      fail(`cannot delete service '${params.text('sid')}', not HA managed!`);
   }),
   route('POST /cluster/ha/resources/{sid}/migrate', writing({ node: required(nodeName) }), (job, params) => {
     resourceOf(job, params);

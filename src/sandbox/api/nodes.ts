@@ -1,15 +1,22 @@
-import { BRIDGES, type Cluster, type ClusterNode, NODE_MEMORY } from '../cluster.ts';
+import { BRIDGES, type Cluster, type ClusterNode } from '../cluster.ts';
 import type { Job } from '../job.ts';
 import { CPU_MODELS } from '../schema/cpu-models.ts';
 import { oneOf } from '../schema/spec.ts';
-import { GIB } from '../storage/sizes.ts';
-import { type Params, type Route, route } from './route.ts';
+import { GIB, MIB } from '../storage/sizes.ts';
+import { Annotated, type Params, type Route, route } from './route.ts';
 
-const MEMORY = { total: NODE_MEMORY, used: 8 * GIB };
 const ROOT_DISK = { total: 100 * GIB, used: 4 * GIB };
 
 function versionOf({ tuning }: Cluster): Record<string, string> {
   return { version: tuning.version, release: tuning.version.replace(/\.\d+$/, ''), repoid: '14a22df3' };
+}
+
+function memoryOf(cluster: Cluster, node: string): { total: number; used: number; free: number } {
+  let used = 8 * GIB;
+  for (const vm of cluster.vms.values())
+    if (vm.node === node && vm.process) used += Number.parseInt(vm.config.memory ?? '512', 10) * MIB || 0;
+  const total = cluster.memoryOf(node);
+  return { total, used, free: total - used };
 }
 
 function uptimeOf({ time, startedAt }: Cluster): number {
@@ -20,7 +27,8 @@ function uptimeOf({ time, startedAt }: Cluster): number {
 export function describeNode({ cluster, caller }: Job, { name, online }: ClusterNode): Record<string, unknown> {
   const entry = { id: `node/${name}`, type: 'node', node: name, status: online ? 'online' : 'offline' };
   if (!online || !caller.has(`/nodes/${name}`, 'Sys.Audit')) return entry;
-  const sizes = { mem: MEMORY.used, maxmem: MEMORY.total, disk: ROOT_DISK.used, maxdisk: ROOT_DISK.total };
+  const { used, total } = memoryOf(cluster, name);
+  const sizes = { mem: used, maxmem: total, disk: ROOT_DISK.used, maxdisk: ROOT_DISK.total };
   return { ...entry, ...sizes, level: '', cpu: 0.01, maxcpu: cluster.tuning.hostCpus, uptime: uptimeOf(cluster) };
 }
 
@@ -45,6 +53,16 @@ function listNetwork({ cluster, caller, node }: Job, params: Params): unknown[] 
       priority: 3 + index,
     };
   });
+}
+
+function listVnets({ cluster: { sdn }, caller, node }: Job): unknown[] {
+  return sdn
+    .vnetsOn(node)
+    .filter(([iface, { zone }]) => caller.has(`/sdn/zones/${zone}/${iface}`, 'SDN.Audit', 'SDN.Use'))
+    .map(([iface, { alias, zone, vlanaware = 0 }]) => {
+      const ipam = Number(Boolean(sdn.running.zones.get(String(zone))?.ipam));
+      return { iface, type: 'vnet', active: '1', comments: alias ?? null, ipam, vlanaware };
+    });
 }
 
 /** Every release since 6.0, up to the node's own QEMU. */
@@ -77,13 +95,17 @@ export const nodeRoutes: Route[] = [
       .filter((guest) => caller.has(`/vms/${guest}`, 'VM.Audit'))
       .map((guest) => ({ id: `${guest}-0`, guest, jobnum: 0, type: 'local' })),
   ),
-  route('GET /nodes/{node}/network', { params: { type: interfaceType } }, listNetwork),
-  route('GET /nodes/{node}/status', { need: ['/nodes/{node}', 'Sys.Audit'] }, ({ cluster }) => ({
+  route('GET /nodes/{node}/network', { params: { type: interfaceType } }, (job, params) => {
+    const vnets = /^(any_bridge|include_sdn|vnet)$/.test(params.text('type')) ? listVnets(job) : [];
+    const changes = job.cluster.node(job.node).hasStagedNetwork ? '+auto vmbr9\n' : undefined;
+    return new Annotated([...listNetwork(job, params), ...vnets], { changes });
+  }),
+  route('GET /nodes/{node}/status', { need: ['/nodes/{node}', 'Sys.Audit'] }, ({ cluster, node }) => ({
     pveversion: `pve-manager/${cluster.tuning.version}/${versionOf(cluster).repoid}`,
     uptime: uptimeOf(cluster),
     cpu: 0.01,
     cpuinfo: { cpus: cluster.tuning.hostCpus, cores: cluster.tuning.hostCpus, sockets: 1, model: 'Simulated CPU' },
-    memory: { ...MEMORY, free: MEMORY.total - MEMORY.used },
+    memory: memoryOf(cluster, node),
     rootfs: { ...ROOT_DISK, avail: ROOT_DISK.total - ROOT_DISK.used },
   })),
 ];

@@ -4,6 +4,7 @@ import type { Job } from '../job.ts';
 import { poolId, storageId, vmId } from '../schema/formats.ts';
 import { each, flag, listOf, oneOf, required, type Specs, splitList, text } from '../schema/spec.ts';
 import { indexEntry } from '../vm/status.ts';
+import { storageResources } from './cluster.ts';
 import { type Params, type Route, type RouteOptions, route } from './route.ts';
 
 const type = oneOf('qemu lxc storage');
@@ -30,12 +31,7 @@ function describePool(job: Job, params: Params): unknown {
   const figuresOf = cluster.figures.reader();
   const members: Record<string, unknown>[] = [
     ...[...vms].flatMap((vmid) => cluster.vms.get(vmid) ?? []).map((vm) => indexEntry(cluster, vm, figuresOf(vm))),
-    ...[...storages].map((storage) => ({
-      id: `storage/${job.node}/${storage}`,
-      type: 'storage',
-      node: job.node,
-      storage,
-    })),
+    ...storageResources(job).filter(({ storage, node }) => node === job.node && storages.has(String(storage))),
   ];
   return {
     poolid,
@@ -45,7 +41,7 @@ function describePool(job: Job, params: Params): unknown {
 }
 
 function updatePool(job: Job, params: Params): void {
-  const { access, storages } = job.cluster;
+  const { access } = job.cluster;
   const id = params.text('poolid');
   const refuse = (why: string): never => fail(`update pools failed: ${why}`);
   const pool = poolOf(job, id, 'update pools failed: ');
@@ -63,21 +59,29 @@ function updatePool(job: Job, params: Params): void {
     if (current) job.caller.need(`/pool/${current}`, 'Pool.Allocate');
   }
   for (const storage of storageIds) {
-    job.caller.need(`/storage/${storages.definition(storage).id}`, 'Permissions.Modify', 'Datastore.Allocate');
+    job.caller.need(`/storage/${storage}`, 'Permissions.Modify', 'Datastore.Allocate');
+    if (!leaving && pool.storages.has(storage)) refuse(`Storage '${storage}' is already a pool member`);
   }
   for (const vmid of vmids) {
     for (const other of access.pools.values()) other.vms.delete(vmid);
     if (!leaving) pool.vms.add(vmid);
   }
   for (const storage of storageIds) pool.storages[leaving ? 'delete' : 'add'](storage);
-  pool.comment = params.optional('comment') ?? pool.comment;
+  pool.comment = (params.optional('comment') ?? pool.comment)?.trim() || undefined;
 }
 
 function deletePool(job: Job, params: Params): void {
   const id = params.text('poolid');
-  const [member] = poolOf(job, id, 'delete pool failed: ').vms;
-  if (member) fail(`delete pool failed: pool '${id}' is not empty (contains VM ${member})`);
-  job.cluster.access.pools.delete(id);
+  const { access, vms, storages } = job.cluster;
+  const pool = poolOf(job, id, 'delete pool failed: ');
+  const [member] = [
+    ...[...access.pools.keys()].filter((each) => each.startsWith(`${id}/`)).map((each) => `pool '${each}'`),
+    ...[...pool.vms].filter((vmid) => vms.has(vmid)).map((vmid) => `VM ${vmid}`),
+    ...[...pool.storages].filter((each) => storages.definitions.has(each)).map((each) => `storage '${each}'`),
+  ];
+  if (member) fail(`delete pool failed: pool '${id}' is not empty (contains ${member})`);
+  access.pools.delete(id);
+  access.forget(`/pool/${id}`);
 }
 
 export const poolRoutes: Route[] = [
@@ -90,7 +94,15 @@ export const poolRoutes: Route[] = [
   route('POST /pools', allocating({ comment: text }), ({ cluster: { access } }, params) => {
     const id = params.text('poolid');
     if (access.pools.has(id)) fail(`create pool failed: pool '${id}' already exists`);
-    access.pools.set(id, { comment: params.optional('comment'), vms: new Set(), storages: new Set() });
+    const parent = id.replace(/\/[^/]+$/, '');
+    if (parent !== id && !access.pools.has(parent))
+      fail(`create pool failed: parent '${parent}' of pool '${id}' does not exist`);
+    if (!/^[a-z]/i.test(id.split('/').at(-1) ?? '')) fail('create pool failed: pool name must start with a letter');
+    access.pools.set(id, {
+      comment: params.optional('comment')?.trim() || undefined,
+      vms: new Set(),
+      storages: new Set(),
+    });
   }),
   route('PUT /pools', allocating(CHANGES), updatePool),
   route('PUT /pools/{poolid}', allocating(CHANGES), updatePool),

@@ -2,6 +2,7 @@ import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import * as formats from '../schema/formats.ts';
 import { asText, required, type Specs, text } from '../schema/spec.ts';
+import type { Settings } from '../settings.ts';
 import type { ReceivedFile } from '../storage/receive.ts';
 
 /** A request's parameters, after validation. */
@@ -52,22 +53,30 @@ export class Params {
   }
 
   /** As `among`, with numbers and booleans as numbers. */
-  typed(specs: Specs): Record<string, string | number> {
+  typed(specs: Specs): Settings {
     const entries = Object.entries(this.among(specs));
+    const isNumber = (name: string): boolean => !/string|array/.test(specs[name]?.type ?? '');
     return Object.fromEntries(
-      entries.map(([name, value]) => [name, specs[name]?.type === 'string' ? value : Number(value)]),
+      entries.map(([name, value]) => [
+        name,
+        specs[name]?.type === 'array' ? this.array(name) : isNumber(name) ? Number(value) : value,
+      ]),
     );
   }
 }
 
-/** A page of a longer list. */
-export class Page {
-  readonly data: unknown[];
-  readonly total: number;
+/** An answer with more in its body than `data`. */
+export class Annotated {
+  constructor(
+    readonly data: unknown,
+    readonly notes: Record<string, unknown>,
+  ) {}
+}
 
+/** A page of a longer list. */
+export class Page extends Annotated {
   constructor(all: unknown[], start: number, limit: number) {
-    this.data = all.slice(start, limit > 0 ? start + limit : undefined);
-    this.total = all.length;
+    super(all.slice(start, limit > 0 ? start + limit : undefined), { total: all.length });
   }
 }
 
@@ -103,8 +112,8 @@ export function route(name: string, options: RouteOptions, handle: Handler): Rou
   const params = { ...options.params };
   const source = name.replace(/\{(\w+)\}/g, (_, param: string) => {
     params[param] = required(params[param] ?? PATH_PARAMS[param] ?? text);
-    // A volume id has slashes of its own.
-    return `(?<${param}>${param === 'volume' ? '.+?' : '[^/]+'})`;
+    // These have slashes of their own.
+    return `(?<${param}>${param === 'volume' || param === 'cidr' ? '.+?' : '[^/]+'})`;
   });
   return { ...options, name, params, pattern: new RegExp(`^${source}/?$`), handle };
 }

@@ -75,6 +75,7 @@ export function prepareContainerClone(
   }
   Object.assign(config, hostname && { hostname }, description && { description }, { lock: 'create' });
   const clone = registerVm(job, vmid, config, { rawLines: [...(container.container?.rawLines ?? [])] });
+  cluster.firewalls.copy(container.id, vmid);
   container.config.lock = 'disk';
   save(cluster, container);
 

@@ -4,7 +4,7 @@ import type { Job } from '../job.ts';
 import type { Properties } from '../schema/spec.ts';
 import { printSize } from '../storage/sizes.ts';
 import { locate } from '../storage/volumes.ts';
-import { vlanProblem } from '../vm/bridges.ts';
+import { hasBridge, vlanProblem } from '../vm/bridges.ts';
 import type { Vm } from '../vm/state.ts';
 import { mountType, parseKey, parseMount, printMount, printNic } from './config.ts';
 import { checkMountable, deleteIfOwned, isInUse, noteUnused, provideMount } from './volumes.ts';
@@ -53,7 +53,7 @@ async function setKey(job: Job, container: Vm, key: string, value: string): Prom
 }
 
 export function linkProblem(cluster: Cluster, nic: Properties): string | undefined {
-  return cluster.bridges.has(nic.bridge ?? '')
+  return hasBridge(cluster, nic.bridge ?? '')
     ? vlanProblem(cluster, nic)
     : `bridge '${nic.bridge ?? ''}' does not exist`;
 }

@@ -2,6 +2,7 @@ import { forbid } from '../errors.ts';
 import type { Job } from '../job.ts';
 import type { Properties } from '../schema/spec.ts';
 import { needVolumeAccess } from '../storage/volumes.ts';
+import { aclPathOf } from '../vm/bridges.ts';
 import type { Subject } from '../vm/permissions.ts';
 import { needSpace } from '../vm/permissions.ts';
 import type { Config } from '../vm/state.ts';
@@ -14,8 +15,8 @@ const KEY_PRIVILEGES: [RegExp, string][] = [
   [/^(net\d+|nameserver|searchdomain|hostname)$/, 'VM.Config.Network'],
 ];
 
-export function needBridge({ caller }: Job, { bridge, tag }: Properties): void {
-  if (bridge) caller.need(`/sdn/zones/localnetwork/${bridge}${tag ? `/${tag}` : ''}`, 'SDN.Use');
+export function needBridge({ cluster, caller }: Job, { bridge, tag }: Properties): void {
+  if (bridge) caller.need(`${aclPathOf(cluster, bridge)}${tag ? `/${tag}` : ''}`, 'SDN.Use');
 }
 
 /** Flags are compared as they are spelt, so writing out a default counts as a change. */

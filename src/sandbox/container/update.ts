@@ -4,6 +4,7 @@ import { CONTAINER_OPTIONS } from '../schema/container-options.ts';
 import { specFor, splitList } from '../schema/spec.ts';
 import { storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
+import { hasBridge } from '../vm/bridges.ts';
 import { MAX_CPU_UNITS } from '../vm/settings.ts';
 import type { Config, Vm } from '../vm/state.ts';
 import { checkUnlocked, checkUnprotected, loadContainer, save, withVmLock } from '../vm/vm.ts';
@@ -85,7 +86,7 @@ export function updateContainer(job: Job, vmid: number, update: ContainerUpdate)
     // Only now does Proxmox write LXC's own configuration, and that can fail too.
     if (!container.config.arch) fail("missing 'arch' - internal error");
     for (const [, { bridge = '' }] of nicsOf(container.config))
-      if (!job.cluster.bridges.has(bridge)) fail(`bridge '${bridge}' does not exist`);
+      if (!hasBridge(job.cluster, bridge)) fail(`bridge '${bridge}' does not exist`);
   });
 }
 

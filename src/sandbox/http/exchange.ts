@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { unescape as percentDecode } from 'node:querystring';
 import { Caller } from '../access/caller.ts';
 import { type ApiRequest, dispatch, findRoute } from '../api/dispatch.ts';
-import { Page } from '../api/route.ts';
+import { Annotated } from '../api/route.ts';
 import type { Cluster } from '../cluster.ts';
 import { ApiError, describe, TransportError } from '../errors.ts';
 import type { Fault, LoggedRequest } from '../types.ts';
@@ -46,7 +46,12 @@ export async function exchange(
       ? new Caller(cluster.access, '')
       : authenticate(cluster.access, entry.method, incoming.headers);
     const data = await withFaults(cluster, caller, { ...entry, file });
-    reply = { status: 200, reason: 'OK', json: true, body: JSON.stringify(data instanceof Page ? data : { data }) };
+    reply = {
+      status: 200,
+      reason: 'OK',
+      json: true,
+      body: JSON.stringify(data instanceof Annotated ? { ...data.notes, data: data.data } : { data }),
+    };
   } catch (error) {
     const known = error instanceof ApiError ? error : new ApiError(500, describe(error));
     // The proxy itself checks the right to upload, and answers without a body.
@@ -62,7 +67,7 @@ function failure({ release }: Cluster, error: ApiError): Reply {
   const { status, message, errors } = error;
   if (error instanceof TransportError) return { status, reason: message, json: false, body: error.body };
   const body = { data: null, message: release.messageInBody ? `${message}\n` : undefined, errors };
-  return { status, reason: message, json: true, body: JSON.stringify(body) };
+  return { status, reason: message.split('\n')[0] ?? '', json: true, body: JSON.stringify(body) };
 }
 
 function injected({ status, message }: Fault): ApiError {

@@ -43,15 +43,21 @@ export const userId = upTo(
   64,
   lookingLike('user name', (value) => /^[^\s:/]+@[a-z][\w.-]+$/i.test(value)),
 );
+export const absolutePath = lookingLike('absolute path', (value) => /^\/[\w./-]*$/.test(value));
 export const configId = named(/^[a-z][\w-]+$/i, (value) => `invalid configuration ID '${value}'`);
 export const configIds = listOf(configId);
 export const snapshotName = upTo(40, configId);
 export const digest = upTo(40);
 export const storageId = named(
   /^[a-z][a-z0-9._-]*[a-z0-9]$/i,
-  (value) => `storage ID '${value}' contains illegal characters`,
+  (value) =>
+    `storage ID '${value}' ${value.length < 2 ? 'cannot be shorter than 2 characters' : 'contains illegal characters'}`,
 );
-export const poolId = named(/^[\w.-]+(\/[\w.-]+){0,2}$/, (value) => `pool name '${value}' contains illegal characters`);
+export const poolId = named(
+  /^[\w.-]+(\/[\w.-]+){0,2}$/,
+  (value) =>
+    `pool name '${value}' ${/^[\w./-]+$/.test(value) ? 'nested too deeply (max levels = 3)' : 'contains illegal characters'}`,
+);
 export const bridgeId = named(/^[\w.-]+$/, (value) => `invalid bridge ID '${value}'`);
 export const tag = named(/^\w[\w+.-]*$/, () => 'invalid characters in tag');
 export const urlEncoded = named(/^[\w%.!~*'()-]*$/, (value) => `invalid urlencoded string: ${value}`);

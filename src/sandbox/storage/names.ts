@@ -20,7 +20,7 @@ const DIRECTORIES: Record<string, string> = {
 };
 
 export function isFileBased(storage: StorageOptions): boolean {
-  return storage.type === 'dir' || storage.type === 'nfs' || storage.type === 'btrfs';
+  return ['dir', 'nfs', 'cifs', 'btrfs'].includes(storage.type);
 }
 
 export function parseVolumeName(storage: StorageOptions, name: string): VolumeName {

@@ -1,11 +1,14 @@
 import { fail } from '../errors.ts';
 import { VOLUME_ID } from '../schema/formats.ts';
+import type { Settings } from '../settings.ts';
 import type { StorageOptions } from '../types.ts';
 import { isFileBased, parseVolumeName, pathOf, type VolumeName } from './names.ts';
 
 export interface Storage extends StorageOptions {
   /** A property string of KiB/s, by operation. */
   bwlimit?: string;
+  /** As the API was given them. */
+  settings?: Settings;
   disabled?: boolean;
   /** Its server does not answer. */
   away?: boolean;
@@ -51,7 +54,7 @@ function groupOf({ owner, content }: VolumeName): Group {
 
 /** One storage as one node sees it. Nodes share the store of a shared storage. */
 export class Store {
-  readonly storage: Storage;
+  storage: Storage;
   /** Unset on shared storage. */
   readonly node: string | undefined;
   readonly #groups = new Map<Group, Map<string, Volume>>();
@@ -157,7 +160,8 @@ export class Storages {
   readonly definitions = new Map<string, Storage>();
   readonly #stores = new Map<string, Store>();
 
-  define(options: StorageOptions): void {
+  /** One that was defined before still has its volumes. */
+  define(options: Storage): void {
     if (this.definitions.has(options.id)) fail(`create storage failed: storage ID '${options.id}' already defined`);
     this.definitions.set(options.id, { ...options, shared: options.shared ?? options.type === 'nfs' });
   }
@@ -176,6 +180,7 @@ export class Storages {
     if (storage.nodes && !storage.nodes.includes(node)) fail(`storage '${id}' is not available on node '${node}'`);
     const key = storage.shared ? id : `${id}/${node}`;
     const store = this.#stores.get(key) ?? new Store(storage, storage.shared ? undefined : node);
+    store.storage = storage;
     this.#stores.set(key, store);
     return store;
   }

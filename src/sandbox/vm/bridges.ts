@@ -17,3 +17,11 @@ export function vlanProblem({ bridges }: Cluster, { bridge = '', tag }: Properti
   const found = bridges.get(bridge);
   return tag && found && !found.port && !found.vlanAware ? `no physical interface on bridge '${bridge}'` : undefined;
 }
+
+export function hasBridge({ bridges, sdn }: Cluster, name: string): boolean {
+  return bridges.has(name) || sdn.running.vnets.has(name);
+}
+
+export function aclPathOf({ sdn }: Cluster, bridge: string): string {
+  return `/sdn/zones/${sdn.running.vnets.get(bridge)?.zone ?? 'localnetwork'}/${bridge}`;
+}

@@ -26,6 +26,7 @@ export interface CloneRequest {
 }
 
 interface Plan {
+  sourceId: number;
   config: Config;
   disks: { slot: string; drive: Drive; full: boolean }[];
 }
@@ -76,7 +77,7 @@ function planClone(job: Job, vmid: number, request: CloneRequest, running: boole
   }
   const config = inherit(source, vmid, request);
   for (const { slot } of disks) delete config[slot];
-  return { config, disks };
+  return { sourceId: vmid, config, disks };
 }
 
 function checkAccess(job: Job, source: Config, { storage, target }: CloneRequest): void {
@@ -103,7 +104,7 @@ function inherit(source: Config, vmid: number, { name, description }: CloneReque
 }
 
 /** The clone is made on the source's node, and handed to the target once it is whole. */
-async function makeClone(job: Job, { config, disks }: Plan, request: CloneRequest): Promise<void> {
+async function makeClone(job: Job, { sourceId, config, disks }: Plan, request: CloneRequest): Promise<void> {
   const { cluster } = job;
   const { newid: vmid, snapshot, format, bwlimit } = request;
   const clone = vms.registerVm(job, vmid, { description: ' qmclone temporary file', lock: 'clone' });
@@ -120,6 +121,7 @@ async function makeClone(job: Job, { config, disks }: Plan, request: CloneReques
         if (!full) made.push(store.volid(volume));
         config[slot] = printDrive(withVolume(drive, store, volume));
         clone.config = { ...config, lock: 'clone' };
+        cluster.firewalls.copy(sourceId, vmid);
         vms.save(cluster, clone);
       }
     });

@@ -1,10 +1,14 @@
 import type { Cluster } from '../cluster.ts';
 import { describe, fail } from '../errors.ts';
 import type { Job } from '../job.ts';
+import { splitList } from '../schema/spec.ts';
+import { tidied } from '../settings.ts';
+import { storageOf } from '../storage/storages.ts';
 import { free, locate } from '../storage/volumes.ts';
 import { isTemplate } from './config.ts';
 import { ownsVolume } from './disks.ts';
 import { isRemovable, volumesOf } from './drives.ts';
+import { removeFromHa } from './ha.ts';
 import type { Vm } from './state.ts';
 import { checkUnlocked, checkUnprotected, loadVm, unregisterVm, withVmLock } from './vm.ts';
 
@@ -55,13 +59,34 @@ function doomedVolumes(job: Job, vm: Vm, unreferenced: boolean): string[] {
   const stores = unreferenced ? job.cluster.storages.onNode(job.node) : [];
   const strays = stores.flatMap((store) => store.ownedBy(vm.id).map((volume) => store.volid(volume)));
   const volids = new Set([...referenced.map(([, { file }]) => file), ...states, ...strays]);
-  return [...volids].filter((volid) => ownsVolume(job, vm, volid));
+  return [...volids].filter((volid) => {
+    const storage = storageOf(volid);
+    if (!storage || job.cluster.storages.definitions.has(storage)) return ownsVolume(job, vm, volid);
+    job.warn(`Could not remove disk '${volid}', check manually: storage '${storage}' does not exist`);
+    return false;
+  });
 }
 
 /** Takes a guest off the cluster, and out of what lists it. */
 export function forgetGuest(cluster: Cluster, vmid: number, purge: boolean): void {
   cluster.access.forgetVm(vmid);
-  cluster.ha.delete(vmid);
-  if (purge) cluster.replicated.delete(vmid);
+  removeFromHa(cluster, vmid, true);
+  cluster.firewalls.guests.delete(vmid);
+  if (purge) {
+    cluster.replicated.delete(vmid);
+    purgeFromBackups(cluster, vmid);
+  }
   unregisterVm(cluster, vmid);
+}
+
+/** A job goes with its last guest. */
+function purgeFromBackups({ backupJobs }: Cluster, vmid: number): void {
+  for (const [id, job] of backupJobs) {
+    for (const key of ['vmid', 'exclude'].filter((each) => job[each]))
+      job[key] = splitList(String(job[key]))
+        .filter((each) => each !== String(vmid))
+        .join(',');
+    if (job.vmid === '') backupJobs.delete(id);
+    else backupJobs.set(id, tidied(job));
+  }
 }

@@ -2,6 +2,7 @@ import type { Cluster, HaResource } from '../cluster.ts';
 import { migrateContainer } from '../container/migrate.ts';
 import { startContainer, stopContainer } from '../container/power.ts';
 import { directJob, type Job } from '../job.ts';
+import { splitList } from '../schema/spec.ts';
 import { succeeded } from '../task-history.ts';
 import { forkTask, startTask } from '../tasks.ts';
 import { migrateVm } from './migrate.ts';
@@ -112,4 +113,20 @@ async function act(cluster: Cluster, vmid: number, resource: HaResource): Promis
 
 export function haStatusOf(cluster: Cluster, vmid: number): Record<string, unknown> {
   return isHaManaged(cluster, vmid) ? { managed: 1, state: cluster.ha.get(vmid)?.status } : { managed: 0 };
+}
+
+export function sidOf({ vms }: Cluster, vmid: number): string {
+  return `${vms.get(vmid)?.container ? 'ct' : 'vm'}:${vmid}`;
+}
+
+/** With `purge` it leaves its rules too, and a rule goes with its last resource. */
+export function removeFromHa(cluster: Cluster, vmid: number, purge: boolean): boolean {
+  if (!cluster.ha.delete(vmid)) return false;
+  for (const [id, rule] of purge ? cluster.haRules : []) {
+    rule.resources = splitList(String(rule.resources))
+      .filter((sid) => sid !== sidOf(cluster, vmid))
+      .join(',');
+    if (!rule.resources) cluster.haRules.delete(id);
+  }
+  return true;
 }

@@ -1,9 +1,8 @@
-import { BRIDGES } from '../cluster.ts';
 import { fail } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { type Properties, specFor, splitList } from '../schema/spec.ts';
 import { CLOUD_INIT_OPTIONS } from '../schema/vm-options.ts';
-import { mtuProblem, vlanProblem } from './bridges.ts';
+import { hasBridge, mtuProblem, vlanProblem } from './bridges.ts';
 import { maxCpusOf, memoryOf, parseOption } from './config.ts';
 import { retire } from './disks.ts';
 import { bootOrder, isCloudInit, isDriveSlot, parseDrive } from './drives.ts';
@@ -146,7 +145,7 @@ async function plugNic(change: Change, nic: Properties): Promise<boolean> {
     if (problem) fail(problem);
   };
   const old = vm.config[key] ? parseOption(key, vm.config[key]) : undefined;
-  const bridgeIsMissing = nic.bridge !== undefined && !BRIDGES.includes(nic.bridge);
+  const bridgeIsMissing = nic.bridge !== undefined && !hasBridge(job.cluster, nic.bridge);
   if (old?.bridge && nic.bridge && !differ(REPLUG_NIC_OPTIONS, old, nic)) {
     if (bridgeIsMissing) fail(`interface ${nic.bridge} does not exist`);
     if (differ(['bridge', 'tag', 'trunks', 'firewall'], old, nic)) leaveUnplugged(vlanProblem(job.cluster, nic));

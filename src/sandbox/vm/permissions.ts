@@ -2,6 +2,7 @@ import { fail, rejectParams } from '../errors.ts';
 import type { Job } from '../job.ts';
 import { storageOf } from '../storage/storages.ts';
 import { imageStore, locate, needVolumeAccess } from '../storage/volumes.ts';
+import { aclPathOf } from './bridges.ts';
 import { devicesOf, parseOption } from './config.ts';
 import { type Drive, drivesOf, isCloudInit, newDiskRequest } from './drives.ts';
 import type { Config } from './state.ts';
@@ -67,12 +68,11 @@ export function needDevice(job: Job, { vmid, pool }: Subject, key: string, value
   needBridges(job, { [key]: value });
 }
 
-export function needBridges({ caller }: Job, config: Config): void {
+export function needBridges({ cluster, caller }: Job, config: Config): void {
   for (const [, { bridge, tag, trunks }] of devicesOf(config, 'net')) {
     if (!bridge) continue;
     const vlans = [tag, ...(trunks?.split(/[;-]/) ?? [])].flatMap((vlan) => (vlan ? `/${vlan}` : []));
-    for (const vlan of vlans.length > 0 ? vlans : [''])
-      caller.need(`/sdn/zones/localnetwork/${bridge}${vlan}`, 'SDN.Use');
+    for (const vlan of vlans.length > 0 ? vlans : ['']) caller.need(`${aclPathOf(cluster, bridge)}${vlan}`, 'SDN.Use');
   }
 }
 

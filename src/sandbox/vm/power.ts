@@ -1,11 +1,11 @@
-import { BRIDGES, type Cluster, NODE_MEMORY } from '../cluster.ts';
+import type { Cluster } from '../cluster.ts';
 import { fail } from '../errors.ts';
 import { directJob, type Job } from '../job.ts';
 import { MIB } from '../storage/sizes.ts';
 import { existing, storageOf } from '../storage/storages.ts';
 import { locate } from '../storage/volumes.ts';
 import { startTask } from '../tasks.ts';
-import { mtuProblem, vlanProblem } from './bridges.ts';
+import { hasBridge, mtuProblem, vlanProblem } from './bridges.ts';
 import { rebuildCloudInit } from './cloud-init.ts';
 import { agentEnabled, devicesOf, isTemplate, maxCpusOf, memoryOf } from './config.ts';
 import { drivesOf } from './drives.ts';
@@ -62,7 +62,7 @@ function checkStartable(job: Job, config: Config): void {
       job.warn('iothread is only valid with virtio disk or virtio-scsi-single controller, ignoring');
     }
   }
-  if (memoryOf(config.memory) * MIB > NODE_MEMORY)
+  if (memoryOf(config.memory) * MIB > job.cluster.memoryOf(job.node))
     qemuExits("kvm: cannot set up guest memory 'pc.ram': Cannot allocate memory");
   if (Number(config.vcpus ?? 0) > maxCpusOf(config)) {
     qemuExits('kvm: Invalid CPU topology: maxcpus must be equal to or greater than smp');
@@ -71,7 +71,7 @@ function checkStartable(job: Job, config: Config): void {
     const [{ bridge }, tooLarge, untaggable] = [nic, mtuProblem(job.cluster, key, nic), vlanProblem(job.cluster, nic)];
     if (tooLarge) fail(tooLarge);
     if (untaggable) qemuExits(untaggable);
-    if (bridge && !BRIDGES.includes(bridge)) qemuExits(`bridge '${bridge}' does not exist`);
+    if (bridge && !hasBridge(job.cluster, bridge)) qemuExits(`bridge '${bridge}' does not exist`);
   }
 }
 

@@ -44,7 +44,7 @@ test.each([
   ['main.tf.json', '{"import": [{"to": "steady_vm.a", "id": "9000"}]}', 1],
 ])('leaves a VM out only if an import block is for a VM: %s %j', async (name, content, code) => {
   const result = await adopt({ [name]: content });
-  expect([result.code, result.stderr.includes('Left out 1 VM')]).toEqual([code, code === 1]);
+  expect([result.code, result.stderr.includes('Left out 1 guest')]).toEqual([code, code === 1]);
 });
 
 test('goes on past an old resource that has no id', async () => {
@@ -55,7 +55,7 @@ test('goes on past an old resource that has no id', async () => {
     stdout: expect.stringContaining('from = proxmox_vm_qemu.kept'),
     stderr: expect.stringContaining('Left out proxmox_vm_qemu.lost'),
   });
-  expect((await adopt(files)).stderr).toContain('Left out 1 VM that this folder manages');
+  expect((await adopt(files)).stderr).toContain('Left out 1 guest that this folder manages');
 });
 
 test.each([

@@ -27,8 +27,8 @@ test('aligns short attributes, and puts the long ones after them', () => {
 });
 
 test('never takes a number that is not the id of a VM for one', () => {
-  expect(() => handoverOf('libvirt_domain', { id: 7, name: 'a' })).toThrow('has no id of a VM');
-  expect(() => handoverOf('proxmox_vm_qemu', null)).toThrow('has no id of a VM');
+  expect(() => handoverOf('libvirt_domain', { id: 7, name: 'a' })).toThrow('has no id of a guest');
+  expect(() => handoverOf('proxmox_vm_qemu', null)).toThrow('has no id of a guest');
   expect(() => handoverOf('constructor', {})).toThrow('but not from constructor');
   expect(handoverOf('proxmox_cloned_vm', { id: 104 })).toEqual({
     platform: 'proxmox',

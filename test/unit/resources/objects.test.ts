@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
-import { defaultRange, networkFields } from '../../../src/objects/network-fields.ts';
 import { diskFields } from '../../../src/objects/storage-fields.ts';
 import { UNKNOWN } from '../../../src/plugin/api.ts';
+import { defaultRange, networkFields } from '../../../src/resources/objects/network-fields.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
 import { mergeObservedTree } from '../../../src/schema/tree.ts';
 

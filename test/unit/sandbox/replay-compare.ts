@@ -3,7 +3,7 @@ const UPID = /UPID:([\w-]+):\w{8}:\w{8}:\w{8}:/g;
 
 /** Differ from run to run, or measure the recording's machine. */
 const MEASUREMENTS =
-  /^(ctime|snaptime|starttime|endtime|pstart|uptime|used|used_fraction|avail|total|cpu|disk|mem|memhost|netin|netout|nics|pressure\w+|statistics|ssl_fingerprint)$/;
+  /^(ctime|snaptime|starttime|endtime|pstart|uptime|used|used_fraction|avail|total|cpu|disk|mem|memhost|netin|netout|nics|pressure\w+|statistics|ssl_fingerprint|next-run)$/;
 const IDENTIFIERS = /^(pid|digest|ticket|CSRFPreventionToken)$/;
 /** In the cluster index these depend on the moment within the ten-second reporting round. */
 const LAGGING = /^(name|status|template|max(cpu|mem|disk)|diskread|diskwrite)$/;
@@ -25,8 +25,8 @@ export function maskText(text) {
 
 function mask(value, key, path) {
   if (typeof value === 'string') {
-    // Proxmox prints a storage's content types in the order of a Perl hash.
-    return key === 'content'
+    // Proxmox prints a storage's content types and nodes in the order of a Perl hash.
+    return key === 'content' || key === 'nodes'
       ? value.split(',').sort().join(',')
       : value.trim()
         ? maskText(value) + /\s*$/.exec(value)
@@ -66,7 +66,7 @@ export class Ids {
 
   learn(recorded, ours) {
     if (typeof recorded === 'string' && typeof ours === 'string') {
-      const generated = /^(UPID:|[0-9a-f]{40}$)/.test(recorded)
+      const generated = /^(UPID:|[0-9a-f]{40}$|[0-9a-f-]{36}$)/.test(recorded)
         ? [[recorded], [ours]]
         : [recorded.match(MAC), ours.match(MAC)];
       const [[theirs] = [], [mine] = []] = generated.map((found) => found ?? []);
@@ -74,7 +74,11 @@ export class Ids {
       if (theirs && mine && !this.#ours.has(theirs) && ![...this.#ours.values()].includes(mine))
         this.#ours.set(theirs, mine);
     } else if (Array.isArray(recorded) && Array.isArray(ours)) {
-      for (const entry of recorded) this.learn(entry, entry?.key && ours.find((it) => it.key === entry.key));
+      for (const entry of recorded)
+        this.learn(
+          entry,
+          entry?.key ? ours.find((it) => it.key === entry.key) : (entry?.digest || entry?.type === 'vzdump') && ours[0],
+        );
     } else if (recorded && ours && typeof recorded === 'object') {
       for (const key of Object.keys(recorded)) this.learn(recorded[key], ours[key]);
     }
@@ -82,7 +86,7 @@ export class Ids {
 
   translate(value) {
     const json = JSON.stringify(value).replace(
-      /UPID:(?:[^:"]*:){7}|\b[0-9a-f]{40}\b|bc:24:11(:[0-9a-f]{2}){3}/gi,
+      /UPID:(?:[^:"]*:){7}|\b[0-9a-f]{40}\b|(?<=backup\/)[0-9a-f-]{36}|bc:24:11(:[0-9a-f]{2}){3}/gi,
       (id) => {
         return this.#ours.get(id) ?? this.#ours.get(id.toUpperCase())?.toLowerCase() ?? id;
       },

@@ -87,7 +87,7 @@ export class Replay {
     const { path, params } = this.ids.translate({ path: line.path, params: line.params ?? {} });
     const headers = this.headers(line.auth);
     if (path === '/access/ticket') {
-      params.password = note.startsWith('renewal') ? this.session.ticket : this.sandbox.root.password + (note && '?');
+      params.password = this.passwordFor(note);
     }
     if (encoding === 'json') {
       return send(
@@ -107,6 +107,10 @@ export class Replay {
 
   uploadBody(line) {
     return uploadBody(line);
+  }
+
+  passwordFor(note) {
+    return note.startsWith('renewal') ? this.session.ticket : this.sandbox.root.password + (note && '?');
   }
 
   /** Sends a request, and lets time pass until it is answered. */

@@ -1,11 +1,16 @@
 // The cluster's listings, shared by all operations of this process.
 
 import pLimit, { type LimitFunction } from 'p-limit';
+import type { Params } from '../../remote.ts';
+import { Placements } from '../../shared/placements.ts';
+import { flagOf, listOf, numberOf, type Row, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
+import { retry } from '../../shared/waiting.ts';
 import type { Properties } from '../properties.ts';
-import { type Api, type Params, path } from '../wire/client.ts';
-import { flagOf, listOf, numberOf, type Row, rowOf, rowsOf, textOf } from '../wire/values.ts';
+import { type Api, path } from '../wire/client.ts';
+import { STALE_DIGEST, says } from '../wire/errors.ts';
 import { VmIds } from './ids.ts';
 import { SharedRead } from './shared-read.ts';
+import { spreadGroupIn, tagsIn } from './tags.ts';
 
 /** Existence, `node`, `pool` and `tags` are current. In the cluster's index the rest lags by some ten seconds. */
 export interface Guest {
@@ -19,6 +24,9 @@ export interface Guest {
   readonly template: boolean;
   /** Only in a node's own list. */
   readonly pid: string;
+  readonly spreadGroup: string;
+  /** Only in the cluster's index. */
+  readonly isInHa: boolean;
 }
 
 export interface Node {
@@ -26,6 +34,7 @@ export interface Node {
   readonly online: boolean;
   readonly cpus: number;
   readonly memory: number;
+  readonly usedMemory: number;
 }
 
 export interface Storage {
@@ -68,6 +77,7 @@ interface NodeListings {
 }
 
 const QUESTIONS_AT_ONCE = 2;
+const ATTEMPTS_AFTER_OUTSIDE_EDITS = 5;
 
 export class Cluster {
   readonly index: SharedRead<Guests>;
@@ -75,9 +85,14 @@ export class Cluster {
   /** Privileges by path, each with whether it is inherited below. */
   readonly permissions: SharedRead<Row>;
   readonly pools: SharedRead<string[]>;
+  readonly firewallOptions: SharedRead<Row>;
+  /** By name, the members of spread groups that this process has planned for HA. */
+  readonly plannedMembers = new Map<string, { readonly group: string; readonly hosts: readonly string[] }>();
   readonly ids: VmIds;
   /** By id, when Proxmox should have cleaned up after a VM that this process stopped. */
   readonly cleanedUpAt = new Map<string, number>();
+  /** On release 9: whether HA's groups are yet to become rules. Undefined until that is asked. */
+  keepsHaGroups: boolean | undefined;
   /** How many VMs this process has refreshed. */
   refreshed = 0;
   /** The marks of the VMs that this process has set out to make. */
@@ -86,6 +101,11 @@ export class Cluster {
   readonly formerDrives = new Map<string, Properties>();
   /** The volumes that this process is making under a name of the user's, as `node/volume` where they are local. */
   readonly beingMade = new Set<string>();
+  /** The ids of the guests that this process has made. */
+  readonly made = new Set<string>();
+  readonly placements = new Placements();
+  private readonly shared = new Map<string, SharedRead<Row[]>>();
+  private readonly turns = new Map<string, LimitFunction>();
   private readonly version: SharedRead<Row>;
   private readonly listings = new Map<string, NodeListings>();
 
@@ -98,6 +118,7 @@ export class Cluster {
     this.permissions = this.share('/access/permissions', {}, rowOf);
     this.version = this.share('/version', {}, rowOf);
     this.pools = this.share('/pools', {}, (data) => rowsOf(data).map(({ poolid }) => textOf(poolid)));
+    this.firewallOptions = this.share('/cluster/firewall/options', {}, rowOf);
     this.ids = new VmIds(api);
   }
 
@@ -132,6 +153,26 @@ export class Cluster {
     return listing;
   }
 
+  /** Any other listing. */
+  listing(at: string, params: Params = {}): SharedRead<Row[]> {
+    const key = at + JSON.stringify(params);
+    const listing = this.shared.get(key) ?? this.share(at, params, rowsOf);
+    this.shared.set(key, listing);
+    return listing;
+  }
+
+  /** A digest covers a whole file, so this process edits each in turn. After an outside edit, `work` runs again. */
+  inTurn<T>(file: string, work: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    const turn = this.turns.get(file) ?? pLimit(1);
+    this.turns.set(file, turn);
+    return turn(() =>
+      retry(work, {
+        signal,
+        when: (error, attempt) => says(error, STALE_DIGEST) && attempt < ATTEMPTS_AFTER_OUTSIDE_EDITS,
+      }),
+    );
+  }
+
   /** In order of name. */
   async onlineNodes(signal: AbortSignal): Promise<string[]> {
     return (await this.nodes.lately(signal)).filter((node) => node.online).map((node) => node.name);
@@ -159,7 +200,9 @@ function guestsOf(data: unknown, node: string): Guests {
     node: textOf(row.node) || node,
     isContainer: row.type === 'lxc',
     pool: textOf(row.pool),
-    tags: listOf(row.tags).sort(),
+    tags: tagsIn(row.tags),
+    spreadGroup: spreadGroupIn(row.tags),
+    isInHa: 'hastate' in row,
     name: textOf(row.name),
     status: textOf(row.status),
     template: flagOf(row.template),
@@ -175,6 +218,7 @@ function nodeOf(row: Row): Node {
     online: row.status !== 'offline',
     cpus: numberOf(row.maxcpu),
     memory: numberOf(row.maxmem),
+    usedMemory: numberOf(row.mem),
   };
 }
 

@@ -4,9 +4,9 @@
 import { createHash } from 'node:crypto';
 import type { GuestRef } from '../../../guests/observation.ts';
 import { compareSlots } from '../../../schema/slots.ts';
+import { listOf } from '../../shared/rows.ts';
 import type { Properties } from '../properties.ts';
 import { isStamped } from '../volumes/marks.ts';
-import { listOf } from '../wire/values.ts';
 import { descriptionIn, markIn } from './unfinished.ts';
 
 const MARK = /(?:^|\n\n)<!-- steady (\d+) ([0-9a-f-]{36})((?: [^\s>]+)*) -->\s*$/;

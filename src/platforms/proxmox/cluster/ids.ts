@@ -1,6 +1,6 @@
+import { numberOf } from '../../shared/rows.ts';
 import type { Api } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
-import { numberOf } from '../wire/values.ts';
 
 /** Proxmox reserves no ids. This keeps one process from racing itself; a race with others is lost and retried. */
 export class VmIds {

@@ -1,4 +1,4 @@
-import { flagOf, type Row, rowOf } from '../wire/values.ts';
+import { flagOf, type Row, rowOf } from '../../shared/rows.ts';
 
 /** `permissions` has the paths with entries of their own. Any other inherits from the nearest of those above it. */
 export function isGranted(permissions: Row, on: string, privilege: string): boolean {

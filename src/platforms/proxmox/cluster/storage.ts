@@ -1,17 +1,26 @@
 // Storages, and the volumes on them.
 
 import type { VolumeRef } from '../../../guests/volumes.ts';
+import type { Problem } from '../../../schema/problem.ts';
 import { listInWords } from '../../../schema/problem.ts';
+import { numberOf, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
 import { namesVolume, ownerOf, storageOf } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
-import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Storage } from './cluster.ts';
 
 export type Content = 'images' | 'rootdir' | 'iso' | 'import' | 'vztmpl';
 
 /** The message says what is wrong with a storage setting, and the choices. */
-export class NoStorage extends Error {}
+export class NoStorage extends Error {
+  /** The same run may be making or changing the one that was asked for. */
+  readonly missing: Problem['missing'];
+
+  constructor(message: string, name?: string) {
+    super(message);
+    this.missing = name ? { kind: 'storage', name } : undefined;
+  }
+}
 
 const CONTENT_NAMES: Readonly<Record<Content, string>> = {
   images: 'Disk image',
@@ -61,6 +70,10 @@ export async function chooseStorage(
   signal: AbortSignal,
 ): Promise<Storage> {
   const wanted = named || cluster.defaultStorage;
+  const serves = (each: Storage): boolean => each.name === wanted && each.active && each.content.includes(content);
+  // This run may have just enabled it.
+  if (named && !(await cluster.on(node).storages.lately(signal)).some(serves))
+    await cluster.on(node).storages.recent(signal);
   const found = wanted ? await storageNamed(cluster, node, wanted, signal) : undefined;
   if (found?.active && found.content.includes(content)) return found;
 
@@ -80,7 +93,7 @@ export async function chooseStorage(
   if (isFree)
     throw new NoStorage(`Node ${node} has ${choices ? 'several storages' : 'no storage'} with ${kind}. ${fix}`);
   const fault = found ? (found.active ? `lacks ${kind}` : 'is not active') : 'does not exist, or may not be seen';
-  throw new NoStorage(`On node ${node}, the storage "${wanted}" ${fault}. ${fix}`);
+  throw new NoStorage(`On node ${node}, the storage "${wanted}" ${fault}. ${fix}`, wanted);
 }
 
 /** The volume with the node whose storage holds it, where that matters. An unknown storage may be shared. */

@@ -3,12 +3,12 @@
 import pMap from 'p-map';
 import type { GuestRef } from '../../../guests/observation.ts';
 import { listInWords } from '../../../schema/problem.ts';
+import { numberOf, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
 import { retry } from '../../shared/waiting.ts';
 import { Properties } from '../properties.ts';
 import { isBorrowed } from '../volumes/marks.ts';
 import { type Api, path } from '../wire/client.ts';
 import { isUnreachable, NOT_ON_NODE, says } from '../wire/errors.ts';
-import { numberOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 import type { Cluster, Guest } from './cluster.ts';
 import { borrowedIn, containerUuid, isSameContainer } from './container-identity.ts';
 

@@ -1,6 +1,6 @@
 import type { GuestAddresses } from '../../../guests/observation.ts';
-import type { Row } from '../wire/values.ts';
-import { rowOf, textOf } from '../wire/values.ts';
+import type { Row } from '../../shared/rows.ts';
+import { rowOf, textOf } from '../../shared/rows.ts';
 
 function rowsIn(value: unknown): Row[] {
   return Array.isArray(value) ? value.map(rowOf) : [];

@@ -3,12 +3,12 @@
 import type { Spec } from '../../../guests/spec.ts';
 import { listInWords, type Path, type Problem } from '../../../schema/problem.ts';
 import type { Proposal } from '../../driver.ts';
+import { rowsOf, textOf } from '../../shared/rows.ts';
 import type { Cluster, Storage } from '../cluster/cluster.ts';
 import type { Content } from '../cluster/storage.ts';
 import { chooseStorage, NoStorage } from '../cluster/storage.ts';
 import type { VmConfig } from '../cluster/vms.ts';
 import { snapshotNames, titleOf } from '../cluster/vms.ts';
-import { rowsOf, textOf } from '../wire/values.ts';
 import { idInUse } from './make.ts';
 import type { Need } from './privileges.ts';
 
@@ -45,7 +45,7 @@ export async function checkStorage(
     return storage;
   } catch (error) {
     if (!(error instanceof NoStorage)) throw error;
-    context.problems.push({ path, message: error.message });
+    context.problems.push({ path, message: error.message, missing: error.missing });
     return undefined;
   }
 }
@@ -72,10 +72,11 @@ export async function checkId({ cluster, guest, desired, problems, signal }: Sur
   if (!(await cluster.ids.isFree(id, signal))) problems.push(idInUse(id));
 }
 
-export async function whyNoPool({ cluster, desired, signal }: Surroundings): Promise<string | undefined> {
+export async function checkPool({ cluster, desired, problems, signal }: Surroundings): Promise<undefined> {
   const pool = String(desired.vm['proxmox.pool']);
   if (!pool || (await cluster.pools.lately(signal, (all) => all.includes(pool))).includes(pool)) return undefined;
-  return `There is no pool "${pool}" on which ${cluster.api.user} has Pool.Audit. Make it first, or name one that exists.`;
+  const message = `There is no pool "${pool}" on which ${cluster.api.user} has Pool.Audit. Make it with steady_proxmox_pool, or name one that exists.`;
+  problems.push({ path: ['proxmox', 'pool'], message, missing: { kind: 'pool', name: pool } });
 }
 
 export async function checkNoSnapshots({ cluster, guest, origin, problems, signal }: Surroundings): Promise<void> {

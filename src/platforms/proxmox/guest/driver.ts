@@ -3,6 +3,7 @@ import type { GuestDriver, Observed } from '../../driver.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import type { VmConfig } from '../cluster/vms.ts';
 import { findVm, refOf } from '../cluster/vms.ts';
+import { destroyAround, memberships, readOptIns } from './around.ts';
 import { destroy, discard } from './destroy.ts';
 import { holdings } from './holdings.ts';
 import { finish } from './make.ts';
@@ -14,16 +15,28 @@ export function commonOperations(
   isContainer: boolean,
 ): Pick<
   GuestDriver<Spec, Observed<PartialSpec, VmConfig>>,
-  'find' | 'holdings' | 'discard' | 'destroy' | 'finish' | 'isHostAway' | 'start' | 'shutDown' | 'powerOff'
+  | 'find'
+  | 'readOptIns'
+  | 'memberships'
+  | 'holdings'
+  | 'discard'
+  | 'destroy'
+  | 'finish'
+  | 'isHostAway'
+  | 'start'
+  | 'shutDown'
+  | 'powerOff'
 > {
   return {
     async find(reference, { signal }) {
       const config = await findVm(cluster, reference, signal, isContainer);
       return config && refOf(config);
     },
+    readOptIns: (vm, keys, task) => readOptIns(cluster, vm, keys, task),
+    memberships: (vm, task) => memberships(cluster, vm, task),
     holdings: (vm, extent, { signal }) => holdings(cluster, vm.native, extent, signal),
     discard: (vm, volumes, task) => discard(cluster, vm.native, volumes, task),
-    destroy: (vm, volumes, task) => destroy(cluster, vm.native, volumes, task),
+    destroy: (vm, volumes, task) => destroyAround(cluster, vm, () => destroy(cluster, vm.native, volumes, task), task),
     finish: (vm, task) => finish(cluster, vm.native, task),
     isHostAway: async (host, { signal }) =>
       (await cluster.nodes.lately(signal)).some(({ name, online }) => name === host && !online),

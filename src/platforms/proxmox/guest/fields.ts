@@ -1,13 +1,15 @@
 // The settings that VMs and containers keep under the same keys.
 
+import type { ClusterSettings } from '../../../guests/cluster-fields.ts';
+import { OPT_IN_KEYS } from '../../../guests/cluster-fields.ts';
 import type { Facts } from '../../../guests/rules.ts';
 import type { Spec } from '../../../guests/spec.ts';
 import type { Meaning } from '../../../schema/field.ts';
 import { equal } from '../../../schema/field.ts';
 import { formatSize, MiB } from '../../../schema/units.ts';
 import type { FieldRule } from '../../shared/field-rules.ts';
+import { formatTags, spreadGroupIn, tagsIn } from '../cluster/tags.ts';
 import { Properties } from '../properties.ts';
-import { listOf } from '../wire/values.ts';
 import type { Access } from './privileges.ts';
 
 const DNS_NAME = /^(?:[a-z0-9](?:[a-z0-9-]*[a-z0-9])?\.)*[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/i;
@@ -58,7 +60,28 @@ export function checkName(name: string): string | undefined {
     : 'Proxmox VE takes only DNS names: letters, digits, hyphens and dots, such as "web-1".';
 }
 
-export const commonRules: {
+/** Those that `readOptIns` reads, and `writeAround` writes. */
+const optInRules = Object.fromEntries(
+  OPT_IN_KEYS.map((key) => {
+    const rule: GuestRule<Meaning> = {
+      keys: [],
+      needs: key.startsWith('firewall') ? ['VM.Config.Network'] : [],
+      read: () => undefined,
+      write: null,
+      impact: 'live',
+    };
+    // Outside HA, the rest of `ha` is nowhere.
+    return [
+      key,
+      /^ha\.(?!enabled)/.test(key)
+        ? ({ ...rule, same: (_wanted, _found, { desired }) => !desired.vm['ha.enabled'] } satisfies GuestRule<Meaning>)
+        : rule,
+    ];
+  }),
+) as { readonly [K in Exclude<keyof ClusterSettings, 'spread_group'>]: GuestRule<ClusterSettings[K]> };
+
+export const commonRules: typeof optInRules & {
+  readonly spread_group: GuestRule<string>;
   readonly tags: GuestRule<readonly string[]>;
   readonly template: GuestRule<boolean>;
   readonly start_on_boot: GuestRule<boolean>;
@@ -70,16 +93,25 @@ export const commonRules: {
   tags: {
     keys: ['tags'],
     needs: ['VM.Config.Options'],
-    read: ({ config }) => [...new Set(listOf(config.get('tags')))].sort(),
-    write: (config, tags) => config.put('tags', tags.join(';') || undefined),
+    read: ({ config }) => tagsIn(config.get('tags')),
+    write: (config, tags) => config.put('tags', formatTags(tags, spreadGroupIn(config.get('tags')))),
     same: (wanted, found) => equal(foldedTags(wanted), foldedTags(found)),
     check(tags) {
+      if (spreadGroupIn(tags.join())) return 'Steady keeps such tags for itself. Set spread_group instead.';
       const bad = tags.find((tag) => !/^\w[\w+.-]*$/.test(tag));
       return (
         bad &&
         `Proxmox VE takes only letters, digits and "_+.-" in a tag, and none of "+.-" first. Change ${JSON.stringify(bad)}.`
       );
     },
+    impact: 'live',
+  },
+  ...optInRules,
+  spread_group: {
+    keys: [],
+    needs: ['VM.Config.Options'],
+    read: ({ config }) => spreadGroupIn(config.get('tags')),
+    write: (config, group) => config.put('tags', formatTags(tagsIn(config.get('tags')), group)),
     impact: 'live',
   },
   template: {

@@ -1,6 +1,7 @@
 // A VM under HA, which would cut its power after a shutdown's time limit, and gives up after a failed start.
 
 import type { Problem } from '../../../schema/problem.ts';
+import { flagOf, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
 import { poll, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
@@ -10,7 +11,6 @@ import { path } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { explained } from '../wire/tasks.ts';
-import { flagOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 
 const PRIVILEGES = ['Sys.Console', 'Sys.Audit'];
 /** Three of the manager's rounds. */

@@ -105,7 +105,10 @@ export function make(cluster: Cluster, recipe: Recipe, task: Task): Promise<VmCo
   const attempt = async (): Promise<VmConfig> => {
     const id = recipe.id || (await cluster.ids.take(await cluster.index.lately(signal), signal));
     const config = await makeAt(cluster, id, recipe, task);
-    if (config) return config;
+    if (config) {
+      cluster.made.add(config.id);
+      return config;
+    }
     signal.throwIfAborted();
     throw recipe.id ? new Refusal(idInUse(id)) : lost;
   };

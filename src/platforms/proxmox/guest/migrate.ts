@@ -1,5 +1,5 @@
+import type { Params } from '../../remote.ts';
 import { titleOf } from '../cluster/vms.ts';
-import type { Params } from '../wire/client.ts';
 import { taskType } from '../wire/tasks.ts';
 import type { Editor } from './editor.ts';
 import { awaitStatus } from './power.ts';

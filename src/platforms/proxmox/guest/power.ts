@@ -2,15 +2,16 @@
 
 import type { PowerState } from '../../../guests/observation.ts';
 import type { Shutdown } from '../../driver.ts';
+import type { Params } from '../../remote.ts';
+import { flagOf, rowOf, textOf } from '../../shared/rows.ts';
 import { pause, poll } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { atGuest, titleOf, toolOf, type VmAddress, type VmConfig, vmPath } from '../cluster/vms.ts';
-import type { Api, Params } from '../wire/client.ts';
+import type { Api } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { taskType } from '../wire/tasks.ts';
-import { flagOf, rowOf, textOf } from '../wire/values.ts';
 import { clearHaError, whyHaFailed, withHaAside } from './ha.ts';
 
 export interface Status {

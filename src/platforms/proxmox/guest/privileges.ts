@@ -3,8 +3,8 @@
 import type { Path, Problem } from '../../../schema/problem.ts';
 import { pathText } from '../../../schema/problem.ts';
 import type { Proposal } from '../../driver.ts';
+import type { Row } from '../../shared/rows.ts';
 import { isGranted } from '../cluster/permissions.ts';
-import type { Row } from '../wire/values.ts';
 
 export interface Need {
   readonly attribute: Path;

@@ -5,7 +5,9 @@ import { MiB, roundUp } from '../../../schema/units.ts';
 import type { Cluster, Storage } from '../cluster/cluster.ts';
 import { findVolume, storageNamed } from '../cluster/storage.ts';
 import type { VmConfig } from '../cluster/vms.ts';
-import { chooseNode, hasNetworks } from '../guest/placement.ts';
+import { cloneStorage } from '../guest/clone-storage.ts';
+import type { PlacementRequest } from '../guest/placement.ts';
+import { chooseNode, hasNetworks, hasStorage, mayNameLocalFiles, placeGuest } from '../guest/placement.ts';
 import { allocation, storageOf, volumesIn } from '../volumes/names.ts';
 
 export async function findImage(
@@ -63,4 +65,34 @@ export async function storageMap(
     if (from && to && to !== from && !(await storageNamed(cluster, vm.host, from, signal))) pairs.set(from, to);
   }
   return pairs;
+}
+
+export function placeContainer(
+  cluster: Cluster,
+  request: PlacementRequest<ContainerSpec>,
+  signal: AbortSignal,
+): Promise<string> {
+  const { desired, policy, source } = request;
+  const mounts = Object.values(desired.mounts);
+  const storage = source ? cloneStorage(cluster, policy) : '';
+  const canRunOn = async (node: string): Promise<boolean> => {
+    const storages = new Set([
+      ...mounts.flatMap((mount) => (mount.kind === 'volume' && !mount.attach ? mount.storage : [])),
+      ...(storage ? [storage] : []),
+    ]);
+    const checks = await Promise.all([
+      ...[...storages].map((name) => hasStorage(cluster, node, 'rootdir', name, signal)),
+      ...mounts.map(({ attach }) => !attach || findVolume(cluster, node, attach, ['images', 'rootdir'], signal)),
+      hasNetworks(cluster, node, desired, signal),
+    ]);
+    return checks.every(Boolean);
+  };
+  const isHostBound =
+    mounts.some(({ kind }) => kind === 'device') ||
+    Object.keys(desired.devices).length > 0 ||
+    desired.vm['proxmox.hookscript'] !== '' ||
+    mayNameLocalFiles(desired);
+  const canMakeOn = async (node: string): Promise<boolean> =>
+    !desired.vm.image || (await findImage(cluster, node, desired.vm.image, signal)) !== undefined;
+  return placeGuest(cluster, request, { isHostBound, cloneStorage: storage, canRunOn, canMakeOn }, signal);
 }

@@ -29,8 +29,9 @@ async function summaryOf(cluster: Cluster, node: Node, signal: AbortSignal): Pro
   const listings = cluster.on(node.name);
   try {
     const [storages, networks] = await Promise.all([listings.storages.fresh(signal), listings.networks.fresh(signal)]);
+    const { usedMemory: _, ...figures } = node;
     return {
-      ...node,
+      ...figures,
       storages: storages.map(({ name, type, shared, capacity, available }) => ({
         name,
         type,

@@ -4,6 +4,7 @@ import type { VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import { Refusal } from '../../../schema/problem.ts';
 import type { Snapshot, SnapshotReference, SnapshotService } from '../../objects.ts';
+import { flagOf, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
 import { withGrace } from '../../shared/waiting.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { holdsFiles, storageNamed } from '../cluster/storage.ts';
@@ -12,7 +13,6 @@ import { UNUSED_KEY, volumesIn } from '../volumes/names.ts';
 import { path } from '../wire/client.ts';
 import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
-import { flagOf, rowOf, rowsOf, textOf } from '../wire/values.ts';
 
 const NAME = /^(?!(current|pending)$)[a-z][\w-]{1,39}$/i;
 

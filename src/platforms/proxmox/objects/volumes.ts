@@ -49,7 +49,7 @@ export async function place(
       return { node, storage: await chooseStorage(cluster, node, content, placement.storage ?? '', signal) };
     } catch (error) {
       if (!(error instanceof NoStorage)) throw error;
-      failure ??= new Refusal({ path: ['storage'], message: error.message });
+      failure ??= new Refusal({ path: ['storage'], message: error.message, missing: error.missing });
     }
   }
   throw failure ?? new Error('No node of the cluster is online.');

@@ -1,16 +1,16 @@
 // Questions to the guest's agent.
 
 import type { GuestAddresses } from '../../../guests/observation.ts';
+import type { Params } from '../../remote.ts';
 import { CLOUD_INIT_RESULT, isCloudInitDone } from '../../shared/cloud-init.ts';
 import { HttpsError } from '../../shared/https.ts';
+import { type Row, rowOf, textOf } from '../../shared/rows.ts';
 import { unlessAborted } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { type VmConfig, vmPath } from '../cluster/vms.ts';
 import { addressesIn } from '../guest/addresses.ts';
-import type { Params } from '../wire/client.ts';
 import { ApiError, hasStatus, isUnreachable } from '../wire/errors.ts';
-import { type Row, rowOf, textOf } from '../wire/values.ts';
 
 // A refresh asks once, and must not stall on an agent that hangs. Only a wait asks again, and can give it longer.
 const FIRST_PATIENCE_MS = 1000;

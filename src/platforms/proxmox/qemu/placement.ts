@@ -2,10 +2,13 @@
 
 import type { Disk, VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
+import { listOf } from '../../shared/rows.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { findVolume, storageNamed } from '../cluster/storage.ts';
 import { findVm } from '../cluster/vms.ts';
-import { chooseNode, hasNetworks } from '../guest/placement.ts';
+import { cloneStorage } from '../guest/clone-storage.ts';
+import type { PlacementRequest } from '../guest/placement.ts';
+import { chooseNode, hasNetworks, hasStorage, mayNameLocalFiles, placeGuest } from '../guest/placement.ts';
 import { volumeAt } from '../volumes/names.ts';
 
 const CONTENTS = { image: ['import', 'images'], attach: ['images'], iso: ['iso'] } as const;
@@ -57,4 +60,61 @@ export async function nodeForNewVm(cluster: Cluster, desired: VmSpec, signal: Ab
     return host !== '' || hasNetworks(cluster, node, desired, signal);
   };
   return chooseNode(cluster, desired, fits, signal);
+}
+
+export function placeVm(cluster: Cluster, request: PlacementRequest<VmSpec>, signal: AbortSignal): Promise<string> {
+  const { desired, policy, source } = request;
+  const { vm, pci, usb, serials } = desired;
+  const disks = Object.values(desired.disks);
+  const devices = [...Object.values(pci), ...Object.values(usb)];
+  const storage = source ? cloneStorage(cluster, policy) : '';
+  const canReach = async (node: string, some: readonly Disk[]): Promise<boolean> =>
+    !(await Promise.all(some.map((disk) => locateContent(cluster, node, disk, signal)))).includes(undefined);
+  const hasMappings = async (node: string, type: 'pci' | 'usb'): Promise<boolean> => {
+    const names = Object.values(desired[type]).flatMap(({ mapping }) => mapping || []);
+    const mappings = names.length > 0 ? await cluster.listing(`/cluster/mapping/${type}`).recent(signal) : [];
+    return names.every((name) =>
+      mappings.some(({ id, map }) => id === name && listOf([map].flat().join()).includes(`node=${node}`)),
+    );
+  };
+  const canRunOn = async (node: string): Promise<boolean> => {
+    const { cpus = 0, memory = 0 } = (await cluster.nodes.lately(signal)).find(({ name }) => name === node) ?? {};
+    if (cpus > 0 && (Math.max(vm.cpus, vm.max_cpus) > cpus || vm.memory > memory)) return false;
+    const storages = new Set(
+      disks.flatMap((disk) =>
+        disk.kind === 'volume' && !disk.attach ? [disk.storage, ...(disk.volume && storage ? [storage] : [])] : [],
+      ),
+    );
+    const checks = await Promise.all([
+      ...[...storages].map((name) => hasStorage(cluster, node, 'images', name, signal)),
+      canReach(
+        node,
+        disks.filter((disk) => disk.attach || disk.iso),
+      ),
+      hasNetworks(cluster, node, desired, signal),
+      hasMappings(node, 'pci'),
+      hasMappings(node, 'usb'),
+    ]);
+    return checks.every(Boolean);
+  };
+  const isHostBound =
+    disks.some(({ kind }) => kind === 'device') ||
+    devices.some(({ mapping }) => !mapping) ||
+    Object.values(serials).some((serial) => Object.values(serial).some((value) => String(value).startsWith('/'))) ||
+    mayNameLocalFiles(desired);
+  return placeGuest(
+    cluster,
+    request,
+    {
+      isHostBound,
+      cloneStorage: storage,
+      canRunOn,
+      canMakeOn: (node) =>
+        canReach(
+          node,
+          disks.filter((disk) => disk.image || disk['copy_of.vm']),
+        ),
+    },
+    signal,
+  );
 }

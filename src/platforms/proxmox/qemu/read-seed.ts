@@ -1,13 +1,13 @@
 // As much of a VM's seed as Proxmox VE gives back.
 
 import type { FoundSeed, SeedFormat, SeedPart } from '../../../media/seed/types.ts';
+import { textOf } from '../../shared/rows.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { storageNamed } from '../cluster/storage.ts';
 import { type VmConfig, vmPath } from '../cluster/vms.ts';
 import { isNativeSeed, isSeedIso, storageOf } from '../volumes/names.ts';
 import type { Api } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
-import { textOf } from '../wire/values.ts';
 import { describeSeedIso, looksLikeSeed } from './seed-iso.ts';
 
 const PASSWORD = 'cloud_init.password';

@@ -1,16 +1,15 @@
 // Single requests to the API. Tasks, locks and lost replies are in `perform.ts`.
 
 import { setMaxListeners } from 'node:events';
+import type { Params } from '../../remote.ts';
 import { HttpsClient, type HttpsReply, type HttpsRequest, type StreamedBody } from '../../shared/https.ts';
+import { type Row, rowOf, textOf } from '../../shared/rows.ts';
 import { retry, unlessAborted } from '../../shared/waiting.ts';
 import { ApiError, adviceFor, hasStatus, isUnreachable, neverArrived } from './errors.ts';
 import { type Headers, Login } from './login.ts';
 import type { Connection } from './settings.ts';
-import { type Row, rowOf, textOf } from './values.ts';
 
 const ATTEMPTS = 5;
-
-export type Params = Readonly<Record<string, string | number | boolean | undefined>>;
 
 export interface Request {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
@@ -19,6 +18,8 @@ export interface Request {
   /** A body in place of `params`, made anew for each attempt. */
   readonly upload?: () => { readonly type: string; readonly body: StreamedBody };
   readonly timeoutMs?: number;
+  /** The answer is the reply's whole body, not only its `data`. */
+  readonly isWhole?: boolean;
 }
 
 /** A path whose interpolated parts stay single segments, whatever they hold. */
@@ -83,6 +84,17 @@ export class Api {
     }
   }
 
+  /** The endpoint is this machine's own, or a tunnel's. */
+  get isOnThisMachine(): boolean {
+    return /^(localhost|127\.|\[::1\])/.test(this.connection.url.hostname);
+  }
+
+  /** What Proxmox asks of anyone but root who changes a password. */
+  get ownPassword(): string | undefined {
+    const { credentials } = this.connection;
+    return credentials.kind === 'password' && credentials.user !== 'root@pam' ? credentials.password : undefined;
+  }
+
   close(): void {
     this.closing.abort();
     this.https.close();
@@ -103,7 +115,8 @@ export class Api {
     // Parameters can hold secrets, so neither the log nor an error shows them.
     const subject = `${method} ${decodeURIComponent(request.path)}`;
     if (method !== 'GET' || reply.status !== 200) this.log(`${subject}: ${reply.status}`);
-    return dataOf(reply, subject);
+    const answer = bodyOf(reply, subject);
+    return request.isWhole ? answer : answer.data;
   }
 }
 
@@ -118,8 +131,9 @@ function encode({ method, params = {}, upload }: Request): {
 } {
   if (upload) return { query: '', ...upload() };
   const form = Object.entries(params)
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `${encodeURIComponent(name)}=${encodeURIComponent(textOf(value))}`)
+    .flatMap(([name, values]) =>
+      [values ?? []].flat().map((value) => `${encodeURIComponent(name)}=${encodeURIComponent(textOf(value))}`),
+    )
     .join('&');
   // Proxmox refuses a DELETE that has a body.
   if (method === 'GET' || method === 'DELETE') return { query: form && `?${form}` };
@@ -134,9 +148,9 @@ function parseJson(body: Buffer): Row | undefined {
   }
 }
 
-function dataOf({ status, reason, body }: HttpsReply, subject: string): unknown {
+function bodyOf({ status, reason, body }: HttpsReply, subject: string): Row {
   const reply = parseJson(body);
-  if (status === 200 && reply && 'data' in reply) return reply.data;
+  if (status === 200 && reply && 'data' in reply) return reply;
   if (status < 400) {
     throw new Error(`The reply to ${subject} (status ${status}) is not from the API of Proxmox VE. Check endpoint.`);
   }

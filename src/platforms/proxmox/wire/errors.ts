@@ -66,3 +66,8 @@ export const NOT_ON_NODE = /Configuration file '.*' does not exist|unable to fin
 export const NO_VOLUME = /does not exist|no such|failed to find/i;
 
 export const STALE_DIGEST = /checksum mismatch \(file change|detected modified configuration/;
+
+/** For `.catch`: what the user may not read counts as unknown. */
+export function unlessForbidden(error: unknown): undefined {
+  if (!hasStatus(error, 403)) throw error;
+}

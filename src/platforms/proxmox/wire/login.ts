@@ -1,6 +1,6 @@
+import { type Row, textOf } from '../../shared/rows.ts';
 import { hasStatus } from './errors.ts';
 import type { Credentials } from './settings.ts';
-import { type Row, textOf } from './values.ts';
 
 // A ticket lasts two hours.
 const RENEW_AFTER_MS = 3_600_000;

@@ -1,9 +1,10 @@
 // A task's id reads UPID:node:pid:pstart:starttime:type:id:user:
 
+import type { Params } from '../../remote.ts';
+import { numberOf, rowOf, rowsOf, textOf } from '../../shared/rows.ts';
 import { poll } from '../../shared/waiting.ts';
-import { type Api, type Params, path } from './client.ts';
+import { type Api, path } from './client.ts';
 import { ApiError, adviceFor, isUnreachable } from './errors.ts';
-import { numberOf, rowOf, rowsOf, textOf } from './values.ts';
 
 const MOST_LINES = 5;
 

@@ -35,6 +35,8 @@ const SEARCH_MS = 5000;
 
 export interface Site extends Placement {
   readonly datastore: Entity;
+  /** All that would do as well as `host`. */
+  readonly hosts: readonly Entity[];
 }
 
 /** Where a new VM goes. Writes nothing. */

@@ -1,4 +1,5 @@
 // What guards a VM's data, kept where its guest cannot write: whether it is protected, and which disks are not its own.
+// Its spread group is among them, since a clone must not inherit that either.
 //
 // A running VM takes no advanced setting but `guestinfo.*`, which the guest can write too. So the marks are a custom
 // attribute, or a last line in the VM's notes where that cannot be had.
@@ -6,6 +7,7 @@
 import { type Data, itemsAt, textAt } from '../wire/data.ts';
 
 export const PROTECTED = 'protected';
+export const SPREAD = 'spread=';
 const LINE = /\s*\[steady ([\w-]+): ([^\]\n]*)\]/g;
 
 export interface Marks {
@@ -25,6 +27,10 @@ export function readMarks(uuid: string, values: Data, annotation: string | undef
       .join(),
   );
   return { words: words ?? [], keptIn: words && 'attribute' };
+}
+
+export function spreadGroupOf({ words }: Marks): string {
+  return words.find((word) => word.startsWith(SPREAD))?.slice(SPREAD.length) ?? '';
 }
 
 export function formatMarks(uuid: string, words: readonly string[]): string {

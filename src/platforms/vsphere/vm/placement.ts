@@ -28,7 +28,12 @@ export interface Placement {
 const POOL = ['vsphere', 'resource_pool'];
 const HOST_PATHS = ['runtime.connectionState', 'runtime.inMaintenanceMode', 'datastore', 'network'];
 
-export async function place(client: Client, wish: Wish, signal: AbortSignal): Promise<Placement> {
+/** `hosts` are all that would do as well. */
+export async function place(
+  client: Client,
+  wish: Wish,
+  signal: AbortSignal,
+): Promise<Placement & { readonly hosts: readonly Entity[] }> {
   const named = wish.host ? await client.inventory.find('host', wish.host, signal) : undefined;
   const chosen = wish.pool ? await client.inventory.find('resource pool', wish.pool, signal) : undefined;
   const tree = await client.inventory.tree(signal);
@@ -57,7 +62,7 @@ export async function place(client: Client, wish: Wish, signal: AbortSignal): Pr
   const target = chosen ?? kept ?? tree.rootPoolOf(host);
   if (!target)
     throw new Refusal({ path: POOL, message: `The user may not see the cluster of ${host.name}. Name a pool.` });
-  return { host, pool: target };
+  return { host, pool: target, hosts };
 }
 
 async function ableHosts(

@@ -25,6 +25,7 @@ import { folderAt } from './placement.ts';
 import { contentOf, datastoreNamed, lookUp, networkBacking, pciBacking, sourceInUse, touches } from './resolve.ts';
 import { LINKED_DISK, lowerVersion } from './rules.ts';
 import { hidesSeed, mayUpload, UPLOAD_PRIVILEGE } from './seed/index.ts';
+import { checkSpread } from './spread.ts';
 import { destinationFor } from './update/migrate.ts';
 import { changesAddresses } from './update/notes.ts';
 
@@ -85,6 +86,7 @@ export async function preflight(client: Client, proposal: VmProposal, signal: Ab
     ...(machine ? await deletionProblems(client, machine, proposal, signal) : []),
   ];
   if (problems.some(({ warning }) => !warning)) return problems;
+  if (sets('spread_group')) problems.push(...(await checkSpread(client, proposal, await host.get(), signal)));
   return [...problems, ...(await dryRun(client, proposal, machine, () => placement.get(), signal))];
 }
 

@@ -1,4 +1,6 @@
+import pLimit from 'p-limit';
 import { HttpsClient } from '../../shared/https.ts';
+import { Placements } from '../../shared/placements.ts';
 import { Datastores } from './datastores.ts';
 import { Inventory } from './inventory.ts';
 import { Properties } from './properties.ts';
@@ -20,6 +22,11 @@ export class Client {
   readonly datastores: Datastores;
   readonly tagging: Tagging;
   readonly readGate = new ReadGate();
+  readonly placements = new Placements();
+  /** The names of the VMs that `placements` counts. */
+  readonly placedNames = new Set<string>();
+  /** For edits of a cluster's rules, which have no version. */
+  readonly inTurn = pLimit(1);
   /** How many VMs this process has refreshed. */
   refreshed = 0;
 

@@ -1,5 +1,6 @@
 // The VM's own settings, but for `libvirt.xml`, which is checked against them.
 
+import { withoutOptIns } from '../../../../guests/cluster-fields.ts';
 import type { VmSettings } from '../../../../guests/vm/spec.ts';
 import { child, element, setChild, text } from '../../../shared/xml.ts';
 import { bootFields } from './boot.ts';
@@ -70,6 +71,8 @@ export const settingFields: Omit<VmTable, 'libvirt.xml'> = {
   host: { read: ({ host }) => host, write: null, same: isSameHost, impact: 'fixed' },
   start_on_boot: { read: ({ autostart }) => autostart, write: null, impact: 'live' },
 
+  ...withoutOptIns('libvirt'),
+  spread_group: { unsupported: 'A libvirt provider has one host, and nothing to spread over. Remove this.' },
   ...computeFields,
   ...bootFields,
   ...graphicsFields,

@@ -3,10 +3,10 @@ import { ROOT_SLOT } from '../../../../guests/container/fields.ts';
 import type { ContainerSpec, Mount } from '../../../../guests/container/spec.ts';
 import type { Meaning } from '../../../../schema/field.ts';
 import { KiB, MiB, roundUp } from '../../../../schema/units.ts';
+import { listOf } from '../../../shared/rows.ts';
 import { checkSlotCount } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
 import { SAFE_IN_PROPERTY, sizeOf, storageOf } from '../../volumes/names.ts';
-import { listOf } from '../../wire/values.ts';
 import type { ContainerFamilyRules, ContainerFieldRules, ContainerRule } from './types.ts';
 
 export interface MountSource {

@@ -5,13 +5,13 @@ import { canonicalIp } from '../../../../schema/addresses.ts';
 import { plainProse } from '../../../../schema/codecs.ts';
 import type { Meaning } from '../../../../schema/field.ts';
 import { MiB } from '../../../../schema/units.ts';
+import { listOf } from '../../../shared/rows.ts';
 import { notesIn } from '../../cluster/container-identity.ts';
 import { LONGEST_DESCRIPTION } from '../../cluster/unfinished.ts';
 import type { GuestSource } from '../../guest/fields.ts';
 import { checkName, checkWholeMiB, commonRules } from '../../guest/fields.ts';
 import type { Access } from '../../guest/privileges.ts';
 import type { Properties } from '../../properties.ts';
-import { listOf } from '../../wire/values.ts';
 import type { ContainerFieldRules, ContainerRule } from './types.ts';
 
 type Rule<T extends Meaning> = ContainerRule<T, GuestSource, Properties> & Access;

@@ -8,7 +8,8 @@ import type { Proposal } from '../../../driver.ts';
 import type { Task } from '../../../task.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { findVm, guestById } from '../../cluster/vms.ts';
-import { checkHost, checkId, whyNoPool } from '../../guest/checks.ts';
+import { checkAround } from '../../guest/around.ts';
+import { checkHost, checkId, checkPool } from '../../guest/checks.ts';
 import { checkHaShutdown } from '../../guest/ha.ts';
 import { NEWEST_KNOWN_RELEASE } from '../../guest/native-values.ts';
 import { checkNetwork } from '../../guest/network-checks.ts';
@@ -46,6 +47,7 @@ export async function preflight(
   const [permissions] = await Promise.all([
     cluster.permissions.lately(signal),
     checkId(context),
+    checkAround(context),
     source ? checkClone(context, source) : !guest && checkImage(context),
     guest && sets(differences, 'host') && checkMigration(context),
     ...differences.map((difference) => (difference.part === 'mounts' ? checkMount : checkSetting)(context, difference)),
@@ -101,7 +103,7 @@ async function checkSetting(context: Context, { part, slot, action, path }: Diff
     say(`Proxmox VE has no key "${slot}". Check its spelling in "man pct.conf".`);
   if ((part === 'environment' || slot === 'entrypoint') && !(await cluster.isAtLeast(9, 1, signal)))
     say('This needs Proxmox VE 9.1 or later.');
-  if (pathText(path) === 'proxmox.pool') say(await whyNoPool(context));
+  if (pathText(path) === 'proxmox.pool') await checkPool(context);
   if (path[0] === 'template' && desired.vm.template) await checkTemplate(context);
   if (path[0] === 'name' && guest && origin && !shutsDown && !starts && desired.vm.power !== 'off')
     say('Proxmox VE takes the new name at once. Inside the container, the host name follows at its next start.', true);

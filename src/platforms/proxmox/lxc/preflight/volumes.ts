@@ -5,6 +5,7 @@ import { ROOT_SLOT } from '../../../../guests/container/fields.ts';
 import type { Problem } from '../../../../schema/problem.ts';
 import { listInWords, pathText } from '../../../../schema/problem.ts';
 import { KiB } from '../../../../schema/units.ts';
+import { flagOf, rowOf } from '../../../shared/rows.ts';
 import { findVolume, holdsFiles, storageNamed } from '../../cluster/storage.ts';
 import type { VmConfig } from '../../cluster/vms.ts';
 import { isBorrowedAt, readSnapshots, titleOf, vmPath } from '../../cluster/vms.ts';
@@ -20,7 +21,6 @@ import {
   volumeAt,
   volumesIn,
 } from '../../volumes/names.ts';
-import { flagOf, rowOf } from '../../wire/values.ts';
 import { storageOfClone } from '../create.ts';
 import { isHostPath } from '../fields/mounts.ts';
 import { storageMap } from '../placement.ts';

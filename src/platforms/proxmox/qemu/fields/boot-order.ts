@@ -5,10 +5,10 @@ import { DISK_BUSES, type DiskBus } from '../../../../guests/vm/disk-fields.ts';
 import type { Disk } from '../../../../guests/vm/spec.ts';
 import { equal } from '../../../../schema/field.ts';
 import { compareSlots, parseSlot } from '../../../../schema/slots.ts';
+import { listOf } from '../../../shared/rows.ts';
 import { keyOfSlot, slotOfKey } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
 import { DISK_KEY, kindOf } from '../../volumes/names.ts';
-import { listOf } from '../../wire/values.ts';
 
 type Kinds = BySlot<{ readonly kind?: Disk['kind'] }>;
 

@@ -1,8 +1,8 @@
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { formatSize, MiB, TiB } from '../../../../schema/units.ts';
+import { listOf } from '../../../shared/rows.ts';
 import { checkWholeMiB } from '../../guest/fields.ts';
 import type { Properties } from '../../properties.ts';
-import { listOf } from '../../wire/values.ts';
 import { canPlug, type ProxmoxFacts, type VmFieldRules } from '../facts.ts';
 import { COMPUTE_FEATURES, hotplugOf, setHotplug, switchHotplug } from './hotplug.ts';
 

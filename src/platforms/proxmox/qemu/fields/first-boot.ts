@@ -4,10 +4,10 @@
 import type { VmSpec } from '../../../../guests/vm/spec.ts';
 import { SEED_PARTS } from '../../../../media/seed/types.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
+import { listOf } from '../../../shared/rows.ts';
 import type { GuestSource } from '../../guest/fields.ts';
 import type { Properties } from '../../properties.ts';
 import { DISK_KEY, isSeedIso, volumeAt } from '../../volumes/names.ts';
-import { listOf } from '../../wire/values.ts';
 import { CLOUD_INIT_PRIVILEGES, type VmFieldRules } from '../facts.ts';
 
 export function needsSeedIso({ vm }: VmSpec): boolean {

@@ -1,7 +1,7 @@
 // The `hotplug` key, which several settings share.
 
+import { listOf } from '../../../shared/rows.ts';
 import type { Properties } from '../../properties.ts';
-import { listOf } from '../../wire/values.ts';
 
 const DEFAULT = ['disk', 'network', 'usb'];
 

@@ -1,11 +1,11 @@
 // Whether the source can be cloned as asked.
 
+import { flagOf, rowOf } from '../../../shared/rows.ts';
 import { type VmConfig, vmPath } from '../../cluster/vms.ts';
 import { checkCloneSource, checkStorage } from '../../guest/checks.ts';
 import { isAllShared } from '../../guest/clone-storage.ts';
 import { readStatus } from '../../guest/power.ts';
 import { DISK_KEY, fileNameOf, kindOf, volumesIn } from '../../volumes/names.ts';
-import { flagOf, rowOf } from '../../wire/values.ts';
 import type { Context } from './context.ts';
 
 /** Plain LVM has no linked clones, and ZFS cannot copy a snapshot. */

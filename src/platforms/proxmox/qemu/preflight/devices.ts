@@ -2,8 +2,8 @@
 
 import type { Place } from '../../../../guests/spec.ts';
 import { valuesAt } from '../../../../guests/spec.ts';
+import { rowsOf, textOf } from '../../../shared/rows.ts';
 import { quoted } from '../../guest/checks.ts';
-import { rowsOf, textOf } from '../../wire/values.ts';
 import type { Context } from './context.ts';
 
 export async function checkMapping(
@@ -23,12 +23,13 @@ export async function checkMapping(
     !devices.some((each) => textOf(each).split(',').includes(`node=${nodes[1]}`))
   ) {
     const message = `The mapping "${name}" has no device on ${nodes[1]}. Add one to it, or choose another host.`;
-    problems.push({ path: [part, slot, 'mapping'], message });
+    problems.push({ path: [part, slot, 'mapping'], message, missing: { kind: 'mapping', name: `${part}/${name}` } });
   }
   if (names.includes(String(name)) || !differences.some((each) => each.part === part && each.slot === slot)) return;
-  const fix = names.length > 0 ? `Choose ${quoted(names.sort())}.` : 'Make one under Datacenter, Resource Mappings.';
+  const fix = names.length > 0 ? `Choose ${quoted(names.sort())}.` : 'Make one with steady_proxmox_mapping.';
   problems.push({
     path: [part, slot, 'mapping'],
     message: `There is no mapping "${name}" that ${cluster.api.user} may use. ${fix}`,
+    missing: { kind: 'mapping', name: `${part}/${name}` },
   });
 }

@@ -7,6 +7,7 @@ import type { Task } from '../../../task.ts';
 import type { VmProposal } from '../../../vm-driver.ts';
 import type { Cluster } from '../../cluster/cluster.ts';
 import { configById, findVm } from '../../cluster/vms.ts';
+import { checkAround } from '../../guest/around.ts';
 import { checkHost, checkId } from '../../guest/checks.ts';
 import { checkHaShutdown } from '../../guest/ha.ts';
 import { checkNetwork } from '../../guest/network-checks.ts';
@@ -58,6 +59,7 @@ export async function preflight(cluster: Cluster, proposal: VmProposal, { signal
     checkId(context),
     source && checkClone(context, source),
     checkSeed(context),
+    checkAround(context),
     checkCapacity(context),
     ...differences.map((difference) => checkDifference(context, difference)),
     ...Object.keys(desired.nics).map(

@@ -1,6 +1,7 @@
 // Whether the VM can leave its node.
 
 import { listInWords } from '../../../../schema/problem.ts';
+import { rowOf, textOf } from '../../../shared/rows.ts';
 import { holdsFiles, storageNamed } from '../../cluster/storage.ts';
 import { readSnapshots, type VmConfig, vmPath } from '../../cluster/vms.ts';
 import { isReplicated } from '../../guest/checks.ts';
@@ -9,7 +10,6 @@ import { keyOfSlot, slotOfKey } from '../../guest/slots.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
 import { baseOf, DISK_KEY, formatOf, kindOf, storageOf, volumeAt, volumesIn } from '../../volumes/names.ts';
 import { hasStatus, isLocked } from '../../wire/errors.ts';
-import { rowOf, textOf } from '../../wire/values.ts';
 import type { Context } from './context.ts';
 
 /** What ties a VM to its node. */

@@ -2,7 +2,7 @@
 
 import type { Difference } from '../../../../guests/change.ts';
 import { formatSize, MiB } from '../../../../schema/units.ts';
-import { checkNoSnapshots, quoted, whyNoPool } from '../../guest/checks.ts';
+import { checkNoSnapshots, checkPool, quoted } from '../../guest/checks.ts';
 import { NEWEST_KNOWN_RELEASE } from '../../guest/native-values.ts';
 import { Properties } from '../../properties.ts';
 import { isKnownKey } from '../fields/native-keys.ts';
@@ -59,7 +59,7 @@ async function whyUnusable(context: Context, { path, action, slot }: Difference)
       return `${nodes[1]} has no machine type "${type}". Write "q35", "pc", or a version that its web interface offers.`;
     }
     case 'proxmox.pool':
-      return whyNoPool(context);
+      return checkPool(context);
     case 'proxmox.config': {
       const [major, minor] = NEWEST_KNOWN_RELEASE;
       if (action !== 'add' || isKnownKey(slot) || (await cluster.isAtLeast(major, minor + 1, signal))) return undefined;

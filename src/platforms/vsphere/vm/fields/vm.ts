@@ -1,9 +1,10 @@
+import { withoutOptIns } from '../../../../guests/cluster-fields.ts';
 import { plainProse } from '../../../../schema/codecs.ts';
 import { escapeName, itemsAt, numberAt, refAt, textAt } from '../../wire/data.ts';
 import { sameEntity } from '../../wire/inventory.ts';
 import { OWN_CATEGORY } from '../../wire/tagging.ts';
 import type { Machine } from '../machine.ts';
-import { annotationWith, PROTECTED, withoutMarks } from '../marks.ts';
+import { annotationWith, PROTECTED, spreadGroupOf, withoutMarks } from '../marks.ts';
 import { notedList } from '../notes.ts';
 import { bootFields } from './boot.ts';
 import { computeFields } from './compute.ts';
@@ -85,6 +86,8 @@ export const vmFields: VmTable = {
   // A VM without the mark may be one that release 0.1.0 protects, in state alone.
   protect: { impact: 'live', read: ({ marks }) => marks.words.includes(PROTECTED) || undefined, write: null },
   agent: { impact: 'live', read: hasAgent, write: null },
+  ...withoutOptIns('vSphere'),
+  spread_group: { impact: 'live', read: ({ marks }) => spreadGroupOf(marks), write: null },
   'vsphere.folder': {
     impact: 'live',
     same: (wanted, found) => folderSteps(wanted).join('/') === found,

@@ -12,10 +12,12 @@ import { renewBase } from '../clone-base.ts';
 import { asVm, editAfresh, markAsTemplate, markAsVm, runOnVm, send } from '../edit.ts';
 import { hardwareVersionName, writeBootOrder } from '../fields/boot.ts';
 import { type Machine, reread } from '../machine.ts';
+import { spreadGroupOf } from '../marks.ts';
 import { ensureFolder } from '../placement.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
 import { contentOf, datastoreNamed, networkBacking, pciBacking, touches } from '../resolve.ts';
 import { writeSeed } from '../seed/index.ts';
+import { renewSpreadRules } from '../spread.ts';
 import { customize, customizes } from './customize.ts';
 import { reconfigurationFor, type Work } from './devices.ts';
 import { growCopy, type Prepared, provisioningOf } from './disks.ts';
@@ -24,7 +26,7 @@ import { relocate } from './migrate.ts';
 import { writeNotes } from './notes.ts';
 
 /** These leave the VM's own definition alone, so a template takes them as it is. */
-const OUTSIDE_THE_DEFINITION = ['template', 'protect', 'cpu_model', 'vsphere.folder', 'tags'];
+const OUTSIDE_THE_DEFINITION = ['template', 'protect', 'cpu_model', 'vsphere.folder', 'tags', 'spread_group'];
 
 export async function write(client: Client, read: Machine, request: VmChangeSet, signal: AbortSignal): Promise<void> {
   const { changes, desired, isNew } = request;
@@ -67,6 +69,10 @@ export async function write(client: Client, read: Machine, request: VmChangeSet,
   if (desired.vm.template && !machine.isTemplate) {
     await renewBase(client, machine, signal);
     await markAsTemplate(client, read.ref, signal);
+  }
+  if (sets('spread_group') || sets('host') || sets('vsphere.resource_pool')) {
+    for (const group of new Set([spreadGroupOf(read.marks), desired.vm.spread_group]))
+      await renewSpreadRules(client, group, signal);
   }
   if (refusal) throw refusal;
 }

@@ -8,7 +8,7 @@ import { ignoring, isFault } from '../../wire/fault.ts';
 import { ofType } from '../devices.ts';
 import { editAfresh } from '../edit.ts';
 import { type Machine, reread } from '../machine.ts';
-import { annotationWith, formatMarks, PROTECTED, withoutMarks } from '../marks.ts';
+import { annotationWith, formatMarks, PROTECTED, SPREAD, spreadGroupOf, withoutMarks } from '../marks.ts';
 import type { Reconfiguration } from '../reconfiguration.ts';
 import { touches } from '../resolve.ts';
 
@@ -16,16 +16,24 @@ const ATTRIBUTE = { name: 'steady', moType: 'VirtualMachine' };
 
 export interface MarkChange {
   readonly protect?: boolean | undefined;
+  readonly spreadGroup?: string | undefined;
   /** Slots of disks that are not the VM's own from now on. */
   readonly borrowed: readonly string[];
 }
 
 /** The marks of disks that have left are dropped. */
-function wordsAfter({ marks, devices, slots }: Machine, { protect, borrowed }: MarkChange): string[] {
+function wordsAfter(
+  { marks, devices, slots }: Machine,
+  { protect, borrowed, spreadGroup = spreadGroupOf(marks) }: MarkChange,
+): string[] {
   const isBorrowed = (disk: Data): boolean =>
     marks.words.includes(borrowedWord(disk)) || borrowed.some((slot) => slots.disks.get(slot) === disk);
   const disks = ofType(devices, 'VirtualDisk').filter(isBorrowed).map(borrowedWord);
-  return (protect ?? marks.words.includes(PROTECTED)) ? [PROTECTED, ...disks] : disks;
+  return [
+    ...((protect ?? marks.words.includes(PROTECTED)) ? [PROTECTED] : []),
+    ...(spreadGroup ? [SPREAD + spreadGroup] : []),
+    ...disks,
+  ];
 }
 
 async function attributeKey({ session, properties }: Client, signal: AbortSignal): Promise<string | undefined> {
@@ -64,9 +72,10 @@ export async function renewMarks(
     changes.flatMap(({ part, action, slot }) => (part === 'disks' && action === wanted ? slot : []));
   const borrowed = slots('add').filter((slot) => desired.disks[slot]?.attach);
   const protect = touches(changes, 'vm', '', 'protect') ? desired.vm.protect : undefined;
+  const spreadGroup = touches(changes, 'vm', '', 'spread_group') ? desired.vm.spread_group : undefined;
   const mayBeStale = before.marks.keptIn && slots('remove').length > 0;
-  if (borrowed.length > 0 || protect !== undefined || mayBeStale)
-    await changeMarks(client, before.ref, { protect, borrowed }, signal);
+  if (borrowed.length > 0 || (protect ?? spreadGroup) !== undefined || mayBeStale)
+    await changeMarks(client, before.ref, { protect, spreadGroup, borrowed }, signal);
 }
 
 async function writeMarks(client: Client, vm: Ref, change: MarkChange, signal: AbortSignal): Promise<void> {

@@ -1,11 +1,9 @@
-// A libvirt network.
-
-import { cidr, familyOf, type IpFamily, inCidr, ipAddress, mac } from '../schema/addresses.ts';
-import { choice, count, flag, listOf, matching, textOf } from '../schema/codecs.ts';
-import { BadValue, type Codec, group, keyed, keyedValues, setting, sticky } from '../schema/field.ts';
-import type { Path, Problem } from '../schema/problem.ts';
-import type { Tree } from '../schema/tree.ts';
-import { libvirtName, timeouts } from './storage-fields.ts';
+import { cidr, familyOf, type IpFamily, inCidr, ipAddress, mac } from '../../schema/addresses.ts';
+import { choice, count, flag, listOf, matching, name, setOf, textOf } from '../../schema/codecs.ts';
+import { BadValue, type Codec, group, keyed, keyedValues, setting, sticky } from '../../schema/field.ts';
+import type { Path, Problem } from '../../schema/problem.ts';
+import type { Tree } from '../../schema/tree.ts';
+import { objectName, timeouts } from './common-fields.ts';
 
 const dnsName = matching(/^[a-z0-9]([a-z0-9_.-]{0,251}[a-z0-9])?$/i, 'a name such as "web1" or "example.com"');
 const checkHostName = (key: string): void => void dnsName.parse(key || ' ');
@@ -19,7 +17,7 @@ function hostAddress(family: IpFamily): Codec<string> {
 }
 
 export const networkFields = {
-  name: sticky(libvirtName, "The network's name, which a NIC's `network` takes.", { required: true }),
+  name: sticky(objectName, "The network's name, which a NIC's `network` takes.", { required: true }),
   mode: setting(
     choice('nat', 'isolated', 'bridge', 'route', 'open'),
     'How guests reach the outside. `bridge` joins a bridge that the host already has.',
@@ -29,6 +27,7 @@ export const networkFields = {
     'The bridge to join in `bridge` mode, and otherwise the name of the one to make.',
   ),
   mtu: setting(count(68, 65535), 'The MTU.'),
+  vlan: setting(count(0, 16_777_215), 'On Proxmox VE: the VLAN in `bridge` mode, or the tag in `proxmox.zone`.'),
   ipv4: group('IPv4 on the network.', {
     address: setting(hostAddress('ipv4'), 'The host\'s address and the prefix, such as `"10.0.5.1/24"`.'),
     dhcp: setting(flag, 'Serve DHCP.', { initial: true }),
@@ -51,6 +50,13 @@ export const networkFields = {
     hosts: keyedValues('Addresses by host name. They change live.', checkHostName, ipAddress()),
   }),
   start_on_boot: setting(flag, 'Start the network when its host starts.', { initial: true }),
+  proxmox: group('Settings for Proxmox VE. libvirt ignores them.', {
+    zone: setting(
+      matching(/^[a-z][a-z0-9]{1,7}$/i, 'the name of a zone'),
+      "An SDN zone that exists. Unset: one of the network's own, under its name.",
+    ),
+    hosts: setting(setOf(name), 'The nodes that have the network. Unset: all.'),
+  }),
   timeouts,
 };
 

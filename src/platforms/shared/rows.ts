@@ -1,4 +1,4 @@
-// Replies are read leniently: from one release to the next, Proxmox sends the same field as a number or as text.
+// Proxmox's replies are read leniently: from one release to the next, it sends the same field as a number or as text.
 
 export type Row = Readonly<Record<string, unknown>>;
 

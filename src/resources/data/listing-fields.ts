@@ -1,7 +1,7 @@
 // The data sources that list guests and hosts.
 
-import { flag, name, setOf } from '../schema/codecs.ts';
-import { option } from '../schema/field.ts';
+import { flag, name, setOf } from '../../schema/codecs.ts';
+import { option } from '../../schema/field.ts';
 
 const strings = ['list', 'string'] as const;
 

@@ -211,6 +211,15 @@ lab("a network stops at an edit of a node's interfaces that somebody has staged"
   );
 });
 
+lab('a node that fails to reload fails the network, which state keeps', async (it) => {
+  const [network, inputs] = [asAdministrator(it, 'steady_network'), { name: 'lab', ipv4: { address: '10.0.5.1/24' } }];
+  it.sandbox.failTask({ type: 'srvreload', message: "cannot reload with missing 'dnsmasq' package" });
+  expect(await network.applyError(inputs)).toContain(
+    "pve could not reload its network: cannot reload with missing 'dnsmasq' package",
+  );
+  expect((await network.settle(inputs)).action).toBe('replace');
+});
+
 const fleet = (count: number, more: string) => `
   resource "steady_cloned_vm" "a" {
     count = ${count}

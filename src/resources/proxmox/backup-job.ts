@@ -5,7 +5,7 @@ import type { Field } from '../../schema/field.ts';
 import { group, setting, sticky } from '../../schema/field.ts';
 import type { Tree } from '../../schema/tree.ts';
 import { timeouts } from '../objects/common-fields.ts';
-import { nativeKeys, type Table } from './table.ts';
+import { inLatin1, nativeKeys, type Table } from './table.ts';
 
 const KEEPS = ['last', 'hourly', 'daily', 'weekly', 'monthly', 'yearly'] as const;
 const guestIds = setOf(matching(/^[1-9]\d{2,8}$/, "a guest's id, such as steady_vm.NAME.id"));
@@ -39,9 +39,9 @@ const fields = {
     monthly: keep('monthly'),
     yearly: keep('yearly'),
   }),
-  notes: setting(remark(1024), "A template for each backup's notes, such as `{{guestname}}`."),
+  notes: setting(remark(1024), "A template for each backup's notes, such as `{{guestname}}`.", { flaw: inLatin1 }),
   repeat_missed: setting(flag, 'Catch up on a run that was missed while the node was off.'),
-  description: setting(remark(512), 'Notes.'),
+  description: setting(remark(512), 'Notes.', { flaw: inLatin1 }),
   config: nativeKeys('Any other option, such as `bwlimit`, `mailto` or `fleecing`.'),
   timeouts,
 };

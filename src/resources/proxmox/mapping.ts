@@ -5,7 +5,7 @@ import { recordsOf } from '../../schema/records.ts';
 import type { Tree } from '../../schema/tree.ts';
 import { mapValues } from '../../schema/tree.ts';
 import { timeouts } from '../objects/common-fields.ts';
-import { sectionName, type Table } from './table.ts';
+import { inLatin1, sectionName, type Table } from './table.ts';
 
 const deviceId = matching(/^[0-9a-f]{4}:[0-9a-f]{4}$/i, 'the vendor and the device, such as "10de:2204"', (text) =>
   text.toLowerCase(),
@@ -36,8 +36,11 @@ const KEYS = {
 const fields = {
   name: sticky(sectionName, "The mapping's name, which a guest's `mapping` takes.", { required: true }),
   type: sticky(choice('', 'pci', 'usb', 'directory'), 'What it maps.', { required: true }),
-  devices: setting(devices, 'What it stands for on each node.', { required: true }),
-  description: setting(remark(), 'Notes.'),
+  devices: setting(devices, 'What it stands for on each node.', {
+    required: true,
+    flaw: (all) => inLatin1(all.join()),
+  }),
+  description: setting(remark(), 'Notes.', { flaw: inLatin1 }),
   mediated: setting(flag, 'For PCI: guests get mediated devices, such as virtual GPUs.'),
   live_migration: setting(flag, 'For PCI: the device and its driver can migrate live.'),
   timeouts,

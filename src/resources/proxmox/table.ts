@@ -127,3 +127,8 @@ export const firewallName = (longest: number): Codec<string> =>
     `2 to ${longest} letters, digits, \`_\` or \`-\`, with a letter first`,
     (text) => text.toLowerCase(),
   );
+
+/** For the files that Proxmox writes in Latin-1: one wider character garbles the text of every entry. */
+export function inLatin1(text: string): string | undefined {
+  return /[^\0-\xff]/.test(text) ? 'Proxmox VE garbles characters beyond Latin-1 here. Leave them out.' : undefined;
+}

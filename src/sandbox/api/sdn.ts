@@ -21,6 +21,7 @@ import {
 import type { Sdn, Section } from '../sdn.ts';
 import type { Settings } from '../settings.ts';
 import { checkDigest, checkOptions, digestOf, edited, picked } from '../settings.ts';
+import { succeeded } from '../task-history.ts';
 import { forkTask, startTask } from '../tasks.ts';
 import type { Params, Route } from './route.ts';
 import { route } from './route.ts';
@@ -117,12 +118,18 @@ function apply(job: Job, params: Params): string {
   for (const node of nodes.keys()) sdn.reloading.add(node);
   return startTask(job, 'reloadnetworkall', '', async (worker) => {
     await worker.work();
-    // It does not wait for the nodes, each of which also takes up any staged edit of its own interfaces.
+    // Each node also takes up any staged edit of its own interfaces. One that fails does not fail this task.
     for (const node of [...nodes.values()].filter(({ online }) => online)) {
-      forkTask(directJob(job.cluster, node.name), 'srvreload', 'networking', async (reload) => {
-        await reload.work().finally(() => sdn.reloading.delete(node.name));
+      worker.log(`${node.name}: reloading network config`);
+      const reload = forkTask(directJob(job.cluster, node.name), 'srvreload', 'networking', async (own) => {
         node.hasStagedNetwork = false;
+        await own.work();
+        sdn.reloading.delete(node.name);
       });
+      await reload.finished;
+      if (succeeded(reload)) continue;
+      worker.log(reload.exitStatus ?? '');
+      worker.log(`command 'pvesh set /nodes/${node.name}/network --regenerate-frr 0' failed: exit code 255`);
     }
   });
 }

@@ -159,6 +159,11 @@ bench('what Proxmox would refuse, or take and never use, fails the plan by name'
       },
       /storage.*holds no backups/,
     ],
+    [
+      'backup_job',
+      { name, schedule: 'daily', storage: 'local', all: true, description: '語' },
+      /description.*beyond Latin-1/,
+    ],
     ['storage', { name, type: 'nfs', server: 'a' }, /export.*needs this/],
     ['storage', { name, type: 'zfs', pool: 'tank', content: ['iso'] }, /content.*holds only images and rootdir/],
     ['storage', { name, path: '/srv/a', server: 'a' }, /server.*does not take this/],

@@ -4,6 +4,7 @@ import type { Json } from '../../support/workspace.ts';
 import { type Bench, bench, get, plain, server } from './support.ts';
 
 const TEXT = 'a: "b", c=%41 #é語 <x>';
+const LATIN = TEXT.replace('語', '');
 const [STORAGE] = server.storages;
 
 interface Sample {
@@ -200,7 +201,7 @@ const SAMPLES: Record<string, (name: string, bench: Bench) => Sample | Promise<S
     ],
     most: [
       {
-        description: TEXT,
+        description: LATIN,
         devices: [0, 1].map((at) => ({
           host: server.node,
           id: '10de:2204',
@@ -210,7 +211,7 @@ const SAMPLES: Record<string, (name: string, bench: Bench) => Sample | Promise<S
         })),
       },
       {
-        description: TEXT,
+        description: LATIN,
         map: [0, 1].map(
           (at) => `node=${server.node},id=10de:2204,path=0000:01:00.${at},subsystem-id=1043:8591,iommugroup=${at}`,
         ),
@@ -253,7 +254,7 @@ const SAMPLES: Record<string, (name: string, bench: Bench) => Sample | Promise<S
           compression: 'gzip',
           keep: { last: 3, weekly: 2 },
           notes: '{{guestname}}',
-          description: TEXT,
+          description: LATIN,
           config: { bwlimit: '10', performance: 'max-workers=2' },
         },
         {
@@ -264,7 +265,7 @@ const SAMPLES: Record<string, (name: string, bench: Bench) => Sample | Promise<S
           compress: 'gzip',
           'prune-backups': { 'keep-last': '3', 'keep-weekly': '2' },
           'notes-template': '{{guestname}}',
-          comment: TEXT,
+          comment: LATIN,
           bwlimit: 10,
           performance: { 'max-workers': '2' },
         },

@@ -14,8 +14,7 @@ import { networkIn, partsOf, unsupportedIn } from '../sdn/parts.ts';
 import { describePending, readPending, readStored } from '../sdn/stage.ts';
 import { path } from '../wire/client.ts';
 
-/** Proxmox starts each node's reload in the background, and reports on none. */
-const LONGEST_RELOAD_MS = 120_000;
+const LONGEST_RELOAD_MS = 60_000;
 
 async function find(cluster: Cluster, name: string, { signal }: Task): Promise<Network | undefined> {
   // The listings silently leave out what we may not see.
@@ -87,8 +86,19 @@ async function nodesOf(cluster: Cluster, { zone, hosts = [] }: NetworkSpec, sign
   return (await cluster.onlineNodes(signal)).filter((node) => named.length === 0 || named.includes(node));
 }
 
-async function awaitBridge(cluster: Cluster, spec: NetworkSpec, { signal }: Task): Promise<void> {
+/** The task that applies ends well whatever became of each node's reload. Only its `log` tells. */
+async function awaitBridge(
+  cluster: Cluster,
+  spec: NetworkSpec,
+  log: readonly string[],
+  { signal }: Task,
+): Promise<void> {
   for (const node of await nodesOf(cluster, spec, signal)) {
+    const [from, to] = [
+      log.indexOf(`${node}: reloading network config`),
+      log.findIndex((line) => line.includes(`/nodes/${node}/network`) && line.includes('failed')),
+    ];
+    if (to >= 0) throw new Error(`${node} could not reload its network: ${log.slice(from + 1, to).join(' ')}`);
     const isUp = async (elapsedMs: number): Promise<true | undefined> => {
       const reloads = rowsOf(
         await cluster.api.get(path`/nodes/${node}/tasks`, { source: 'active', typefilter: 'srvreload' }, signal),
@@ -110,9 +120,9 @@ async function awaitBridge(cluster: Cluster, spec: NetworkSpec, { signal }: Task
 export function networkService(cluster: Cluster): NetworkService {
   const batches = new Batches(cluster);
   const write = async (spec: NetworkSpec, task: Task, applied?: () => void): Promise<Network> => {
-    await batches.apply({ name: spec.name, wanted: partsOf(spec), task });
+    const log = await batches.apply({ name: spec.name, wanted: partsOf(spec), task });
     applied?.();
-    await awaitBridge(cluster, spec, task);
+    await awaitBridge(cluster, spec, log, task);
     return (
       (await find(cluster, spec.name, task)) ??
       Promise.reject(new Error('The VNet was deleted as soon as it was applied.'))
@@ -149,6 +159,6 @@ export function networkService(cluster: Cluster): NetworkService {
     },
     find: (name, task) => find(cluster, name, task),
     update: (_, spec, task) => write(spec, task),
-    delete: (name, task) => batches.apply({ name, wanted: undefined, task }),
+    delete: async (name, task) => void (await batches.apply({ name, wanted: undefined, task })),
   };
 }

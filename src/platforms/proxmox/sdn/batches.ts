@@ -5,6 +5,7 @@ import { pause } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Cluster } from '../cluster/cluster.ts';
 import { perform } from '../wire/perform.ts';
+import { isTaskId, readLog } from '../wire/tasks.ts';
 import type { Parts } from './parts.ts';
 import { networkIn, partsOf } from './parts.ts';
 import { describePending, readPending, readStored, stage } from './stage.ts';
@@ -21,23 +22,24 @@ interface Order {
 }
 
 export class Batches {
-  #open: { readonly orders: Order[]; readonly done: Promise<void> } | undefined;
+  #open: { readonly orders: Order[]; readonly done: Promise<string[]> } | undefined;
 
   constructor(private readonly cluster: Cluster) {}
 
-  /** Returns once the change is applied. If it is not, the stored configuration is as it was. */
-  async apply(order: Order): Promise<void> {
+  /** Returns the log of applying. If the change is not applied, the stored configuration is as it was. */
+  async apply(order: Order): Promise<string[]> {
     if (!this.#open) {
       const orders: Order[] = [];
       this.#open = { orders, done: this.#gatherAndRun(orders, order.task) };
     }
     const { orders, done } = this.#open;
     orders.push(order);
-    await done;
+    const log = await done;
     if (order.failure) throw order.failure;
+    return log;
   }
 
-  #gatherAndRun(orders: Order[], task: Task): Promise<void> {
+  #gatherAndRun(orders: Order[], task: Task): Promise<string[]> {
     const { cluster } = this;
     // What is staged must be applied or taken back, whatever happens to the resource that came first.
     const { lifetime } = cluster.api;
@@ -47,14 +49,14 @@ export class Batches {
         for (let count = -1; count !== orders.length; await pause(GATHERING_MS, lifetime)) count = orders.length;
         if (this.#open?.orders === orders) this.#open = undefined;
         task.signal.throwIfAborted();
-        await run(cluster, orders, { ...task, signal: lifetime });
+        return run(cluster, orders, { ...task, signal: lifetime });
       },
       lifetime,
     );
   }
 }
 
-async function run(cluster: Cluster, orders: readonly Order[], task: Task): Promise<void> {
+async function run(cluster: Cluster, orders: readonly Order[], task: Task): Promise<string[]> {
   const refuseOthers = async (): Promise<void> => {
     const others = (await readPending(cluster, task.signal)).filter(
       ({ owner }) => !orders.some(({ name }) => name === owner),
@@ -78,12 +80,13 @@ async function run(cluster: Cluster, orders: readonly Order[], task: Task): Prom
       await undo();
     }
   }
-  if (undoing.length === 0) return;
+  if (undoing.length === 0) return [];
   try {
     await refuseOthers();
   } catch (error) {
     for (const undo of undoing) await undo();
     throw error;
   }
-  await perform(cluster.api, { method: 'PUT', path: '/cluster/sdn' }, task);
+  const upid = await perform(cluster.api, { method: 'PUT', path: '/cluster/sdn' }, task);
+  return isTaskId(upid) ? readLog(cluster.api, upid, task.signal) : [];
 }

@@ -2,7 +2,8 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { loadPlatform } from '../src/platforms/registry.ts';
+import type { Rules } from '../src/guests/rules.ts';
+import { loadPlatform, loadRules } from '../src/platforms/registry.ts';
 import { createProvider } from '../src/resources/provider.ts';
 import { PLATFORM_NAMES } from '../src/schema/provider-fields.ts';
 import { platformPage } from './docs/platform-table.ts';
@@ -16,7 +17,10 @@ const provider = createProvider({});
 const platforms = await Promise.all(PLATFORM_NAMES.map(async (name) => (await loadPlatform(name)).rules));
 const pages = new Map([
   ['docs/index.md', referencePage('Steady provider', provider.schema, contentOf('examples/reference/provider.tf'))],
-  ['docs/guides/live-changes.md', platformPage(platforms)],
+  [
+    'docs/guides/live-changes.md',
+    platformPage(platforms as [Rules, ...Rules[]], await loadRules('proxmox', 'container')),
+  ],
 ]);
 for (const [folder, types] of Object.entries({ resources: provider.resources, 'data-sources': provider.dataSources })) {
   for (const [type, { schema }] of Object.entries(types)) {

@@ -1,12 +1,12 @@
 // What each platform does with each field, from the rules that a plan runs.
 import { deviceRulesOf, type ImpactRule, type Rule, type Rules, ruleAt } from '../../src/guests/rules.ts';
-import { type Family, type Part, vmLayout } from '../../src/guests/vm/spec.ts';
+import { vmLayout } from '../../src/guests/vm/spec.ts';
 import { generatedPage, table } from './reference.ts';
 
 const TITLES = { proxmox: 'Proxmox VE', libvirt: 'libvirt', vsphere: 'vSphere' };
 
 const LEGEND = table(
-  ['Entry', 'Changing the field on a running VM'],
+  ['Entry', 'Changing the field on a running guest'],
   [
     ['live', 'Takes effect at once. First-boot data is rewritten at once, and the guest reads it at its next boot.'],
     ['restart', 'Needs a restart, or can wait for one under `restart = "defer"`.'],
@@ -29,7 +29,7 @@ function ruleCell(rule: Rule | undefined): string {
   return impactCell(rule.impact);
 }
 
-function rowsOf(part: Part, platforms: readonly Rules[]): string[][] {
+function rowsOf(part: string, platforms: readonly [Rules, ...Rules[]]): string[][] {
   const lacks = (rules: Rules): boolean =>
     part !== 'vm' && rules.devices[part] !== undefined && !deviceRulesOf(rules, part);
   const actions = (['add', 'remove'] as const).map((action) => [
@@ -40,7 +40,7 @@ function rowsOf(part: Part, platforms: readonly Rules[]): string[][] {
     }),
   ]);
   // Power, and a template's lack of it, are asked for in so many words.
-  const listed = [...vmLayout.fieldsAt(part)].filter(
+  const listed = [...platforms[0].kind.layout.fieldsAt(part)].filter(
     ([key, { role }]) => role !== 'derived' && !['power', 'template'].includes(key),
   );
   const fields = listed.map(([key]) => [
@@ -66,15 +66,25 @@ function defaultsOf(platforms: readonly Rules[]): string[][] {
   );
 }
 
-export function platformPage(platforms: readonly Rules[]): string {
+export function platformPage(platforms: readonly [Rules, ...Rules[]], containers: Rules): string {
   const header = ['Field', ...platforms.map((rules) => TITLES[rules.platform])];
-  const family = (name: Family): string[] => [`## \`${name}\``, table(header, rowsOf(name, platforms))];
+  const family = (name: string): string[] => [`## \`${name}\``, table(header, rowsOf(name, platforms))];
   return generatedPage('What is live on which platform', [
     'These tables come from the rules that a plan runs. [Restarts](restarts.md) explains how to control restarts.',
     LEGEND,
     '## The VM',
     table(header, rowsOf('vm', platforms)),
     ...vmLayout.familyNames.flatMap(family),
+    '## Containers',
+    table(
+      ['Field', TITLES.proxmox],
+      ['vm', ...containers.kind.layout.familyNames].flatMap((part) =>
+        rowsOf(part, [containers]).map(([field = '', cell = '']) => [
+          part === 'vm' ? field : `\`${part}\`: ${field}`,
+          cell,
+        ]),
+      ),
+    ),
     '## Creation defaults',
     'Where a platform departs from the default on the [reference page](../resources/vm.md).',
     table(header, defaultsOf(platforms)),

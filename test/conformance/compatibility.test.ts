@@ -5,6 +5,7 @@ import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createProvider } from '../../src/resources/provider.ts';
+import { CLUSTER_CONFIGURATION } from '../compatibility/cluster-configuration.ts';
 import { configurationFor } from '../compatibility/configuration.ts';
 import { isRecording, RELEASES, readFixture, recordFixture } from '../compatibility/releases.ts';
 import type { Json } from '../support/cli-output.ts';
@@ -104,7 +105,7 @@ test.skipIf(side.isForeign).for(Object.keys(RELEASES))(
 
 test('the fixtures of the next release would cover every resource', () => {
   const types = Object.keys(createProvider({}).resources).filter(
-    (type) => !configurationFor(platform).includes(`"${type}"`),
+    (type) => ![configurationFor(platform), CLUSTER_CONFIGURATION].join().includes(`"${type}"`),
   );
-  expect(types).toEqual(platform.name === 'libvirt' ? [] : ['steady_network', 'steady_storage']);
+  expect(types).toEqual([]);
 });

@@ -139,3 +139,35 @@ lab(
     expect(await admin.config(name)).toEqual(config);
   },
 );
+
+lab('members of a spread group go to different hosts, and a rule keeps them there', async ({ admin, tf, write }) => {
+  const members = (...names: string[]) =>
+    write(names.map((name) => clone(name, 'spread_group = "etcd"\n power = "off"')).join(''));
+  const rules = async () => {
+    const tree = await admin.client.inventory.tree(undefined);
+    const { configurationEx } = await admin.client.properties.require(
+      tree.clusterOf(await admin.entity('host', 'DC0_C0_H0')).ref,
+      ['configurationEx'],
+    );
+    return [configurationEx.rule ?? []].flat().map(({ $type, name, vm }) => [$type, name, vm.length]);
+  };
+  const hosts = async (...names: string[]) =>
+    new Set(await Promise.all(names.map(async (name) => (await admin.place(name)).host))).size;
+  await members('a', 'b');
+  await tf.apply();
+  expect([await hosts('a', 'b'), await rules()]).toEqual([
+    2,
+    [['ClusterAntiAffinityRuleSpec', 'steady-spread-etcd', 2]],
+  ]);
+  await members('a', 'b', 'c');
+  await tf.apply('-replace=steady_cloned_vm.a');
+  expect([await hosts('a', 'b', 'c'), await rules()]).toEqual([
+    3,
+    [['ClusterAntiAffinityRuleSpec', 'steady-spread-etcd', 3]],
+  ]);
+  await members('b');
+  await tf.apply();
+  expect(await rules()).toEqual([]);
+  await write(clone('b', 'ha = {}'));
+  expect(await tf.planError()).toContain('Only Proxmox VE has HA for each guest');
+});

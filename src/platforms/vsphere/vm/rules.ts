@@ -114,6 +114,7 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
     'vm.combustion',
     'vm.vsphere.seed_medium',
     ...SRIOV_SLOTS.map((slot) => `nics.${slot}`),
+    'vm.spread_group',
   ],
   seedMaker: (spec) =>
     spec.vm['vsphere.customize.os'] || SEED_KEYS.some((key) => declaresKey(spec, key)) ? 'nobody' : undefined,

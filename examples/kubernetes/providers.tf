@@ -1,0 +1,5 @@
+terraform {
+  required_providers {
+    steady = { source = "terraform.local/steady/steady" }
+  }
+}

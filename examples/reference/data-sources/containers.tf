@@ -1,0 +1,3 @@
+data "steady_containers" "web" {
+  tags = ["web"]
+}

@@ -1,0 +1,5 @@
+resource "steady_proxmox_group" "ops" {
+  name = "ops"
+}
+
+# Import: terraform import steady_proxmox_group.ops ops

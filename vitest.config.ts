@@ -15,8 +15,11 @@ const NEED_THE_SANDBOX = [
 const SPARED: Record<string, string[]> = process.env.STEADY_THOROUGH
   ? {}
   : {
-      libvirt: ['test/conformance/interruptions.test.ts'],
-      vsphere: ['test/conformance/{interruptions,restart-groups}.test.ts'],
+      libvirt: ['test/conformance/{examples,faults,field-changes,interruptions,rebuild,restart-groups}.test.ts'],
+      vsphere: [
+        'test/conformance/{faults,import,interruptions,rebuild,restart-groups}.test.ts',
+        'test/conformance/data-loss/conflicts.test.ts',
+      ],
     };
 const isOnRealNode = Boolean(process.env.STEADY_PROXMOX_ENDPOINT);
 

@@ -1,5 +1,6 @@
+import { readFile } from 'node:fs/promises';
 import { basename } from 'node:path';
-import { type BuildOptions, build, transform } from 'esbuild';
+import { type BuildOptions, build, type Plugin, transform } from 'esbuild';
 import { fixedRepliesOf } from '../../src/plugin/service.ts';
 import { createProvider } from '../../src/resources/provider.ts';
 import { ROOT } from './paths.ts';
@@ -24,6 +25,21 @@ const OUTPUT = {
 // As `require`, a lazy import does not start the ES module loader.
 const COMMON_JS = { ...OUTPUT, format: 'cjs', supported: { 'dynamic-import': false } } as const;
 
+/** compress-utils reads each decoder from a file beside its code. A bundle carries the bytes. */
+const INLINE_DECODERS: Plugin = {
+  name: 'inline-decoders',
+  setup({ onLoad }) {
+    onLoad({ filter: /compress-utils.dist.core.resolve-node\.js$/ }, () => ({
+      contents: 'export const resolveWasm = ({ bytes }) => bytes;',
+    }));
+    onLoad({ filter: /compress-utils.dist.algorithms.*index\.js$/ }, async ({ path }) => {
+      const code = await readFile(path, 'utf8');
+      const [url = '', file] = /new URL\((".*?"), import\.meta\.url\)/.exec(code) ?? [];
+      return { contents: `import bytes from ${file};\n${code.replace(url, `{ href: ${file}, bytes }`)}` };
+    });
+  },
+};
+
 const INPUT = {
   absWorkingDir: ROOT,
   bundle: true,
@@ -34,7 +50,12 @@ const INPUT = {
   // Optional native add-ons: the libraries that ask for them fall back to JavaScript.
   external: ['*.node', 'cpu-features'],
   loader: { '.wasm': 'binary' },
-  define: { FIXED_REPLIES: JSON.stringify(JSON.stringify(await fixedRepliesOf(createProvider({})))) },
+  plugins: [INLINE_DECODERS],
+  // zip.js would find its workers by the URL, and Steady starts none.
+  define: {
+    'import.meta.url': 'undefined',
+    FIXED_REPLIES: JSON.stringify(JSON.stringify(await fixedRepliesOf(createProvider({})))),
+  },
 } satisfies BuildOptions;
 
 /**

@@ -7,7 +7,7 @@ function noticeOf(folder: string): string {
   const read = (file: string): string => readFileSync(join(ROOT, folder, file), 'utf8');
   const { name, version, license } = JSON.parse(read('package.json'));
   const texts = readdirSync(join(ROOT, folder), { withFileTypes: true })
-    .filter((entry) => entry.isFile() && /^(licen[cs]e|notice|copying)/i.test(entry.name))
+    .filter((entry) => entry.isFile() && /^(licen[cs]e|(third_party_)?notice|copying)/i.test(entry.name))
     .map((entry) => read(entry.name).trim());
   return [`## ${name} ${version}${license ? ` (${license})` : ''}`, ...texts].join('\n\n');
 }

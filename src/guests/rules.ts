@@ -5,7 +5,7 @@ import type { Problem } from '../schema/problem.ts';
 import type { PlatformName } from '../schema/provider-fields.ts';
 import type { Difference } from './change.ts';
 import type { GuestKind } from './kind.ts';
-import { type Place, SELF, type Spec } from './spec.ts';
+import { type PartialSpec, type Place, SELF, type Spec } from './spec.ts';
 import type { Mark } from './volumes.ts';
 
 /** Whatever else a platform's rules need to know of a guest, such as its hot-plug flags. Small JSON, without secrets. */
@@ -69,8 +69,8 @@ export interface DeviceRules<F extends Facts = Facts, S extends Spec = Spec> {
   /** These may not depend on `size`, `storage`, `network`, `vlan`, `mac` or a volume's source, which may be unknown. */
   readonly add: ImpactRule<Situation<F, S>>;
   readonly remove: ImpactRule<Situation<F, S>>;
-  /** Why the platform has no such slot or native key, with the fix. */
-  checkSlot?(slot: string, desired: S): string | undefined;
+  /** Why the platform has no such slot or native key, with the fix. With `mayInherit`, the guest's devices are not known yet. */
+  checkSlot?(slot: string, desired: S, mayInherit?: boolean): string | undefined;
   readonly fields: Readonly<Record<string, Rule<Meaning, F, S>>>;
 }
 
@@ -92,6 +92,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
    * Private state counts these, so only ever append.
    */
   readonly laterFields?: readonly string[];
+  /** What is declared, with each native spelling of an attribute turned into that attribute. */
+  withoutAliases?(declared: PartialSpec): PartialSpec;
   /** The slot for a first-boot seed that no disk places, given the slots in use. Absent where no drive is needed. */
   seedSlot?(taken: readonly string[]): string | undefined;
   /** Who makes the seed of such a guest, if not Steady. With `nobody`, its settings reach the guest in another way. */

@@ -93,3 +93,10 @@ export interface Survey {
   /** Set if the credentials may not see every guest: a sentence on what they lack. */
   readonly blindSpot?: string | undefined;
 }
+
+/** An image that has left its configuration, and stays for the linked disks on it. */
+export interface RetiredImage {
+  readonly image: VolumeRef;
+  /** What says so on the platform. */
+  readonly note: VolumeRef;
+}

@@ -10,6 +10,7 @@ import { describeObjection, insist } from './deletion.ts';
 import { type Condemned, type Destruction, leftBehind, protectedProblem, reviewDestruction } from './destruction.ts';
 import { type Caller, reportFailure } from './diagnostics.ts';
 import { shutDown } from './power.ts';
+import { discardRetiredImages } from './retired-images.ts';
 import type { GuestContext } from './session.ts';
 
 /** Returns whether the guest is gone. */
@@ -42,6 +43,7 @@ export async function destroyGuest(
       await driver.destroy(observed, destruction.cleared, task);
       session.usage.noteDestroyed(observed.id);
       session.ledger.hasDestroyedGuest = true;
+      await discardRetiredImages(session, task);
       for (const objection of leftBehind(destruction)) task.warn(describeObjection(objection));
     });
     return true;

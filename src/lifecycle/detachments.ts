@@ -8,6 +8,7 @@ import { isProtected, type KnownGuest } from '../reconcile/known-guest.ts';
 import type { ChangePlan } from '../reconcile/plan.ts';
 import { type Path, type Problem, pathText } from '../schema/problem.ts';
 import { blindSpotIn, clearMade, describeObjection, type Ending, insist, ownVolume, review } from './deletion.ts';
+import { discardRetiredImages } from './retired-images.ts';
 import type { GuestContext } from './session.ts';
 import { describeUses } from './volumes.ts';
 
@@ -77,7 +78,10 @@ export async function discardData(
 ): Promise<void> {
   const data = doomed.map((volume) => ownVolume(volume, volume.slot, volume.mark));
   const verdict = await insist(session, () => review(session, { data }, isDetachedFrom(observed), task), task);
-  if (verdict.cleared.length > 0) await driver.discard(observed, verdict.cleared, task);
+  if (verdict.cleared.length > 0) {
+    await driver.discard(observed, verdict.cleared, task);
+    await discardRetiredImages(session, task);
+  }
   for (const objection of verdict.objections) task.warn(describeObjection(objection));
 }
 

@@ -1,40 +1,27 @@
-import { Readable } from 'node:stream';
-import { pipeline } from 'node:stream/promises';
-import { extract } from 'tar-stream';
+// The one disk in an OVA or another archive. Nothing is unpacked by name.
+
 import type { ImageFile } from './files.ts';
 
-const DISK_NAME = /(^|\/)(?!\._)[^/]+\.(vmdk|qcow2|raw|img)(\.gz)?$/i;
+export type ArchiveFormat = 'tar' | 'zip';
 
-/** The bytes of the one disk in an OVA, or in any other tar archive. Nothing is unpacked by name. */
-export async function* diskInArchive(file: ImageFile): AsyncGenerator<Uint8Array> {
-  const input = Readable.from(file.chunks(), { objectMode: false });
-  const entries = extract();
-  input.on('error', (error) => entries.destroy(error)).pipe(entries);
-  let found: string | undefined;
-  try {
-    for await (const entry of entries) {
-      const { name, type } = entry.header;
-      if (!DISK_NAME.test(name)) {
-        entry.resume();
-        continue;
-      }
-      if (found) throw new Error(`The archive holds several disks (${found}, ${name}). Unpack it and give one.`);
-      if (type !== 'file' || name.includes('GNUSparseFile')) {
-        throw new Error(`${name} is a link or a sparse entry of its archive. Unpack it and give the disk itself.`);
-      }
-      found = name;
-      yield* entry as AsyncIterable<Uint8Array>;
-    }
-  } finally {
-    input.destroy();
-  }
-  if (!found) throw new Error('The archive holds no .vmdk, .qcow2, .raw or .img file.');
+export interface Entry {
+  readonly name: string;
+  /** Unset for a link or a folder. */
+  readonly content?: () => AsyncIterable<Uint8Array>;
 }
 
-/** Throws if the archive is cut short. */
-export async function checkArchive(file: ImageFile): Promise<void> {
-  const entries = extract().on('entry', (_header, entry, next) => entry.on('error', next).on('end', next).resume());
-  await pipeline(Readable.from(file.chunks(), { objectMode: false }), entries).catch((error) => {
-    throw new Error(`The archive is cut short or damaged: ${error.message}.`);
-  });
+/** In order of preference: an OVA may carry an ISO beside its disk. */
+const KINDS = ['vmdk|qcow2|raw|img|vhdx?|vdi|ova', 'iso'].map(
+  // Names with "._" are what macOS keeps about the file of that name.
+  (extensions) => new RegExp(`(^|/)(?!\\._)[^/]+\\.(${extensions})(\\.(gz|xz|zst|bz2))?$`, 'i'),
+);
+
+export async function* diskInArchive(file: ImageFile, format: ArchiveFormat): AsyncGenerator<Uint8Array> {
+  const { entriesOf } = await (format === 'zip' ? import('./zip.ts') : import('./tar.ts'));
+  const entries = await entriesOf(file);
+  const [disk, other] = KINDS.map((kind) => entries.filter(({ name }) => kind.test(name))).find(([any]) => any) ?? [];
+  if (!disk) throw new Error('The archive holds no .qcow2, .raw, .img, .vmdk, .vhd, .vhdx, .vdi, .ova or .iso file.');
+  if (other) throw new Error(`The archive holds several disks (${disk.name}, ${other.name}). Unpack it and give one.`);
+  if (!disk.content) throw new Error(`${disk.name} is a link or a folder in its archive. Give the disk itself.`);
+  yield* disk.content();
 }

@@ -1,6 +1,7 @@
 // A cut image still has a valid header, and its host would read the missing part as zeros.
 
-import type { ImageFormat } from './identify.ts';
+import { blockMapOf, hasVhdFooter } from './foreign-disks.ts';
+import { type Disk, isForeign } from './identify.ts';
 import { checkQcow2 } from './qcow2.ts';
 import { mustReach, type Seekable } from './virtual-disk.ts';
 import { checkVmdk } from './vmdk.ts';
@@ -8,11 +9,17 @@ import { checkVmdk } from './vmdk.ts';
 const ISO_SECTOR = 2048;
 const ISO_DESCRIPTORS = 16;
 
-/** Throws if the image refers to anything beyond its end. A raw disk does not state its length. */
-export async function checkComplete(image: Seekable, format: ImageFormat): Promise<void> {
+/**
+ * What the image is, given what it begins as. Throws if it refers to anything beyond its end. A raw disk does not state
+ * its length.
+ */
+export async function completeDisk(image: Seekable, start: Disk): Promise<Disk> {
+  const format = start.format === 'raw' && (await hasVhdFooter(image)) ? 'VHD' : start.format;
+  if (isForeign(format)) await blockMapOf(image, format);
   if (format === 'qcow2') await checkQcow2(image);
   if (format === 'vmdk') await checkVmdk(image);
   if (format === 'iso') await checkIso(image);
+  return { ...start, format };
 }
 
 async function checkIso(image: Seekable): Promise<void> {

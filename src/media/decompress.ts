@@ -1,6 +1,5 @@
-import { Readable } from 'node:stream';
-import { createGunzip } from 'node:zlib';
-import { type ImageFile, isZero } from './files.ts';
+import type { ImageFile } from './files.ts';
+import { isZero } from './zeros.ts';
 
 export type Compression = 'gz' | 'xz' | 'zstd' | 'bz2';
 
@@ -22,64 +21,62 @@ export async function* decompress(file: ImageFile, compression: Compression): As
   }
 }
 
-function gunzip(file: ImageFile): AsyncIterable<Uint8Array> {
-  const input = Readable.from(file.chunks(), { objectMode: false });
-  const output = createGunzip({ chunkSize: 64 * 1024 });
-  input.on('error', (error) => output.destroy(error));
-  return input.pipe(output.on('close', () => input.destroy()));
+interface Decoder {
+  write(input: Uint8Array): Uint8Array;
+  finish(): Uint8Array;
+  destroy(): void;
+  readonly eof: boolean;
+  readonly unusedData: Uint8Array;
+}
+
+/**
+ * Returns where the stream ended. A decoder gives all that its input unpacks to at once, so `slice` is as much as can
+ * unpack to a few megabytes.
+ */
+function* decoded(decoder: Decoder, file: ImageFile, start: number, slice: number): Generator<Uint8Array, number> {
+  let position = start;
+  try {
+    for (const chunk of file.chunksSync(start)) {
+      const parts: Uint8Array[] = [];
+      for (let at = 0; at < chunk.length && !decoder.eof; at += slice) {
+        const input = chunk.subarray(at, at + slice);
+        position += input.length;
+        const output = decoder.write(input);
+        if (output.length < chunk.length) parts.push(output);
+        else yield* [Buffer.concat(parts.splice(0)), output];
+      }
+      yield Buffer.concat(parts);
+      if (decoder.eof) return position - decoder.unusedData.length;
+    }
+    yield decoder.finish();
+    return position;
+  } finally {
+    decoder.destroy();
+  }
+}
+
+const GZIP_MAGIC = Buffer.from([0x1f, 0x8b]);
+/** OpenWrt appends its metadata and a signature. Much more than that is a member with a damaged header. */
+const LONGEST_TRAILER = 32 * 1024;
+
+/** `node:zlib` fails on a trailer, and drops the data before it. */
+async function* gunzip(file: ImageFile): AsyncGenerator<Uint8Array> {
+  const { createDecompressStream } = await import('compress-utils/gzip/decompress');
+  let position = 0;
+  while (file.read(position, 2).equals(GZIP_MAGIC))
+    position = yield* decoded(await createDecompressStream({ singleStream: true }), file, position, 2048);
+  for (const padding of file.chunksSync(position + LONGEST_TRAILER))
+    if (!isZero(padding)) throw new Error('other data follows it');
 }
 
 async function* unxz(file: ImageFile): AsyncGenerator<Uint8Array> {
-  // A UMD bundle, whose names Node cannot see from outside.
-  const { XzReadableStream } = (await import('xz-decompress')).default;
-  for (const [start, end] of xzStreams(file)) {
-    const chunks = file.chunksSync(start, end);
-    const pull = (controller: ReadableStreamDefaultController<Uint8Array>): void => {
-      const next = chunks.next();
-      if (next.done) controller.close();
-      else controller.enqueue(next.value);
-    };
-    yield* new XzReadableStream(new ReadableStream({ pull }, { highWaterMark: 0 }));
+  const { createDecompressStream } = await import('compress-utils/xz/decompress');
+  try {
+    yield* decoded(await createDecompressStream(), file, 0, 512);
+  } catch (error) {
+    // LZMA_MEMLIMIT_ERROR
+    throw /lzma_ret 6\b/.test(String(error)) ? new Error('a dictionary of 256 MiB or more') : error;
   }
-}
-
-/** The decoder stops silently after one stream, and parallel compressors write many. Their indexes say where. */
-function xzStreams(file: ImageFile): [start: number, end: number][] {
-  const FRAME = 12;
-  const streams: [number, number][] = [];
-  for (let end = file.length; end > 0; ) {
-    const footer = file.readExactly(Math.max(0, end - FRAME), FRAME);
-    if (isZero(footer.subarray(-4))) {
-      end -= 4;
-      continue;
-    }
-    // Without a footer the decoder gives what it can, and then fails by itself unless the rest is a second stream.
-    if (footer.toString('latin1', 10) !== 'YZ') return [[0, end], [end, end], ...streams];
-    const indexSize = (footer.readUInt32LE(4) + 1) * 4;
-    const indexStart = end - FRAME - indexSize;
-    const start = indexStart < FRAME ? -1 : indexStart - xzBlockBytes(file.read(indexStart, indexSize)) - FRAME;
-    if (start < 0) throw new Error('bad index');
-    streams.unshift([start, end]);
-    end = start;
-  }
-  return streams;
-}
-
-function xzBlockBytes(index: Buffer): number {
-  let position = 1;
-  const varint = (): number => {
-    for (let value = 0, scale = 1; ; scale *= 128) {
-      const byte = index.readUInt8(position++);
-      value += (byte & 127) * scale;
-      if (byte < 128) return value;
-    }
-  };
-  let total = 0;
-  for (let blocks = varint(); blocks > 0; blocks--) {
-    total += Math.ceil(varint() / 4) * 4;
-    varint();
-  }
-  return total;
 }
 
 export async function zstdDecoder(): Promise<(input: Iterable<Uint8Array>) => Generator<Uint8Array>> {

@@ -4,17 +4,9 @@ import { type FileHandle, open, stat, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
+import { isZero } from './zeros.ts';
 
 const CHUNK = 64 * 1024;
-const ZEROS = Buffer.alloc(CHUNK);
-
-export function isZero(data: Uint8Array): boolean {
-  for (let start = 0; start < data.length; start += CHUNK) {
-    const part = data.subarray(start, start + CHUNK);
-    if (ZEROS.compare(part, 0, part.length, 0, part.length) !== 0) return false;
-  }
-  return true;
-}
 
 export class ImageFile {
   constructor(

@@ -1,17 +1,19 @@
 // From a source to a checked disk image: fetch, verify, unwrap, convert.
 
 import { createHash } from 'node:crypto';
-import { checkArchive, diskInArchive } from './archive.ts';
+import { diskInArchive } from './archive.ts';
 import { type Checksum, parseChecksum } from './checksum.ts';
-import { checkComplete } from './completeness.ts';
+import { completeDisk } from './completeness.ts';
 import type { Compression } from './decompress.ts';
 import { decompress } from './decompress.ts';
 import { displayUrl, download, parseUrl, withRetries } from './download.ts';
 import { filled, type ImageFile, openFile, type ScratchFile } from './files.ts';
-import { type Content, HEAD_BYTES, type ImageFormat, identify } from './identify.ts';
+import { foreignDisk } from './foreign-disks.ts';
+import { type Disk, HEAD_BYTES, type ImageFormat, identify, isForeign } from './identify.ts';
 import { progress, type Watch } from './progress.ts';
 import { qcow2Disk, writeQcow2 } from './qcow2.ts';
 import type { ImageOptions, ImageSource } from './source.ts';
+import { entriesOf } from './tar.ts';
 import { templateFormatOf } from './template.ts';
 import { GRAIN, type Grain, grainsOf, rawDisk, type VirtualDisk } from './virtual-disk.ts';
 import { vmdkDisk, writeStreamOptimized } from './vmdk.ts';
@@ -21,7 +23,6 @@ const MAX_BYTES = 2 ** 40;
 const MAX_LAYERS = 3;
 
 type Limits = Omit<ImageOptions, 'accept'>;
-type Disk = Extract<Content, { kind: 'disk' }>;
 type Writer = (size: number, grains: AsyncIterable<Grain>, out: ScratchFile) => Promise<void>;
 
 const WRITERS: Readonly<Partial<Record<ImageFormat, Writer>>> = {
@@ -42,20 +43,18 @@ export interface Prepared {
 
 export async function prepare(request: ImageSource, options: ImageOptions): Promise<Prepared> {
   const { file, disk } = await unpack(request, options);
-  if (!disk.needsRewrite && options.accept.includes(disk.format)) return prepared(file, disk);
+  const taken = options.accept.find((format) => format === disk.format);
+  if (taken && !disk.needsRewrite) return { file, format: taken, virtualSize: disk.virtualSize ?? file.length };
   const converted = await convert(file, disk, options).finally(() => file.close());
   try {
     const content = identify(converted.read(0, HEAD_BYTES));
-    if (content.kind !== 'disk') throw new Error('The disk holds another image instead of partitions.');
-    return prepared(converted, content);
+    if (content.kind !== 'disk' || isForeign(content.format))
+      throw new Error('The disk holds another image instead of partitions.');
+    return { file: converted, format: content.format, virtualSize: content.virtualSize ?? converted.length };
   } catch (error) {
     await converted.close();
     throw error;
   }
-}
-
-function prepared(file: ImageFile, { format, virtualSize = file.length }: Disk): Prepared {
-  return { file, format, virtualSize };
 }
 
 /** The verified, complete disk inside the source, in the format that it came in. The caller closes the file. */
@@ -70,21 +69,19 @@ export async function unpack(request: ImageSource, options: Limits): Promise<{ f
     for (let layer = 0; ; layer++) {
       const content = identify(file.read(0, HEAD_BYTES));
       if (content.kind === 'template') {
-        await checkArchive(file);
+        await entriesOf(file);
         const format = templateFormatOf(packed?.compression);
         // A template is stored as it was packed.
         if (packed) [file, packed.file] = [packed.file, file];
         return { file, disk: { kind: 'disk', format } };
       }
-      if (content.kind === 'disk') {
-        await checkComplete(file, content.format);
-        return { file, disk: content };
-      }
+      if (content.kind === 'disk') return { file, disk: await completeDisk(file, content) };
       if (layer === MAX_LAYERS) throw new Error(`The image is wrapped in more than ${MAX_LAYERS} layers.`);
       await packed?.file.close();
       packed = undefined;
       const outer = file;
-      const inner = content.kind === 'archive' ? diskInArchive(outer) : decompress(outer, content.compression);
+      const inner =
+        content.kind === 'archive' ? diskInArchive(outer, content.format) : decompress(outer, content.compression);
       file = await spool(inner, progress('Unpacking the image', undefined, options), options);
       if (content.kind === 'compressed') packed = { file: outer, compression: content.compression };
       else await outer.close();
@@ -148,7 +145,8 @@ async function convert(file: ImageFile, content: Disk, options: ImageOptions): P
   return filled((out) => write(disk.size, grainsOf(disk, report), out));
 }
 
-async function openDisk(file: ImageFile, format: ImageFormat): Promise<VirtualDisk> {
+async function openDisk(file: ImageFile, format: Disk['format']): Promise<VirtualDisk> {
+  if (isForeign(format)) return foreignDisk(file, format);
   if (format === 'qcow2') return qcow2Disk(file);
   return format === 'vmdk' ? vmdkDisk(file) : rawDisk(file);
 }

@@ -1,10 +1,10 @@
 // Judges an image without reading all of it.
 
-import { checkComplete } from './completeness.ts';
+import { completeDisk } from './completeness.ts';
 import { decompress } from './decompress.ts';
 import { DownloadError, type DownloadOptions, download, parseUrl } from './download.ts';
 import { filled, openFile } from './files.ts';
-import { HEAD_BYTES, identify } from './identify.ts';
+import { HEAD_BYTES, identify, isForeign } from './identify.ts';
 import type { Watch } from './progress.ts';
 import type { Probe } from './source.ts';
 import { templateFormatOf } from './template.ts';
@@ -53,11 +53,14 @@ export async function probeForHost(url: string, watch: Watch): Promise<Probe | u
 
 async function judge(start: Buffer, whole: Seekable | undefined): Promise<Probe> {
   const outer = identify(start);
-  if (outer.kind === 'archive') return { format: 'ova' };
+  if (outer.kind === 'archive') return {};
   if (outer.kind === 'template') return { format: 'tar' };
   if (outer.kind === 'disk') {
-    if (whole) await checkComplete(whole, outer.format);
-    return whole || outer.format === 'raw' ? { format: outer.format } : {};
+    if (!whole) return {};
+    // A VHD's footer would come on top of a disk's round size.
+    if (outer.format === 'raw' && whole.length % 2 ** 20 === 0) return { format: 'raw' };
+    const { format } = await completeDisk(whole, outer);
+    return isForeign(format) ? {} : { format };
   }
   const { compression } = outer;
   const file = await filled(async (out) => {
@@ -66,9 +69,8 @@ async function judge(start: Buffer, whole: Seekable | undefined): Promise<Probe>
   });
   try {
     const inner = identify(await firstBytes(decompress(file, compression), HEAD_BYTES));
-    if (inner.kind === 'compressed') return { compression };
     if (inner.kind === 'template') return { format: templateFormatOf(compression) };
-    return { format: inner.kind === 'disk' ? inner.format : 'ova', compression };
+    return inner.kind === 'disk' && !isForeign(inner.format) ? { format: inner.format, compression } : { compression };
   } finally {
     await file.close();
   }

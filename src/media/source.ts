@@ -16,8 +16,8 @@ export interface ImageOptions extends Watch {
 }
 
 export interface Probe {
-  /** Unset where only a download to this machine can tell what the image is, or whether it is whole. */
-  readonly format?: ImageFormat | 'ova';
+  /** Unset where only a download to this machine can unwrap the image, tell what it is, or whether it is whole. */
+  readonly format?: ImageFormat;
   readonly compression?: Compression;
 }
 

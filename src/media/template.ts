@@ -7,7 +7,7 @@ const BLOCK = 512;
 const TOP_LEVEL =
   /^((s?bin|boot|dev|etc|home|lib\w*|media|mnt|nix|opt|proc|root|run|srv|sys|tmp|usr|var|blobs)(\/|$)|(oci-layout|index\.json)$)/;
 /** Someone may have packed a disk with its path. A system has such names only among its own programs. */
-const DISK = /^(?!boot\/|usr\/|lib).*\.(vmdk|qcow2|raw|img|ovf)(\.gz)?$/i;
+const DISK = /^(?!boot\/|usr\/|lib).*\.(vmdk|qcow2|raw|img|vhdx?|vdi|ovf)(\.gz)?$/i;
 
 export function templateFormatOf(compression: 'gz' | 'xz' | 'zstd' | 'bz2' | undefined): TemplateFormat {
   return compression ? `tar.${compression === 'zstd' ? 'zst' : compression}` : 'tar';

@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { roundUp } from '../schema/units.ts';
-import { type ImageFile, isZero } from './files.ts';
+import type { ImageFile } from './files.ts';
+import { isZero } from './zeros.ts';
 
 /** A disk as its guest sees it, whatever the format. */
 export interface VirtualDisk {

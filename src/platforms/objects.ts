@@ -84,6 +84,8 @@ export interface DiskRequest extends NewVolume {
   readonly format?: string;
   /** With a file system, for a container. */
   readonly hasFileSystem?: boolean;
+  /** The VMID that the volume bears on Proxmox VE. */
+  readonly ownerId?: number;
 }
 
 export interface DiskService extends VolumeService<DiskRequest> {
@@ -197,6 +199,16 @@ export interface NetworkSpec {
     readonly hosts: Readonly<Record<string, string>>;
   };
   readonly startOnBoot: boolean;
+  /** Each is left as it is where it is unset. */
+  readonly extras?: Partial<NetworkExtras>;
+}
+
+export interface NetworkExtras {
+  /** Gateways by destination. */
+  readonly routes: Readonly<Record<string, string>>;
+  readonly services: Readonly<Record<string, { target: string; port: number; priority: number; weight: number }>>;
+  readonly isLocalOnly: boolean;
+  readonly dnsmasqOptions: readonly string[];
 }
 
 export interface Network extends NetworkSpec {

@@ -1,6 +1,6 @@
 // What the core asks of a platform about volumes, whoever holds them.
 
-import type { Mark, Survey, Use, VolumeRef } from '../guests/volumes.ts';
+import type { Mark, RetiredImage, Survey, Use, VolumeRef } from '../guests/volumes.ts';
 import type { Cleared } from '../lifecycle/volumes.ts';
 import type { Task } from './task.ts';
 
@@ -27,4 +27,7 @@ export interface VolumeStore {
   changeMedium(use: Use, volume: string, task: Task): Promise<void>;
   /** Marks a disk as not its user's own, so that it reads as borrowed from now on. The guest notices nothing. */
   disown(use: Use, task: Task): Promise<void>;
+  /** Notes on the platform that an image is to go once nothing is built on it. Returns whether it could. */
+  retire?(image: VolumeRef, task: Task): Promise<boolean>;
+  retiredImages?(task: Task): Promise<readonly RetiredImage[]>;
 }

@@ -132,11 +132,8 @@ function desiredOfKept(
 
 /** What the configuration says or implies. */
 export function withImplied(configuration: Configuration, guest: KnownGuest): PartialSpec {
-  const { kind, seedSlot } = guest.rules;
-  const declared = withOptInsImplied(
-    guest,
-    configuration,
-    kind.implied(configuration, guest, (taken) => seedSlot?.(taken)),
-  );
+  const { kind, seedSlot, withoutAliases } = guest.rules;
+  const implied = kind.implied(configuration, guest, (taken) => seedSlot?.(taken));
+  const declared = withOptInsImplied(guest, configuration, withoutAliases?.(implied) ?? implied);
   return declared.vm.template ? { ...declared, vm: { ...declared.vm, power: 'off' } } : declared;
 }

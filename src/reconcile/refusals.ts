@@ -20,12 +20,13 @@ import { isMove } from './volume-plan.ts';
 export function unsupportedInputs(guest: KnownGuest, configuration: Configuration, comparison: Comparison): Problem[] {
   const layout = layoutOf(guest);
   const { declared, desired, differences } = comparison;
+  const mayInherit = guest.inherits && guest.inherited.length === 0;
   return layout.placesIn(declared).flatMap((place): Problem[] => {
     const family = place === SELF ? undefined : guest.rules.devices[place.part];
     if (family && 'unsupported' in family) return [{ path: layout.pathOf(place), message: family.unsupported }];
     const own = differences.filter((each) => each.part === place.part && each.slot === place.slot);
     const isNew = own.some((each) => each.action === 'add');
-    const badSlot = (isNew || layout.isNativeKey(place)) && family?.checkSlot?.(place.slot, desired);
+    const badSlot = (isNew || layout.isNativeKey(place)) && family?.checkSlot?.(place.slot, desired, mayInherit);
     if (badSlot) return [{ path: layout.pathOf(place), message: badSlot }];
 
     return Object.entries(valuesAt(declared, place) ?? {}).flatMap(([key, given]) => {

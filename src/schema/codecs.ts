@@ -8,7 +8,11 @@ import { formatSize } from './units.ts';
 const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]/;
 
 /** Text that `clean` checks and brings to its canonical form. Messages never quote the value: it may be a secret. */
-export function textOf(clean: (text: string) => string, longest = LONGEST_LINE): Codec<string> {
+export function textOf(
+  clean: (text: string) => string,
+  longest = LONGEST_LINE,
+  forbidden = (_text: string): RegExp => CONTROL,
+): Codec<string> {
   return {
     type: 'string',
     none: '',
@@ -17,7 +21,7 @@ export function textOf(clean: (text: string) => string, longest = LONGEST_LINE):
       const text = String(written);
       const bytes = Buffer.byteLength(text);
       if (bytes > longest) throw new BadValue(`This has ${bytes} bytes. Keep it within ${formatSize(longest)}.`);
-      if (CONTROL.test(text)) throw new BadValue('This holds a control character. Remove it.');
+      if (forbidden(text).test(text)) throw new BadValue('This holds a control character. Remove it.');
       return clean(text);
     },
   };
@@ -54,6 +58,11 @@ export function plainDocument(text: string): string {
 }
 
 export const document: Codec<string> = textOf(plainDocument, LONGEST_DOCUMENT);
+
+/** A document that travels as a file. YAML forbids control characters, but a script may hold colour codes. */
+export const documentOrScript: Codec<string> = textOf(plainDocument, LONGEST_DOCUMENT, (text) =>
+  /^\s*#(!|ps1|cloud-boothook)/.test(text) ? /\0/ : CONTROL,
+);
 
 /** One line that is empty or matches `pattern`. */
 export function matching(pattern: RegExp, expected: string, canonical = (text: string): string => text): Codec<string> {

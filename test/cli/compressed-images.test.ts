@@ -10,7 +10,7 @@ import { needing } from '../support/needing.ts';
 import { scratchFolder } from '../support/process.ts';
 import { clis, Workspace } from '../support/workspace.ts';
 
-const PACKERS = ['gzip', 'xz', 'zstd', 'bzip2'];
+const PACKERS = ['gzip', 'xz', 'zstd', 'bzip2', 'zip'];
 const disk = Buffer.concat([Buffer.alloc(512), randomBytes(4096)], 8 * 2 ** 20);
 
 describe.skipIf(needing(...PACKERS))('every compression is undone', () => {
@@ -19,7 +19,14 @@ describe.skipIf(needing(...PACKERS))('every compression is undone', () => {
     onTestFinished(() => sandbox.close());
     const mirror = form === 'executable' && (await createExecutableMirror(await scratchFolder()));
     const workspace = await Workspace.create(clis[0], { env: mirror ? { TF_CLI_CONFIG_FILE: mirror.cliConfig } : {} });
-    for (const packer of PACKERS) await writeFile(join(workspace.dir, packer), execFileSync(packer, { input: disk }));
+    await writeFile(join(workspace.dir, 'disk.raw'), disk);
+    for (const packer of PACKERS) {
+      const packed = execFileSync(packer, [packer === 'zip' ? '-' : '-c', 'disk.raw'], {
+        cwd: workspace.dir,
+        stdio: 'pipe',
+      });
+      await writeFile(join(workspace.dir, packer), packed);
+    }
     await workspace.write(`
       provider "steady" {
         proxmox {

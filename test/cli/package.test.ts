@@ -114,18 +114,22 @@ describe('the package from npm pack', () => {
   });
 });
 
-test('the package from a git URL builds itself, and installs into a chosen mirror', async () => {
-  const source = await copyOfSource();
-  await succeed(source, 'git', 'init', '-q');
-  await succeed(source, 'git', 'add', '.');
-  await succeed(source, 'git', '-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'Test');
-  const project = await installPackage(`git+file://${source}`);
+// It installs every build tool again.
+test.runIf(process.env.STEADY_THOROUGH)(
+  'the package from a git URL builds itself, and installs into a chosen mirror',
+  async () => {
+    const source = await copyOfSource();
+    await succeed(source, 'git', 'init', '-q');
+    await succeed(source, 'git', 'add', '.');
+    await succeed(source, 'git', '-c', 'user.name=Test', '-c', 'user.email=test@example.com', 'commit', '-qm', 'Test');
+    const project = await installPackage(`git+file://${source}`);
 
-  await succeed(project, steadyIn(project), 'install', '--dir', 'my mirror');
-  const mirror = join(project, 'my mirror');
-  expect(existsSync(join(mirror, PROVIDER_SOURCE, VERSION))).toBe(true);
-  const workspace = await Workspace.create(clis[0]);
-  await workspace.write(CONFIGURATION);
-  expect(await workspace.run('init', `-plugin-dir=${mirror}`)).toMatchObject({ code: 0 });
-  expect(await workspace.run('validate')).toMatchObject({ code: 0 });
-});
+    await succeed(project, steadyIn(project), 'install', '--dir', 'my mirror');
+    const mirror = join(project, 'my mirror');
+    expect(existsSync(join(mirror, PROVIDER_SOURCE, VERSION))).toBe(true);
+    const workspace = await Workspace.create(clis[0]);
+    await workspace.write(CONFIGURATION);
+    expect(await workspace.run('init', `-plugin-dir=${mirror}`)).toMatchObject({ code: 0 });
+    expect(await workspace.run('validate')).toMatchObject({ code: 0 });
+  },
+);

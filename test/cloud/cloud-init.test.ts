@@ -116,5 +116,5 @@ scenario(
     expect(await inGuest(name, 'cat /root/result')).toBe('ran');
     expect((await s.tf.instance('steady_vm.vm')).status).toBe('tainted');
   },
-  OPTIONS,
+  { ...OPTIONS, slowOn: 'libvirt' },
 );

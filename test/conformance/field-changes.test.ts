@@ -29,6 +29,8 @@ const changeable = (['vm', ...vmLayout.familyNames] as Part[]).flatMap((part) =>
   return [...actions, ...keys].map((key) => prefix + key).filter((field) => !STOPS_THE_VM.includes(field));
 });
 
+/** They lie outside the VM's definition, and proxmox/around.test.ts and vsphere/placement.test.ts edit them. */
+const AROUND = /^(ha\.|firewall\.|spread_group$)/;
 const renamed: Sample = { covers: 'name', to: {} };
 const samples = [
   ...[renamed, ...portableSamples].filter(({ covers }) => !own.samples.some((sample) => sample.covers === covers)),
@@ -36,9 +38,11 @@ const samples = [
 ].filter(({ covers }) => changeable.includes(covers) && !own.exempt[covers]);
 
 test('every field that the platform can change has a sample, or a reason why not', () => {
-  expect(changeable.filter((field) => !own.exempt[field] && !samples.some(({ covers }) => covers === field))).toEqual(
-    [],
-  );
+  expect(
+    changeable.filter(
+      (field) => !AROUND.test(field) && !own.exempt[field] && !samples.some(({ covers }) => covers === field),
+    ),
+  ).toEqual([]);
 });
 
 async function changeAll(s: Scenario, batch: Sample[]) {

@@ -65,6 +65,8 @@ export const own: OwnSamples = {
     { covers: 'serials.device', from: { 'serials.serial0': {} }, to: { 'serials.serial0.device': '/dev/ptmx' } },
   ],
   exempt: {
+    'nics.lease': 'services/networks.test.ts changes it on a running VM.',
+    'nics.macvtap': 'It needs an interface of the host; services/networks.test.ts makes one.',
     'libvirt.accelerator': 'not every host that runs the tests has KVM',
     'disks.device': 'another device is a removal and an addition, which have samples',
     ...(canShapeTraffic

@@ -56,7 +56,7 @@ for (const version of ['9.2.11', '8.4.1']) {
         1,
       ]);
       expect(await vm.planError({ ...inputs, host: 'pve' })).toContain('HA would move it from there to pve2');
-      expect(await vm.planError({ ...inputs, ha: { hosts: { none: 1 } } })).toContain('no host "none"');
+      expect(await vm.planError({ ...inputs, ha: { hosts: { none: 1 } } })).toContain('no node "none"');
 
       await it.sandbox.call('DELETE', `/cluster/ha/resources/vm:${vm.state.id}`);
       await vm.settle({ ...inputs, ha: { hosts: { pve3: 1 } } });

@@ -35,10 +35,10 @@ lab('example: a container keeps its data disk when a new image replaces it', asy
   expect([after.pid !== before.pid, it.volume(after.config.mp0).dataId]).toEqual([true, data]);
 
   await tf.write(
-    'resource "steady_container" "b" {\n name = "b"\n mounts = { mp0 = { pth = "/a" } }\n firewall = { rules = [{ prot = "tcp" }] }\n}',
+    'resource "steady_container" "b" {\n name = "b"\n mounts = { mp0 = { pth = "/a" } }\n firewall = { rules = [{ protocl = "tcp" }] }\n}',
     'typos.tf',
   );
-  expect((await steady(['check'], tf.dir)).stdout).toMatch(/pth.*path.*prot.*protocol/s);
+  expect((await steady(['check'], tf.dir)).stdout).toMatch(/pth.*path.*protocl.*protocol/s);
   await tf.write('', 'typos.tf');
   await tf.destroy();
   expect(it.newVolumes()).toEqual([]);

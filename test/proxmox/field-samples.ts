@@ -37,14 +37,14 @@ function goesLive(sample: Sample) {
   if (isOf(sample, 'disks.add disks.remove')) return slotOf(sample).startsWith('scsi');
   if (isOf(sample, 'usb')) return from.os !== 'other';
   if (isOf(sample, 'host')) return !from['usb.usb0.mapping'];
-  if (isOf(sample, 'proxmox.config')) return !('proxmox.config.keyboard' in to);
+  if (isOf(sample, 'proxmox.config')) return !/keyboard|hidden|werror/.test(JSON.stringify(to));
   if (isOf(sample, 'proxmox.hotplug')) return !from.max_cpus;
   // Memory hot add has turned it on already.
   if (isOf(sample, 'proxmox.numa')) return Boolean(from.max_memory);
   return isOf(
     sample,
     `${OF_SEED} name description tags start_on_boot protect min_memory proxmox.startup
-    nics.add nics.remove nics.network nics.vlan nics.connected nics.firewall nics.rate_limit
+    proxmox.efi_storage proxmox.efi_format nics.trunks nics.add nics.remove nics.network nics.vlan nics.connected nics.firewall nics.rate_limit
     nics.mac nics.model nics.mtu nics.queues
     disks.size disks.storage disks.format disks.limits disks.backup disks.replicate`,
   );
@@ -56,6 +56,8 @@ const ofSandbox: Sample[] = [
   vm('host', 'pve2', { host: 'pve', 'usb.usb0.mapping': 'dongle' }),
   ...plug('pci', 'pci0', { mapping: 'gpu' }),
   gpu('pcie', true),
+  gpu('mdev', 'nvidia-63'),
+  { covers: 'nics.trunks', from: { 'nics.net0.network': 'vmbr0' }, to: { 'nics.net0.trunks': [10, '20-29'] } },
   gpu('rom_bar', false),
   gpu('primary_gpu', true),
   ...plug('usb', 'usb0', { mapping: 'dongle' }),
@@ -87,6 +89,19 @@ export const own: OwnSamples = {
       native(key, null, first),
       native(key, first, second),
       native(key, first, null),
+    ]),
+    native('cpu', null, 'hidden=1'),
+    under({ agent: true })(native('agent', null, 'fstrim_cloned_disks=1')),
+    ...['iops=100', 'werror=stop'].map((option) =>
+      under({ 'disks.scsi0.size': '1GiB' })(native('scsi0', null, option)),
+    ),
+    vm('proxmox.balloon', false),
+    ...[
+      ['efi', { firmware: 'efi' }],
+      ['tpm', { tpm: true }],
+    ].flatMap(([state, from]) => [
+      vm(`proxmox.${state}_storage`, platform.storages[1], from),
+      vm(`proxmox.${state}_format`, 'raw', { ...from, [`proxmox.${state}_storage`]: platform.storages[1] }),
     ]),
     ...ofSandbox,
   ],

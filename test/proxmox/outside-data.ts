@@ -81,7 +81,13 @@ export function outsideData(sandbox: Sandbox, call: CallVm, freeId: () => number
       return async () => putBack();
     },
     async spareStorage(name) {
-      await sandbox.call('POST', '/storage', { storage: name, type: 'nfs', content: 'images,iso,import' });
+      await sandbox.call('POST', '/storage', {
+        storage: name,
+        type: 'nfs',
+        server: '192.0.2.9',
+        export: `/${name}`,
+        content: 'images,iso,import',
+      });
       return {
         name,
         takeAway: async () => sandbox.setStorageOnline(name, false),

@@ -2,7 +2,14 @@
 
 import type { Observation } from '../../guests/observation.ts';
 import type { Rules } from '../../guests/rules.ts';
+import { deviceRulesOf, settingRuleAt } from '../../guests/rules.ts';
+import { isStandIn } from '../../guests/secrets.ts';
+import type { Place } from '../../guests/spec.ts';
+import { SELF, valuesAt } from '../../guests/spec.ts';
 import { importedGuest } from '../../reconcile/baseline.ts';
+import { withStored } from '../../reconcile/describe.ts';
+import type { KnownGuest } from '../../reconcile/known-guest.ts';
+import { mayBeSecret } from '../../reconcile/secrets.ts';
 import { type Inputs, inputAt, withInput } from '../../schema/inputs.ts';
 import type { Target } from '../connection.ts';
 import { PROVIDER_SOURCE } from '../package.ts';
@@ -23,9 +30,35 @@ function isSeparate(volume: string, separate: ReadonlySet<string>): boolean {
   return separate.has(volume) || separate.has(volume.replace(/^\[.*?\] /, ''));
 }
 
-/** What an import would put in state, except that separate volumes are attached and not owned. */
+/** The keys of `proxmox.config` that a guest has, and whether a configuration can hold each. */
+function nativeKeysOf(guest: KnownGuest): { place: Place; isWritable: boolean }[] {
+  const { rules, stored } = guest;
+  const places = rules.kind.layout.placesIn(stored).filter(({ part }) => part === 'proxmox.config');
+  return places.map((place) => {
+    const value = valuesAt(stored, place)?.value ?? '';
+    const flaw =
+      deviceRulesOf(rules, place.part)?.checkSlot?.(place.slot, stored) ??
+      settingRuleAt(rules, place, 'value')?.check?.(value, { slot: place.slot, desired: stored });
+    return { place, isWritable: !flaw && !isStandIn(value) && !mayBeSecret(guest, place, value) };
+  });
+}
+
+/** What a replacement would not get back from the configuration alone. */
+function unwrittenIn({ rules, observed }: Adoptee): string[] {
+  const guest = importedGuest(rules, false, observed);
+  const { layout } = rules.kind;
+  const secrets = [...layout.fieldsAt(SELF.part)].filter(
+    ([key, field]) => field.secret && valuesAt(observed.stored, SELF)?.[key],
+  );
+  const natives = nativeKeysOf(guest).filter(({ isWritable }) => !isWritable);
+  return [...secrets.map(([key]) => key), ...natives.map(({ place }) => layout.labelOf(place))];
+}
+
+/** What an import would put in state, with native keys, and with separate volumes attached and not owned. */
 export function inputsOf(rules: Rules, observed: Observation, separate: ReadonlySet<string>): Inputs {
-  let inputs = importedGuest(rules, false, observed).applied;
+  const guest = importedGuest(rules, false, observed);
+  let inputs = guest.applied;
+  for (const { place, isWritable } of nativeKeysOf(guest)) if (isWritable) inputs = withStored(inputs, guest, place);
   for (const [slot, { volume }] of Object.entries(rules.kind.layout.drivesIn(observed.stored))) {
     if (!volume || !isSeparate(volume, separate) || !inputAt(inputs, ['disks', slot])) continue;
     for (const key of ['size', 'storage', 'format']) inputs = withInput(inputs, ['disks', slot, key], null);
@@ -70,7 +103,9 @@ export function configurationOf(
     const link = from
       ? block(['moved'], { from: new Reference(from), to })
       : block(['import'], { to, id: observed.id });
-    return [link, block(['resource', type, name], inputs)];
+    const unwritten = unwrittenIn({ rules, observed, label });
+    const note = unwritten.length > 0 ? `# Not written, and lost in a replacement: ${unwritten.join(', ')}\n` : '';
+    return [link, note + block(['resource', type, name], inputs)];
   });
   return `${[...preamble(target, folder), ...blocks].join('\n\n')}\n`;
 }

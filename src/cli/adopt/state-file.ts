@@ -1,6 +1,7 @@
 // The VMs in a state file.
 import { readFile } from 'node:fs/promises';
-import { text } from 'node:stream/consumers';
+import { buffer } from 'node:stream/consumers';
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { type Handover, handoverOf, OTHER_PROVIDER_TYPES } from '../../resources/guest/other-providers.ts';
 import { inputAt, isObject } from '../../schema/inputs.ts';
 import { messageOf } from '../../schema/problem.ts';
@@ -24,9 +25,10 @@ function listAt(value: unknown, name: string): unknown[] {
   return Array.isArray(list) ? list : [];
 }
 
-function parseState(content: string): unknown {
+function parseState(content: Buffer): unknown {
   try {
-    return JSON.parse(content.replace(/^\ufeff/, ''));
+    // PowerShell's `>` writes UTF-16.
+    return JSON.parse(legacyHookDecode(content));
   } catch {
     // The parser's own message would quote the file, which may hold secrets.
     return undefined;
@@ -35,7 +37,7 @@ function parseState(content: string): unknown {
 
 /** `-` is standard input. */
 export async function readInstances(path: string): Promise<StateInstance[]> {
-  const state = parseState(await (path === '-' ? text(process.stdin) : readFile(path, 'utf8')));
+  const state = parseState(await (path === '-' ? buffer(process.stdin) : readFile(path)));
   if (!isObject(state) || state.version !== 4) {
     const source = path === '-' ? 'Standard input' : path;
     throw new Error(`${source} is not a plain state file of version 4. Get one with "tofu state pull".`);

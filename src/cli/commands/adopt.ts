@@ -2,7 +2,9 @@ import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { parseArgs } from 'node:util';
+import { OPT_IN_KEYS } from '../../guests/cluster-fields.ts';
 import { GUEST_TYPES } from '../../guests/kind.ts';
+import { withOptIns } from '../../lifecycle/opt-ins.ts';
 import { Session } from '../../lifecycle/session.ts';
 import type { Task } from '../../platforms/task.ts';
 import { listGuests, selectVms, type VmFilter } from '../../resources/data/listings.ts';
@@ -76,7 +78,8 @@ function fromState(session: Session, guests: readonly OldVm[]): Candidate[] {
     async read(task) {
       if (isTainted) throw new Error('It is tainted, so a plan would replace it. Run "untaint" on it first.');
       const { driver, rules } = await session.contextFor(handover.type ?? 'vm');
-      return { rules, observed: await findHandedOver(driver, handover, task), label, from: address };
+      const observed = await withOptIns(driver, await findHandedOver(driver, handover, task), OPT_IN_KEYS, task);
+      return { rules, observed, label, from: address };
     },
   }));
 }

@@ -6,6 +6,7 @@ import { listInWords, type Problem } from '../../schema/problem.ts';
 import { Contradictions } from '../contradictions.ts';
 import type { Intent } from '../kind.ts';
 import { DISK_BUSES } from './disk-fields.ts';
+import { TRUNKS } from './implied.ts';
 import { type PartialVmSpec, vmLayout } from './spec.ts';
 
 const DISK_CONTENTS = ['image', 'copy_of', 'attach', 'device', 'iso', 'cloud_init'];
@@ -24,6 +25,13 @@ export function findContradictions(written: Inputs, intent: Intent<PartialVmSpec
   const disks = Object.entries(declared.disks ?? {});
   for (const [slot, disk] of disks) {
     found.atMostOne(['disks', slot], DISK_CONTENTS);
+    if (disk.linked && !found.isSet(['disks', slot, 'image']))
+      found.refuse(
+        ['disks', slot, 'linked'],
+        'Only a disk with image can be linked. For a whole VM, set clone.linked.',
+      );
+    if (disk.linked && !['qcow2', undefined].includes(disk.format || undefined))
+      found.refuse(['disks', slot, 'format'], 'A linked disk is a qcow2. Remove format, or linked.');
     const notOurs = disk.kind !== 'volume' || disk.attach !== undefined;
     for (const key of ['size', 'format', 'storage'] as const) {
       if (notOurs && disk[key] !== undefined && !(key === 'storage' && disk.kind === 'seed')) {
@@ -40,6 +48,12 @@ export function findContradictions(written: Inputs, intent: Intent<PartialVmSpec
         ['nics', slot, family, 'address'],
         'Combustion takes no addresses from nics. Set this in the script.',
       );
+  }
+  if (declared.vm['proxmox.balloon'] === false && declared.vm.min_memory)
+    found.refuse(['proxmox', 'balloon'], 'min_memory needs the balloon device. Remove one of the two.');
+  for (const [slot, nic] of Object.entries(declared.nics ?? {})) {
+    if (nic.trunks && TRUNKS.test(declared['proxmox.config']?.[slot]?.value ?? ''))
+      found.refuse(['proxmox', 'config', slot], `nics.${slot}.trunks sets this too. Remove one of the two.`);
   }
   for (const slot of Object.keys(declared.pci ?? {})) found.atMostOne(['pci', slot], ['address', 'mapping']);
   for (const slot of Object.keys(declared.usb ?? {})) found.atMostOne(['usb', slot], ['device', 'mapping']);

@@ -1,12 +1,32 @@
-import { count, flag, line, matching, name } from '../../schema/codecs.ts';
-import { keyed, setting } from '../../schema/field.ts';
+import { ipAddress } from '../../schema/addresses.ts';
+import { choice, count, flag, line, matching, name, setOf, textOf } from '../../schema/codecs.ts';
+import { BadValue, keyed, setting } from '../../schema/field.ts';
 import { slotOn } from '../../schema/slots.ts';
 import { linkFields } from '../common-fields.ts';
+
+const vlanRange = textOf((text) => {
+  const [first = 0, last = first] = /^[1-9]\d*(-[1-9]\d*)?$/.test(text) ? text.split('-').map(Number) : [];
+  if (first < 1 || last > 4094 || (text.includes('-') && last <= first))
+    throw new BadValue('Write VLANs from 1 to 4094, each as a number or as a range such as "20-29".');
+  return text;
+});
 
 export const nics = keyed('Network interfaces by slot: `net0`, `net1` and so on.', slotOn('net'), {
   ...linkFields,
   model: setting(name, 'The emulated card, such as `virtio`, `e1000e` or `vmxnet3`.', { initial: 'virtio' }),
   queues: setting(count(0, 256), "Packet queues; 0 means the platform's default."),
+  lease: setting(
+    ipAddress('ipv4'),
+    "On libvirt: reserve this address in the network's DHCP server, while the NIC exists.",
+  ),
+  macvtap: setting(
+    choice('', 'bridge', 'vepa', 'private', 'passthrough'),
+    'On libvirt: attach straight to the interface of the host that `network` names, in this mode.',
+  ),
+  trunks: setting(
+    setOf(vlanRange),
+    'The tagged VLANs that pass, such as `[10, "20-29"]`. Empty: as the network allows.',
+  ),
 });
 
 export const serials = keyed(
@@ -32,6 +52,10 @@ export const pci = keyed('Host PCI devices by slot: `pci0` and so on. Give `addr
   pcie: setting(flag, 'Show the device as PCI Express.'),
   rom_bar: setting(flag, "Show the device's ROM to the guest.", { initial: true }),
   primary_gpu: setting(flag, "Make the device the guest's primary display."),
+  mdev: setting(
+    matching(/^[\w-]+$/, 'a type such as "nvidia-63"'),
+    'The type of a mediated device, for a share of a GPU, such as `nvidia-63`.',
+  ),
 });
 
 const usbDevice = matching(

@@ -18,6 +18,10 @@ export const disks = keyed(
     volume: derived(line, "The platform's id for the volume, where `kind` is `volume`."),
 
     image: creation(name, 'Start as an independent copy of this image. To follow later edits, set `rebuild_on`.'),
+    linked: creation(
+      flag,
+      'Make the disk a thin overlay on `image`, not a copy. The image then stays while the disk does.',
+    ),
     copy_of: group("Start as an independent copy of another VM's disk. To follow later edits, set `rebuild_on`.", {
       vm: creation(name, 'The VM or template, by name or id.', { required: true }),
       slot: creation(name, 'The slot of the disk on that VM.', { required: true }),

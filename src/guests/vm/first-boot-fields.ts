@@ -1,4 +1,4 @@
-import { choice, document, line, matching, textOf } from '../../schema/codecs.ts';
+import { choice, document, documentOrScript, line, matching, textOf } from '../../schema/codecs.ts';
 import { BadValue, group, setting } from '../../schema/field.ts';
 import { LONGEST_DOCUMENT } from '../../schema/limits.ts';
 import { flawOfKeys, sshKeys } from '../../schema/ssh-keys.ts';
@@ -21,8 +21,10 @@ export const firstBootFields = {
     ssh_keys: setting(sshKeys, 'Public keys that may log in to the account.', { flaw: flawOfKeys }),
     hostname: setting(matching(dnsName, 'a host name such as "web1"'), "The guest's host name. Unset: the VM's name."),
     ...resolverFields,
-    user_data: setting(document, 'Raw user-data, in place of `user`, `password` and `ssh_keys`.', { secret: true }),
-    vendor_data: setting(document, 'Raw vendor-data.', { secret: true }),
+    user_data: setting(documentOrScript, 'Raw user-data, in place of `user`, `password` and `ssh_keys`.', {
+      secret: true,
+    }),
+    vendor_data: setting(documentOrScript, 'Raw vendor-data.', { secret: true }),
     network_config: setting(document, "Raw network configuration, in place of the NICs' addresses.", { secret: true }),
     meta_data: setting(document, "Further meta-data, as YAML or JSON. It is laid over Steady's own.", { secret: true }),
     format: setting(
@@ -31,5 +33,7 @@ export const firstBootFields = {
     ),
   }),
   ignition: setting(json, 'An Ignition configuration, for guests that do not use cloud-init.', { secret: true }),
-  combustion: setting(document, "A script for SUSE's Combustion, alone or beside `ignition`.", { secret: true }),
+  combustion: setting(documentOrScript, "A script for SUSE's Combustion, alone or beside `ignition`.", {
+    secret: true,
+  }),
 };

@@ -26,6 +26,21 @@ export function withImplied(
   return { ...declared, vm: settings, disks };
 }
 
+export const TRUNKS = /^trunks=(\d+(-\d+)?(;\d+(-\d+)?)*)$/;
+
+/** Proxmox's own spelling of `trunks` means the attribute, so that one can take the other's place without a change. */
+export function withNativeTrunks(declared: PartialVmSpec): PartialVmSpec {
+  let result = declared;
+  for (const [slot, { value = '' }] of Object.entries(declared['proxmox.config'] ?? {})) {
+    const trunks = /^net\d+$/.test(slot) && TRUNKS.exec(value)?.[1];
+    if (!trunks) continue;
+    const { [slot]: _, ...others } = result['proxmox.config'] ?? {};
+    const nic = { ...result.nics?.[slot], trunks: [...new Set(trunks.split(';'))].sort() };
+    result = { ...result, 'proxmox.config': others, nics: { ...result.nics, [slot]: nic } };
+  }
+  return result;
+}
+
 /** Where first-boot data goes when no disk is declared for it: where it is already, else where the platform likes. */
 function seedSlot({ declared, inputs, policy }: Written, stored: VmSpec, freeSlot: SeedSlot): string | undefined {
   const hasAddress = Object.values(declared.nics ?? {}).some((nic) => IP_FAMILIES.some((ip) => nic[`${ip}.address`]));

@@ -20,6 +20,11 @@ export const proxmox = group('Settings for Proxmox VE. Other platforms ignore th
     'The SCSI controller.',
     { initial: 'virtio-scsi-single' },
   ),
+  balloon: setting(flag, 'Give the VM a balloon device, which `min_memory` needs.', { initial: true }),
+  efi_storage: setting(line, 'The storage of the EFI variables. Unset: that of the first disk.'),
+  efi_format: setting(choice('', 'raw', 'qcow2'), 'Their format. Unset: what suits the storage.'),
+  tpm_storage: setting(line, "The storage of the TPM's state. Unset: that of the first disk."),
+  tpm_format: setting(choice('', 'raw', 'qcow2'), 'Its format. Unset: what suits the storage.'),
   os_type: sticky(name, "Proxmox's own guest type, such as `win10`, where `os` is not exact enough."),
   display: setting(line, 'The display, such as `std`, `qxl,memory=32` or `serial0`.'),
 });

@@ -3,8 +3,8 @@ import { type Ending, foresee } from '../../lifecycle/deletion.ts';
 import type { Need } from '../../lifecycle/ledger.ts';
 import type { DiskRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { UNKNOWN } from '../../plugin/api.ts';
-import { choice, flag } from '../../schema/codecs.ts';
-import { creation, option, sticky } from '../../schema/field.ts';
+import { choice, count, flag } from '../../schema/codecs.ts';
+import { creation, group, option, sticky } from '../../schema/field.ts';
 import { listInWords, neverShrinks, type Problem } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
 import { formatSize, KiB, sizeFrom } from '../../schema/units.ts';
@@ -35,6 +35,12 @@ export const diskFields = {
   format: sticky(choice('', 'raw', 'qcow2', 'vmdk'), "The volume's format. Unset: what suits the storage."),
   file_system: creation(flag, 'Format it, so that a container can mount it. Proxmox VE then chooses its name.'),
   protect: option(flag, 'Refuse to destroy the disk.'),
+  proxmox: group('Settings for Proxmox VE. Other platforms ignore them.', {
+    owner_id: creation(
+      count(0, 999_999_999),
+      "The VMID in the volume's name, such as the one that a CSI driver expects. No guest may ever have it. Unset: 999999999.",
+    ),
+  }),
   timeouts,
 };
 
@@ -45,9 +51,17 @@ function requestFor({
   size,
   format,
   file_system: hasFileSystem,
+  proxmox,
   ...place
 }: Tree<typeof diskFields>): DiskRequest {
-  return { name: name || uniqueName('disk'), size, format: format || undefined, hasFileSystem, ...placementOf(place) };
+  return {
+    name: name || uniqueName('disk'),
+    size,
+    format: format || undefined,
+    hasFileSystem,
+    ownerId: proxmox.owner_id || undefined,
+    ...placementOf(place),
+  };
 }
 
 async function holdersOf(disk: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
@@ -66,11 +80,11 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
   fields: diskFields,
   outputs: volumeOutputs,
 
-  check: ({ file_system: hasFileSystem, name, format }) =>
-    Object.entries({ name, format }).flatMap(([key, value]) =>
+  check: ({ file_system: hasFileSystem, name, format, proxmox }) =>
+    Object.entries({ name, format, 'proxmox.owner_id': proxmox.owner_id }).flatMap(([key, value]) =>
       hasFileSystem && value && value !== 'raw'
         ? {
-            path: [key],
+            path: key.split('.'),
             message: `Proxmox VE chooses the ${key} of a disk that it formats. Remove ${key}, or file_system.`,
           }
         : [],
@@ -89,6 +103,18 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
       path: [name],
       message: `A disk keeps its ${name} for life. Undo this edit, or make a second disk and copy the data.`,
     }));
+    const owner = after.proxmox.owner_id;
+    // An imported disk may be told the id that it has.
+    if (
+      owner &&
+      owner !== before.proxmox.owner_id &&
+      !String(state.id).includes(`vm-${owner}-`) &&
+      /\bvm-\d+-/.test(String(state.id))
+    )
+      problems.push({
+        path: ['proxmox', 'owner_id'],
+        message: 'A disk keeps its owner id for life. Undo this edit, or make a second disk and copy the data.',
+      });
     const capacity = Number(state.capacity);
     if (isKnown('size') && after.size < Math.min(before.size, capacity))
       problems.push(neverShrinks(['size'], 'The disk', formatSize(capacity)));

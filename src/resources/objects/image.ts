@@ -1,5 +1,6 @@
 import { isSameVolume, type Use, type VolumeRef } from '../../guests/volumes.ts';
 import { type Ending, foresee } from '../../lifecycle/deletion.ts';
+import { discardRetiredImages } from '../../lifecycle/retired-images.ts';
 import type { Ejection } from '../../lifecycle/session.ts';
 import { parseChecksum } from '../../media/checksum.ts';
 import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
@@ -101,6 +102,17 @@ async function eject(drive: Use, context: Context): Promise<void> {
   if (failure) throw failure;
 }
 
+/** The guests whose linked disks keep the image, if it can wait for them and nothing else needs it. */
+async function linkedUsers(image: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
+  if (!session.driver.volumes.retire) return [];
+  const { uses } = await session.usage.find((use) => isSameVolume(use.volume, image), task);
+  const bases = uses.filter(({ as }) => as === 'base');
+  return uses.every(({ as }) => as === 'base' || as === 'snapshot') ? bases : [];
+}
+
+const staysFor = (uses: readonly Use[]): string =>
+  `Linked disks of ${namesOf(uses)} are built on it. It stays on its storage, and is deleted with the last of them.`;
+
 /** What ties an image to its successor. */
 function aliasesOf({ id }: VolumeRef, { name, url, file }: ImageSettings): string[] {
   return [id, name || url || file].filter(Boolean);
@@ -152,7 +164,7 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   },
   contentOf,
 
-  review({ before, after, changes, isKnown }) {
+  async review({ before, after, state, changes, isKnown, lookUp }) {
     const sameDigest = isKnown('checksum') && digestOf(after.checksum) === digestOf(before.checksum);
     const checksumDropped = isKnown('checksum') && !after.checksum;
     // Moving a URL into url_wo, or back, only changes where it is kept.
@@ -160,7 +172,11 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     const sources = isMoved ? [] : (['url', 'file', 'secrets_version'] as const);
     const content = sameDigest && after.checksum ? [] : sources;
     const checksum = sameDigest || checksumDropped ? [] : (['checksum'] as const);
-    return { replace: [...content, ...checksum, ...(['name', 'storage', 'host'] as const)].filter(changes) };
+    const replace = [...content, ...checksum, ...(['name', 'storage', 'host'] as const)].filter(changes);
+    const keepsName = replace.length > 0 && after.name && !changes('name') && !changes('storage');
+    const users = keepsName ? await lookUp((context) => linkedUsers(referenceIn(state), context)) : undefined;
+    const message = `The old image keeps this name while linked disks of ${namesOf(users ?? [])} are built on it. Put a version in the name, or leave it out.`;
+    return { replace, problems: users?.length ? [{ path: ['name'], message }] : [] };
   },
 
   describe: (found) => ({
@@ -182,6 +198,11 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   },
   async foresee(found, context) {
     const { session } = context;
+    const linked = await linkedUsers(found, context);
+    if (linked.length > 0) {
+      const standing = linked.filter(({ user }) => !session.ledger.isVacating(user.id));
+      return { problems: standing.length > 0 ? [{ path: [], message: staysFor(standing), warning: true }] : [] };
+    }
     const drives = await drivesHolding(found, context);
     const staying = drives.filter(({ user }) => !session.ledger.isVacating(user.id));
     const message = `Deleting it ejects it from ${namesOf(staying)}. A replacement of the same name or source is mounted there again.`;
@@ -209,13 +230,18 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
     }
     return made;
   },
-  delete: (found, context, { settings, notes }) =>
-    deleteVolume(found, isMedium, context, async () => {
+  async delete(found, context, { settings, notes }) {
+    const { session, task } = context;
+    if ((await linkedUsers(found, context)).length > 0 && (await session.driver.volumes.retire?.(found, task)))
+      // The last disk may have gone meanwhile.
+      return discardRetiredImages(session, task);
+    return deleteVolume(found, isMedium, context, async () => {
       const drives = await drivesHolding(found, context);
       const unannounced = drives.filter(({ user }) => notes.ejects && !notes.ejects.includes(user.id));
       if (unannounced.length > 0)
         throw new Error(`${namesOf(unannounced)} mounted it after the plan was made. Plan again.`);
       context.session.ejections.push({ aliases: aliasesOf(found, settings), drives });
       for (const drive of drives) await eject(drive, context);
-    }),
+    });
+  },
 };

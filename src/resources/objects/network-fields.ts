@@ -1,4 +1,4 @@
-import { cidr, familyOf, type IpFamily, inCidr, ipAddress, mac } from '../../schema/addresses.ts';
+import { cidr, familyOf, type IpFamily, inCidr, ipAddress, mac, networkOf } from '../../schema/addresses.ts';
 import { choice, count, flag, listOf, matching, name, setOf, textOf } from '../../schema/codecs.ts';
 import { BadValue, type Codec, group, keyed, keyedValues, setting, sticky } from '../../schema/field.ts';
 import type { Path, Problem } from '../../schema/problem.ts';
@@ -7,6 +7,16 @@ import { objectName, timeouts } from './common-fields.ts';
 
 const dnsName = matching(/^[a-z0-9]([a-z0-9_.-]{0,251}[a-z0-9])?$/i, 'a name such as "web1" or "example.com"');
 const checkHostName = (key: string): void => void dnsName.parse(key || ' ');
+
+function checkServiceName(key: string): void {
+  if (!/^_[a-z0-9-]{1,60}\._(tcp|udp)(\.[a-z0-9][a-z0-9.-]*)?$/i.test(key))
+    throw new BadValue('Write a name such as "_ldap._tcp" or "_ldap._tcp.example.com".');
+}
+
+function checkDestination(key: string): void {
+  const network = networkOf(cidr.parse(key || ' '));
+  if (network !== key) throw new BadValue(`Write the network's own address: "${network}".`);
+}
 
 function hostAddress(family: IpFamily): Codec<string> {
   return textOf((text) => {
@@ -43,13 +53,31 @@ export const networkFields = {
     mac: setting(mac, "The NIC's MAC.", { required: true }),
     address: setting(ipAddress('ipv4'), 'Its address.', { required: true }),
   }),
+  routes: keyedValues(
+    'Static routes of the host: gateways by destination, such as `{ "10.9.0.0/16" = "10.0.5.2" }`. Unset: left alone.',
+    checkDestination,
+    ipAddress(),
+  ),
   dns: group("The network's name server.", {
     enabled: setting(flag, 'Serve DNS.', { initial: true }),
     domain: setting(dnsName, "The guests' domain."),
     forwarders: setting(listOf(ipAddress()), "Servers to ask instead of the host's."),
     hosts: keyedValues('Addresses by host name. They change live.', checkHostName, ipAddress()),
+    local_only: setting(flag, 'Answer for `domain` alone, and never ask another server about it.', { initial: true }),
+    srv: keyed('SRV records by name, such as `_ldap._tcp.example.com`. Unset: left alone.', checkServiceName, {
+      target: setting(dnsName, 'The host that has the service.', { required: true }),
+      port: setting(count(1, 65535), 'Its port.', { required: true }),
+      priority: setting(count(0, 65535), 'The lowest is tried first.'),
+      weight: setting(count(0, 65535), 'Its share among records of one priority.'),
+    }),
   }),
   start_on_boot: setting(flag, 'Start the network when its host starts.', { initial: true }),
+  libvirt: group('Settings for libvirt. Proxmox VE ignores them.', {
+    dnsmasq_options: setting(
+      listOf(name),
+      'Lines for the configuration of dnsmasq, such as `"address=/apps.example.com/10.0.5.9"`. Unset: left alone.',
+    ),
+  }),
   proxmox: group('Settings for Proxmox VE. libvirt ignores them.', {
     zone: setting(
       matching(/^[a-z][a-z0-9]{1,7}$/i, 'the name of a zone'),
@@ -84,7 +112,7 @@ export function networkProblems(network: NetworkSettings): Problem[] {
   const refuse = (wrong: unknown, path: Path, message: string): void => {
     if (wrong) problems.push({ path, message });
   };
-  const servesNames = dns.domain || dns.forwarders.length > 0 || Object.keys(dns.hosts).length > 0;
+  const servesNames = dns.domain || dns.forwarders.length > 0 || Object.keys({ ...dns.hosts, ...dns.srv }).length > 0;
   const hasAddress = ipv4.address || ipv6.address;
   if (mode === 'bridge') {
     refuse(!network.bridge, ['bridge'], 'Bridge mode needs the name of a bridge on the host, such as "br0".');
@@ -112,6 +140,13 @@ export function networkProblems(network: NetworkSettings): Problem[] {
     refuse(!start !== !end, [family], 'Give both dhcp_start and dhcp_end, or neither.');
     within(start, address, [family, 'dhcp_start']);
     within(end, address, [family, 'dhcp_end']);
+  }
+  refuse(!dns.local_only && !dns.domain, ['dns', 'local_only'], 'This needs dns.domain. Set that, or remove this.');
+  for (const [destination, gateway] of Object.entries(network.routes)) {
+    const family = familyOf(destination.split('/')[0] ?? '');
+    const subnet = family && network[family].address;
+    const message = `The gateway has to be in the network's own ${family} subnet.`;
+    refuse(gateway && !(subnet && inCidr(gateway, subnet)), ['routes', destination], message);
   }
   const taken = new Map<string, string>();
   for (const [name, lease] of Object.entries(leases)) {

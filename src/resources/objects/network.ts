@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { standingProblems } from '../../lifecycle/preflight.ts';
 import type { Session } from '../../lifecycle/session.ts';
-import type { Network, NetworkService, NetworkSpec, Subnet } from '../../platforms/objects.ts';
+import type { Network, NetworkExtras, NetworkService, NetworkSpec, Subnet } from '../../platforms/objects.ts';
 import type { Problem } from '../../schema/problem.ts';
+import { readTree } from '../../schema/tree.ts';
 import { activeOutputs } from './common-fields.ts';
 import { defaultRange, type NetworkSettings, networkFields, networkProblems } from './network-fields.ts';
 import type { Context, ObjectType } from './object-type.ts';
@@ -13,9 +14,29 @@ function serviceOf({ session: { driver } }: Context): NetworkService {
   return driver.objects.networks;
 }
 
+function extrasIn({ routes, dns, libvirt }: NetworkSettings): NetworkExtras {
+  return { routes, services: dns.srv, isLocalOnly: dns.local_only, dnsmasqOptions: libvirt.dnsmasq_options };
+}
+
+const NO_EXTRAS: NetworkExtras = { routes: {}, services: {}, isLocalOnly: true, dnsmasqOptions: [] };
+
+/** Those of `extras` that any of the settings declare. Somebody else may have given the network the others. */
+function declaredAmong(extras: NetworkExtras, ...all: readonly NetworkSettings[]): Partial<NetworkExtras> {
+  const isDeclared = (key: keyof NetworkExtras): boolean =>
+    all.some((settings) => JSON.stringify(extrasIn(settings)[key]) !== JSON.stringify(NO_EXTRAS[key]));
+  return Object.fromEntries(Object.entries(extras).filter(([key]) => isDeclared(key as keyof NetworkExtras)));
+}
+
+function withExtras(settings: Partial<NetworkSettings>, extras: Partial<NetworkExtras>): Partial<NetworkSettings> {
+  const { routes, services: srv, isLocalOnly, dnsmasqOptions } = { ...NO_EXTRAS, ...extras };
+  const dns = settings.dns && { ...settings.dns, srv, local_only: isLocalOnly };
+  return { ...settings, routes, dns, libvirt: { dnsmasq_options: dnsmasqOptions } };
+}
+
 /** A bridge name or a range that the settings leave open stays as it is at `present`, where that still fits. */
-function specOf(settings: NetworkSettings, present?: NetworkSpec): NetworkSpec {
-  const { name, mode, ipv4, ipv6, leases, dns } = settings;
+function specOf(settings: NetworkSettings, present?: NetworkSpec, before = settings): NetworkSpec {
+  const { name, mode, ipv4, ipv6, leases } = settings;
+  const { srv: _srv, local_only: _localOnly, ...dns } = settings.dns;
   const range = ({ dhcp_start: start, dhcp_end: end }: typeof ipv6): Subnet['dhcp'] =>
     start ? { start, end } : undefined;
   const presentRange = present?.ipv4?.address === ipv4.address ? present.ipv4.dhcp : undefined;
@@ -33,6 +54,7 @@ function specOf(settings: NetworkSettings, present?: NetworkSpec): NetworkSpec {
     leases,
     dns: { ...dns, domain: dns.domain || undefined },
     startOnBoot: settings.start_on_boot,
+    extras: declaredAmong(extrasIn(settings), settings, before),
   };
 }
 
@@ -65,7 +87,7 @@ function settingsOf({
     ipv4: { ...subnet(ipv4), dhcp: !ipv4 || ipv4.dhcp !== undefined },
     ipv6: subnet(ipv6),
     leases,
-    dns: { ...dns, domain: dns.domain ?? '' },
+    dns: { ...dns, domain: dns.domain ?? '', srv: {}, local_only: true },
     start_on_boot: startOnBoot,
   };
 }
@@ -116,6 +138,8 @@ export const network: ObjectType<typeof networkFields, Network> = {
       mtu: changes('mtu'),
       ipv4: !isKnown('ipv4') || !isDeepStrictEqual(present.ipv4, wanted.ipv4),
       ipv6: changes('ipv6'),
+      routes: changes('routes'),
+      libvirt: changes('libvirt'),
       dns: !isDeepStrictEqual({ ...before.dns, hosts: {} }, { ...after.dns, hosts: {} }),
     };
     const message = 'Changing this restarts the network, which apply refuses while VMs run on it.';
@@ -128,7 +152,12 @@ export const network: ObjectType<typeof networkFields, Network> = {
       ],
     };
   },
-  describe: (found) => ({ observed: settingsOf(found), outputs: { id: found.id, active: found.active } }),
+  describe: (found) => ({
+    observed: found.extras ? withExtras(settingsOf(found), found.extras) : settingsOf(found),
+    outputs: { id: found.id, active: found.active },
+  }),
+  drift: (observed, settings) =>
+    observed.libvirt ? withExtras(observed, declaredAmong(extrasIn({ ...settings, ...observed }), settings)) : observed,
 
   losses: ({ name }) => [{ kind: 'network', names: [String(name)], fix: 'Keep it, or move the NICs to another.' }],
 
@@ -143,7 +172,10 @@ export const network: ObjectType<typeof networkFields, Network> = {
     serviceOf(context).create(specOf(settings), context.task, () =>
       context.created?.({ id: settings.name, active: false }),
     ),
-  update: (found, settings, context) => serviceOf(context).update(found.id, specOf(settings, found), context.task),
+  update(found, settings, context, { state }) {
+    const before = readTree(networkFields, state, { problems: [], unknown: [] });
+    return serviceOf(context).update(found.id, specOf(settings, found, before), context.task);
+  },
   async delete({ id, name }, context, { notes }) {
     const service = serviceOf(context);
     await refuseWhileUsed(context, async () => (await service.users?.(name, context.task)) ?? [], notes);

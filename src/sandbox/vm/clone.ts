@@ -121,7 +121,6 @@ async function makeClone(job: Job, { sourceId, config, disks }: Plan, request: C
         if (!full) made.push(store.volid(volume));
         config[slot] = printDrive(withVolume(drive, store, volume));
         clone.config = { ...config, lock: 'clone' };
-        cluster.firewalls.copy(sourceId, vmid);
         vms.save(cluster, clone);
       }
     });
@@ -129,6 +128,7 @@ async function makeClone(job: Job, { sourceId, config, disks }: Plan, request: C
     vms.unregisterVm(cluster, vmid);
     fail(`clone failed: ${describe(error)}`);
   }
+  cluster.firewalls.copy(sourceId, vmid);
   clone.config = config;
   clone.node = request.target ?? job.node;
   vms.save(cluster, clone);

@@ -1,7 +1,9 @@
+import { readFile } from 'node:fs/promises';
 import { expect } from 'vitest';
 import { GUEST } from '../../../scripts/lib/paths.ts';
-import { scenario, summaries } from '../../conformance/scenario.ts';
-import { inGuest, virsh, virshWith } from '../virsh.ts';
+import { scenario, summaries, view } from '../../conformance/scenario.ts';
+import { directly, IDLE, OFF } from '../direct-vm.ts';
+import { exec, inGuest, storedXml, virsh, virshWith } from '../virsh.ts';
 
 scenario(
   'a network serves fixed leases and names, changes them live, and will not cut off a guest',
@@ -132,3 +134,79 @@ scenario(
   },
   { oneCli: true },
 );
+
+scenario(
+  'routes, SRV records and dnsmasq options count while they are declared',
+  async (s) => {
+    const net = s.name('extras');
+    const config = (more: string) =>
+      `resource "steady_network" "a" {\nname = "${net}"\nipv4 = { address = "10.63.0.1/24" }\n${more}\n}`;
+    const served = () => readFile(`/var/lib/libvirt/dnsmasq/${net}.conf`, 'utf8');
+    await s.write(
+      config(`routes  = { "10.64.0.0/16" = "10.63.0.2" }
+        dns     = { domain = "a.example", local_only = false, srv = { "_ldap._tcp.a.example" = { target = "db", port = 389, weight = 5 } } }
+        libvirt = { dnsmasq_options = ["address=/apps.example/10.63.0.9", "txt-record=t,<&'>"] }`),
+    );
+    await s.tf.apply();
+    expect(await exec('ip', 'route')).toContain('10.64.0.0/16 via 10.63.0.2');
+    for (const line of [
+      'srv-host=_ldap._tcp.a.example,db,389,0,5',
+      'address=/apps.example/10.63.0.9',
+      "txt-record=t,<&'>",
+    ])
+      expect(await served()).toContain(line);
+    expect(await served()).not.toContain('local=/a.example/');
+
+    await s.write(config('dns = { domain = "a.example" }'));
+    await s.tf.apply();
+    expect(await exec('ip', 'route')).not.toContain('10.64.0.0/16');
+    expect(await served()).not.toMatch(/srv-host|apps/);
+    expect(await served()).toContain('local=/a.example/');
+
+    const route = "<route address='10.65.0.0' prefix='16' gateway='10.63.0.3'/></network>";
+    await virshWith((await virsh('net-dumpxml', '--inactive', net)).replace('</network>', route), 'net-define');
+    expect((await s.tf.plan()).empty).toBe(true);
+    await s.write(config('mtu = 1400'));
+    await s.tf.apply();
+    expect(await exec('ip', 'route')).toContain('10.65.0.0/16 via 10.63.0.3');
+    await s.write(config('routes = { "10.64.0.0/16" = "10.99.0.2" }'));
+    expect(await s.tf.planError()).toContain("network's own ipv4 subnet");
+  },
+  { oneCli: true },
+);
+
+directly("a NIC's lease follows it live, comes back if it is lost, and goes with the VM", async (t) => {
+  const vm = t.vm('lease');
+  const inputs = (lease: string, network = 'default') => ({ ...IDLE, nics: { net0: { network, lease } } });
+  const reserved = async () => {
+    const views = [await virsh('net-dumpxml', 'default'), await virsh('net-dumpxml', '--inactive', 'default')];
+    return views.map((xml) => xml.match(/<host mac='[^']*' ip='192\.168\.122\.25\d'\/>/g) ?? []);
+  };
+  expect((await vm.plan(inputs('10.0.0.5'))).errors.join()).toContain('another address in that subnet');
+  expect((await vm.plan(inputs('10.0.0.5', 'bridged'))).errors.join()).toContain('serves no DHCP');
+  await vm.apply(inputs('192.168.122.251'));
+  const { boot } = await view(vm.name);
+  await vm.apply(inputs('192.168.122.252'));
+  const record = `<host mac='${/mac address='([^']*)'/.exec(await storedXml(vm.name))?.[1]}' ip='192.168.122.252'/>`;
+  expect(await reserved()).toEqual([[record], [record]]);
+  await virsh('net-update', 'default', 'delete', 'ip-dhcp-host', record, '--live', '--config');
+  await vm.apply(inputs('192.168.122.252'));
+  expect(await reserved()).toEqual([[record], [record]]);
+  expect((await view(vm.name)).boot).toBe(boot);
+  await vm.destroy();
+  expect(await reserved()).toEqual([[], []]);
+});
+
+directly('a NIC goes onto an interface of the host with macvtap, and back', async (t) => {
+  const vm = t.vm('macvtap');
+  await exec('ip', 'link', 'add', 'uplink0', 'type', 'veth', 'peer', 'name', 'uplink1');
+  const inputs = (net0: object) => ({ ...OFF, nics: { net0 } });
+  expect((await vm.plan(inputs({ network: 'default', macvtap: 'bridge' }))).errors.join()).toContain(
+    'interface of the host',
+  );
+  await vm.apply(inputs({ network: 'uplink0', macvtap: 'bridge' }));
+  expect(await storedXml(vm.name)).toMatch(/<interface type='direct'>.*<source dev='uplink0' mode='bridge'\/>/s);
+  await vm.apply(inputs({ network: 'default' }));
+  expect(await storedXml(vm.name)).toMatch(/<interface type='network'>.*<source network='default'\/>/s);
+  await vm.destroy();
+});

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect } from 'vitest';
 import { GUEST } from '../../../scripts/lib/paths.ts';
 import { scenario, view } from '../../conformance/scenario.ts';
-import { exec, IMAGES, inGuest, virsh } from '../virsh.ts';
+import { exec, IMAGES, imageInfo, inGuest, virsh } from '../virsh.ts';
 
 scenario(
   'bytes that a guest wrote to a steady_disk are there after its VM is replaced',
@@ -101,6 +101,73 @@ scenario(
     await exec('qemu-img', 'create', '-f', 'qcow2', '-b', id, '-F', 'qcow2', `${IMAGES}/${name}.qcow2`);
     expect(await s.tf.applyError('-destroy')).toContain(`${name}.qcow2`);
     expect(existsSync(id)).toBe(true);
+  },
+  { oneCli: true },
+);
+
+scenario(
+  'a raw image keeps its holes and its length',
+  async (s) => {
+    const name = s.name('sparse');
+    const content = Buffer.alloc(64 * 2 ** 20 + 512);
+    for (const at of [70_000, 40 * 2 ** 20]) content.write('data', at);
+    await writeFile(join(s.tf.dir, 'disk.raw'), content);
+    await s.write(`resource "steady_image" "a" {\nname = "${name}"\nfile = "disk.raw"\n}`);
+    await s.tf.apply();
+    const stored = join(IMAGES, `${name}.raw`);
+    expect((await readFile(stored)).equals(content)).toBe(true);
+    expect((await stat(stored)).blocks * 512).toBeLessThan(2 ** 20);
+  },
+  { oneCli: true },
+);
+
+scenario(
+  'a new image under linked disks takes one apply, and the old one goes with its last overlay',
+  async (s) => {
+    const stem = s.name('base');
+    const images = async () =>
+      (await readdir(IMAGES))
+        .filter((file) => file.startsWith(stem))
+        .map((file) => file.slice(stem.length).replace(/-[\d.]+$/, ''))
+        .sort();
+    const config = (version: number, { name = version, lags = false } = {}) => `
+      resource "steady_image" "os" {
+        name = "${stem}-${name}"
+        file = "v${version}.raw"
+      }
+      resource "steady_vm" "vm" {
+        count      = 2
+        name       = "${s.name('linked')}\${count.index}"
+        power      = "off"
+        disks      = { scsi0 = { image = steady_image.os.id, linked = true, size = "8MiB" } }
+        rebuild_on = count.index == 1 && ${lags} ? [] : ["image"]
+      }`;
+    const disk = async (index: number) => (await s.tf.state(`steady_vm.vm[${index}]`)).volumes.scsi0;
+    const holds = async (index: number, byte: number) =>
+      !(await exec('qemu-io', '-r', '-c', `read -P ${byte} 0 4k`, await disk(index))).includes('failed');
+    for (const version of [1, 2, 3]) await writeFile(join(s.tf.dir, `v${version}.raw`), Buffer.alloc(2 ** 20, version));
+    await s.write(config(1));
+    await s.tf.apply();
+    expect(await imageInfo(await disk(0))).toMatchObject({
+      'backing-filename': join(IMAGES, `${stem}-1.raw`),
+      'virtual-size': 8 * 2 ** 20,
+    });
+
+    await s.write(config(2, { name: 1 }));
+    expect(await s.tf.planError()).toContain('Put a version in the name');
+    await s.write(config(2));
+    await s.tf.apply();
+    expect([await images(), await holds(0, 2), await holds(1, 2)]).toEqual([['-2.raw'], true, true]);
+
+    await s.write(config(3, { lags: true }));
+    await s.tf.apply();
+    expect([await images(), await holds(0, 3), await holds(1, 2)]).toEqual([
+      ['-2.raw', '-2.raw.retired', '-3.raw'],
+      true,
+      true,
+    ]);
+    await s.tf.destroy();
+    expect(await images()).toEqual([]);
   },
   { oneCli: true },
 );

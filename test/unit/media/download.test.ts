@@ -110,7 +110,10 @@ test.skipIf(needing('gzip', 'xz', 'zstd', 'bzip2')).each([
 ])('judges the output of %s by its first bytes', async (command, compression) => {
   const body = execFileSync('sh', ['-c', command], { input: disk, maxBuffer: 2 * disk.length });
   const { host } = await serve((_, response) => response.write(body));
-  expect(await probeUrl(`http://${host}/a`, { signal, log })).toEqual({ format: 'raw', compression });
+  // Without a length, nothing tells a raw disk from a fixed VHD.
+  expect(await probeUrl(`http://${host}/a`, { signal, log })).toEqual(
+    compression ? { format: 'raw', compression } : {},
+  );
 });
 
 test('has no judgement of a URL that it cannot fetch', async () => {

@@ -75,12 +75,16 @@ describe.skipIf(needing('qemu-img', 'qemu-io'))('a cut image', () => {
     ['stream VMDK', () => converted('-O vmdk -o subformat=streamOptimized'), 65536],
     ['VMDK with a footer', () => load(asFile(disk), ['vmdk']), 0],
     ['ISO', () => buildIso('a', { a: disk }), 0],
+    ['VHD', () => converted('-O vpc'), 0],
+    ['VHDX', () => converted('-O vhdx -o block_size=1M'), MIB - 1024],
+    ['VDI', () => converted('-O vdi'), MIB - 1024],
   ])('%s is refused wherever it ends, and passes whole', async (_, make, padding) => {
     const whole = await make();
     await checkImageSource(asFile(whole), 'whole', watch);
     await checkImageSource({ source: { url: await serve(whole) } }, 'probe', watch);
     const tenths = [1, 3, 5, 7, 9].map((tenth) => Math.max(33_000, Math.floor((whole.length * tenth) / 10)));
-    for (const length of [...tenths, whole.length - padding - 1]) {
+    const longest = whole.length - padding - 1;
+    for (const length of [...tenths.filter((each) => each < longest), longest]) {
       await expect(load(asFile(whole.subarray(0, length))), `at ${length}`).rejects.toThrow(/image is cut short/);
     }
     const half = whole.subarray(0, whole.length >> 1);
@@ -102,6 +106,14 @@ describe.skipIf(needing('qemu-img', 'qemu-io'))('a cut image', () => {
       /cut short/,
     );
   });
+
+  test.each([true, false])(
+    'a fixed VHD is kept from a host, which would store its footer (ranges: %s)',
+    async (ranges) => {
+      expect(await probeUrl(await serve(converted('-O vpc -o subformat=fixed'), { ranges }), watch)).toEqual({});
+      expect(await probeUrl(await serve(disk.subarray(0, 3 * MIB), { ranges }), watch)).toEqual({ format: 'raw' });
+    },
+  );
 
   test('is kept from a host where only the whole download would tell', async () => {
     const whole = written('');

@@ -146,7 +146,14 @@ test.skipIf(needing('ssh-keygen')).each(['ed25519', 'ecdsa', 'rsa'])(
     execFileSync('ssh-keygen', ['-q', '-t', type, '-N', '', '-f', join(folder, 'id')]);
     const key = readFileSync(join(folder, 'id.pub'), 'utf8').split(' ').slice(0, 2).join(' ');
     rmSync(folder, { recursive: true });
-    expect(flawOfKeys([key, `${key} ssh-key for a@b`, `command="ssh-agent x",no-pty ${key}`])).toBeUndefined();
+    expect(
+      flawOfKeys([
+        key,
+        `${key} ssh-key for a@b`,
+        `${key} a@github/1 # ssh-import-id gh:a`,
+        `command="ssh-agent x",no-pty ${key}`,
+      ]),
+    ).toBeUndefined();
     for (let end = key.indexOf(' ') + 2; end < key.length; end++)
       expect(flawOfKeys([key.slice(0, end)])).toContain('cut short');
   },

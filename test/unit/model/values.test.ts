@@ -115,6 +115,9 @@ describe('a configuration', () => {
     [{ nics: { net01: {} } }, /is not a slot/],
     [{ cpus: 1.5 }, /whole number/],
     [{ name: 'a\u0007' }, /control character/],
+    [{ cloud_init: { user_data: '#cloud-config\nruncmd: [echo \u001b]' } }, /control character/],
+    [{ min_memory: '1GiB', proxmox: { balloon: false } }, /needs the balloon device/],
+    [{ nics: { net0: { trunks: ['30-20'] } } }, /from 1 to 4094/],
   ])('refuses %j', (inputs, error) => {
     expect(problemsOf(inputs)).toEqual([expect.stringMatching(error)]);
   });

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { diskFields } from '../../../src/objects/storage-fields.ts';
 import { UNKNOWN } from '../../../src/plugin/api.ts';
+import { diskFields } from '../../../src/resources/objects/disk.ts';
 import { defaultRange, networkFields } from '../../../src/resources/objects/network-fields.ts';
 import { createProvider } from '../../../src/resources/provider.ts';
 import { mergeObservedTree } from '../../../src/schema/tree.ts';

@@ -22,7 +22,7 @@ test.each([
     ':2: src/plugin may not import src/schema',
   ],
   ['src/schema/a.ts', "export * from '../reconcile/a.ts';", 'src/schema may not import src/reconcile'],
-  ['src/objects/a.ts', "import '../guests/a.ts';", 'src/objects may not import src/guests'],
+  ['src/schema/a.ts', "import '../guests/a.ts';", 'src/schema may not import src/guests'],
   ['src/guests/a.ts', "import './vm/a.ts';", 'src/guests may not import src/guests/vm'],
   ['src/reconcile/a.ts', "import '../guests/vm/a.ts';", 'may not import src/guests/vm'],
   ['src/lifecycle/a.ts', "import '../guests/vm/a.ts';", 'may not import src/guests/vm'],

@@ -15,6 +15,7 @@ import {
   text,
   type XmlElement,
 } from '../../shared/xml.ts';
+import { prefixIn, readExtras, writeExtras } from './network-extras.ts';
 
 export type Definition = Omit<NetworkSpec, 'startOnBoot'>;
 
@@ -61,24 +62,18 @@ export function readNetwork(root: XmlElement): Definition {
       forwarders: forwarders.map(({ attributes }) => canonicalIp(attributes.addr ?? '')),
       hosts: Object.fromEntries(hosts),
     },
+    extras: readExtras(root),
   };
 }
 
 function readSubnet(ip: XmlElement | undefined): Subnet | undefined {
   if (!ip) return undefined;
-  const { address = '', netmask, prefix = impliedPrefix(address, netmask) } = ip.attributes;
+  const { address = '' } = ip.attributes;
   const { start, end } = child(ip, 'dhcp', 'range')?.attributes ?? {};
   return {
-    address: `${canonicalIp(address)}/${prefix}`,
+    address: `${canonicalIp(address)}/${prefixIn(ip)}`,
     dhcp: start && end ? { start: canonicalIp(start), end: canonicalIp(end) } : undefined,
   };
-}
-
-/** Without a mask, libvirt falls back on address classes. */
-function impliedPrefix(address: string, netmask: string | undefined): number {
-  if (netmask) return netmask.split('.').reduce((bits, octet) => bits + Math.clz32(~(Number(octet) << 24)), 0);
-  const first = Number.parseInt(address, 10);
-  return address.includes(':') ? 64 : first < 128 ? 8 : first < 192 ? 16 : 24;
 }
 
 export function writeNetwork(root: XmlElement, wanted: Definition): void {
@@ -110,6 +105,7 @@ export function writeNetwork(root: XmlElement, wanted: Definition): void {
     setChild(root, 'domain', name ? element('domain', { name, localOnly: 'yes' }) : undefined);
   }
   if (differs((spec) => spec.dns)) writeDns(root, wanted.dns);
+  writeExtras(root, wanted.extras ?? {});
 }
 
 function writeSubnet(root: XmlElement, family: IpFamily, subnet: Subnet | undefined): void {
@@ -150,5 +146,5 @@ export function changesLive(running: Definition, wanted: Definition): boolean {
     ...[mode, bridge, mtu, ipv4, ipv6],
     ...[dns.enabled, dns.domain, dns.forwarders],
   ];
-  return isDeepStrictEqual(fixed(running), fixed(wanted));
+  return isDeepStrictEqual([fixed(running), running.extras], [fixed(wanted), { ...running.extras, ...wanted.extras }]);
 }

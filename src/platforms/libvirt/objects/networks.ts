@@ -6,14 +6,10 @@ import type { Client } from '../wire/client.ts';
 import { ifFound } from '../wire/errors.ts';
 import type { NetworkRef } from '../wire/procedures.ts';
 import { isUuid } from '../wire/xdr.ts';
-import { changesLive, hostsIn, leasesIn, readNetwork, subnetElement, writeNetwork } from './network-xml.ts';
+import type { Update } from './network-update.ts';
+import { STORED_XML, updateNetwork } from './network-update.ts';
+import { changesLive, hostsIn, leasesIn, readNetwork, writeNetwork } from './network-xml.ts';
 import { namesOf, runningDevices } from './users.ts';
-
-const STORED_XML = 1;
-const UPDATE_LIVE = 1;
-const COMMAND = { delete: 2, append: 3 } as const;
-const SECTION = { leases: 4, dnsHosts: 10 } as const;
-const FEATURE_UPDATE_ORDER = 16;
 
 export function networkService({ client, isSession }: Daemon): NetworkService {
   const preflight = async ({ name, mode }: NetworkSpec): Promise<Problem[]> => {
@@ -116,19 +112,8 @@ async function refuseIfInUse(client: Client, { name }: NetworkRef, action: strin
 
 /** Brings the running network's leases and host records to those of `wanted`. */
 async function updateLive(client: Client, network: NetworkRef, running: XmlElement, wanted: XmlElement): Promise<void> {
-  const inOrder = await client.call('connectSupportsFeature', { feature: FEATURE_UPDATE_ORDER });
-  const subnet = subnetElement(running, 'ipv4');
-  const send = async (command: number, section: number, record: XmlElement): Promise<void> => {
-    const parentIndex = section === SECTION.leases && subnet ? children(running, 'ip').indexOf(subnet) : -1;
-    const order = inOrder ? { command, section } : { command: section, section: command };
-    await client.call('networkUpdate', {
-      network,
-      ...order,
-      parentIndex,
-      xml: serializeXml(record),
-      flags: UPDATE_LIVE,
-    });
-  };
+  const send = (command: Update['command'], section: Update['section'], record: XmlElement): Promise<void> =>
+    updateNetwork(client, network, running, { command, section, record, isLive: true, isStored: false });
   const identity = (record: XmlElement): string => {
     const { ip, mac, name } = record.attributes;
     return JSON.stringify([ip, mac, name, children(record).map((hostname) => text(hostname))]);
@@ -138,11 +123,11 @@ async function updateLive(client: Client, network: NetworkRef, running: XmlEleme
     return records.filter((record) => !known.has(identity(record)));
   };
   for (const [section, recordsIn] of [
-    [SECTION.leases, leasesIn],
-    [SECTION.dnsHosts, hostsIn],
+    ['leases', leasesIn],
+    ['dnsHosts', hostsIn],
   ] as const) {
     const [have, want] = [recordsIn(running), recordsIn(wanted)];
-    for (const record of without(have, want)) await send(COMMAND.delete, section, record);
-    for (const record of without(want, have)) await send(COMMAND.append, section, record);
+    for (const record of without(have, want)) await send('delete', section, record);
+    for (const record of without(want, have)) await send('append', section, record);
   }
 }

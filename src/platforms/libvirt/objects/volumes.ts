@@ -66,7 +66,7 @@ export function imageService(daemon: Daemon): ImageService {
         // Declared as what it will be, since libvirt probes the content only some time after the upload.
         const wanted = { name: imageFileName(request.name, format), format, capacity: virtualSize };
         const { ref } = await createNew(daemon, pool, wanted, making);
-        await client.upload(ref, open(), { signal: task.signal });
+        await client.upload(ref, open(), { signal: task.signal, sparse: pool.holdsFiles && format === 'raw' });
         const volume = { ...(await describeVolume(client, ref)), format };
         return summarizeImage(volume);
       });

@@ -8,6 +8,7 @@ import { ifFound, unlessRefused } from '../wire/errors.ts';
 import { ownFiles, setOwnFiles } from './domain/own-files.ts';
 import { tpmStateOf, variablesPath } from './firmware-state.ts';
 import { isOrigin, layersOf } from './layers.ts';
+import { changeLeases, leasesNotedIn } from './leases.ts';
 import type { Vm } from './observe.ts';
 import { readDomain, storeNotes } from './read.ts';
 import { readSnapshots } from './snapshots.ts';
@@ -37,6 +38,7 @@ export async function destroy(daemon: Daemon, vm: Vm, volumes: readonly Cleared[
     daemon,
     volumes.filter(({ id }) => id !== efi && id !== tpm),
   );
+  await changeLeases(daemon, leasesNotedIn(stored), []);
   const flags =
     Undefine.managedSave |
     Undefine.snapshots |

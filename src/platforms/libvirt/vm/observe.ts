@@ -18,6 +18,7 @@ import { nicFields } from './fields/nics.ts';
 import { type Backing, type DeviceSource, type DomainFacts, keysWith, type VmSource } from './fields/types.ts';
 import { vmFields } from './fields/vm.ts';
 import { isBorrowed, layersOf, pairOf } from './layers.ts';
+import { lostLeases } from './leases.ts';
 import { type Domain, powerOf, readLive, readStored } from './read.ts';
 
 /** `chains` has the files of each stored volume by slot, the top one first. */
@@ -51,7 +52,9 @@ async function look(daemon: Daemon, uuid: string): Promise<Vm> {
   });
   const measures = new Map((await Promise.all(measuring)).flat());
   const chains = new Map([...measures].map(([slot, { chain }]) => [slot, chain]));
-  const spec = specOf({ domain: stored, host: hostName, autostart }, backings, measures);
+  const noted = specOf({ domain: stored, host: hostName, autostart }, backings, measures);
+  const lost = (await lostLeases(daemon, stored)).map((slot) => [slot, { ...noted.nics?.[slot], lease: '' }]);
+  const spec = lost.length > 0 ? { ...noted, nics: { ...noted.nics, ...Object.fromEntries(lost) } } : noted;
   const liveSpec = live && specOf({ domain: live, host: hostName, autostart }, await backingsOf(daemon, live, stored));
   return {
     id: uuid,

@@ -22,10 +22,11 @@ import { checkFragment, contradictedAttribute } from './fields/fragment-check.ts
 import { FIREWALL_FILTER, USER_NETWORK } from './fields/nics.ts';
 import { isSameHost } from './fields/settings.ts';
 import { defaultVariablesPath } from './firmware-state.ts';
+import { checkLease } from './leases.ts';
 import { find, powerOf, readStored } from './read.ts';
 import { LINKED_TO_INTERNAL_SNAPSHOT } from './snapshot-source.ts';
 import { readSnapshot, snapshotNames } from './snapshots.ts';
-import { attachProblem, notWhileRunning } from './update/prerequisites.ts';
+import { attachProblem, linkProblem, notWhileRunning } from './update/prerequisites.ts';
 
 /** A saved guest resumes with the hardware that it had, so only these can change under it. */
 const SAFE_WHILE_SAVED = ['description', 'tags', 'protect', 'start_on_boot', 'power'];
@@ -227,6 +228,13 @@ async function checkDisk(
   if (key === 'image' && disk.size > 0 && disk.size < volume.capacity) {
     problems.push(neverShrinks(at('size'), 'The image', formatSize(volume.capacity)));
   }
+  if (key === 'image' && disk.linked) {
+    const pool = await placeIn(daemon, at('storage'), disk.storage).catch((error) =>
+      error instanceof Refusal ? undefined : Promise.reject(error),
+    );
+    const message = linkProblem(volume, pool);
+    if (message) problems.push({ path: at('linked'), message });
+  }
   if (key === 'attach') {
     const problem = await attachProblem(daemon, volume, disk.read_only);
     if (problem) problems.push({ ...problem, path: at(key) });
@@ -282,7 +290,7 @@ async function checkNic(
     const message = `The host lacks libvirt's network filter "${FIREWALL_FILTER}". Install libvirt-daemon-config-nwfilter.`;
     if (!hasFilter) problems.push({ path: at('firewall'), message });
   }
-  if (!nic.network || !writes('network', 'vlan')) return problems;
+  if (!nic.network || !writes('network', 'vlan', 'lease', 'macvtap')) return problems;
 
   const network = await findNetwork(daemon, nic.network);
   if (!network) {
@@ -290,6 +298,12 @@ async function checkNic(
     const message = `There is no network or bridge "${nic.network}". Choose from: ${[...names, USER_NETWORK].join(', ')}, or a bridge of the host.`;
     return [...problems, { path: at('network'), message, missing: { kind: 'network', name: nic.network } }];
   }
+  if (nic.macvtap && !network.isBridge)
+    problems.push({
+      path: at('network'),
+      message: 'With macvtap, this names an interface of the host, such as "eth0".',
+    });
+  if (nic.lease) problems.push(...(await checkLease(daemon, slot, nic)));
   const { isActive, takesVlans } = await traitsOf(daemon, network);
   if (!isActive) {
     problems.push({
@@ -299,7 +313,7 @@ async function checkNic(
       ...((guest && !starts) || desired.vm.power === 'off' ? { warning: true } : { takenBy: network.ref?.uuid }),
     });
   }
-  if (nic.vlan > 0 && !takesVlans) {
+  if (nic.vlan > 0 && !takesVlans && !nic.macvtap) {
     const message = `libvirt cannot tag on "${nic.network}". Use an Open vSwitch network, a bridge with libvirt 11 or later, or a bridge per VLAN.`;
     problems.push({ path: at('vlan'), message });
   }

@@ -20,7 +20,7 @@ export const rules: DriverRules<'libvirt', DomainFacts> = {
   copiesStoppedOnly: ['clone', 'disk'],
   vm: vmFields,
   devices: { disks: diskRules, nics: nicRules, serials: serialRules, pci: pciRules, usb: usbRules },
-  laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion'],
+  laterFields: ['vm.cloud_init.meta_data', 'vm.cloud_init.format', 'vm.combustion', 'nics.lease', 'nics.macvtap'],
   seedSlot: (taken) => SEED_SLOTS.find((slot) => !taken.includes(slot)),
   namesVolume,
   succeedsVolume,

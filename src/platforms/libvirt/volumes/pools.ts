@@ -30,6 +30,8 @@ export interface PoolVolume {
   readonly backingPath: string | undefined;
   /** The version of a qcow2, as QEMU names it. */
   readonly compat: string;
+  /** When its content was last written, as libvirt spells it. */
+  readonly writtenAt: string;
   readonly hasOwnMode: boolean;
   /** It was made as a steady_disk, which no VM owns. */
   readonly isStandalone: boolean;
@@ -103,6 +105,7 @@ export async function describeVolume(client: Client, ref: VolumeHandle): Promise
     capacity: Number(text(child(definition, 'capacity'))),
     length: Number(text(child(definition, 'physical') ?? child(definition, 'capacity'))),
     compat: text(child(target, 'compat')) ?? '0.10',
+    writtenAt: text(child(target, 'timestamps', 'mtime')) ?? '',
     hasOwnMode: (Number.parseInt(mode, 8) & OWNER_EXECUTES) !== 0,
     isStandalone: mode === STANDALONE_MODE,
   };

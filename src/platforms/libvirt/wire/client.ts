@@ -1,5 +1,6 @@
 /** Typed calls to one daemon, over connections that are opened on demand and replaced when they drop. */
 import type { Duplex } from 'node:stream';
+import { isZero } from '../../../media/zeros.ts';
 import { retry } from '../../shared/waiting.ts';
 import { type CallOptions, Connection, type Exchange } from './connection.ts';
 import { CallTimeoutError, ConnectionError, ErrorCode, hasCode, isLocked, LibvirtError } from './errors.ts';
@@ -18,6 +19,7 @@ import {
 } from './procedures.ts';
 import { dial } from './transports.ts';
 import { parseUri, type Target } from './uri.ts';
+import { encode, hyper, struct, uint } from './xdr.ts';
 
 export type { CallOptions };
 
@@ -30,6 +32,8 @@ export const READS_AT_ONCE = 16;
 const TIMEOUT_MS: Record<Lane, number> = { quick: 60_000, slow: 300_000, agent: 40_000 };
 /** Every daemon accepts stream packets of this size. */
 const STREAM_PACKET_BYTES = 262_120;
+const SPARSE_STREAM = 1;
+const HOLE = struct({ length: hyper, flags: uint });
 const ATTEMPTS = 3;
 /** The pauses between these double, and add up to some 11 s. */
 const RECONNECT_ATTEMPTS = 9;
@@ -86,11 +90,11 @@ export class Client {
     );
   }
 
-  /** Writes `content` from the volume's start. `timeoutMs` bounds each answer, not the whole transfer. */
+  /** Writes `content` from the volume's start. `timeoutMs` bounds each answer, not the whole transfer. With `sparse`, which only a file takes, zeros become holes. */
   async upload(
     volume: VolumeHandle,
     content: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-    options: CallOptions = {},
+    options: CallOptions & { readonly sparse?: boolean } = {},
   ): Promise<void> {
     const bounded = { timeoutMs: TIMEOUT_MS.slow, ...options };
     const connection = await this.connect();
@@ -98,7 +102,11 @@ export class Client {
     options.signal?.addEventListener('abort', abort);
     try {
       this.options.trace?.('volumeUpload');
-      await sendAll(connection.begin(volumeUpload, { volume }), content, bounded);
+      await sendAll(
+        connection.begin(volumeUpload, { volume, flags: options.sparse ? SPARSE_STREAM : 0 }),
+        content,
+        bounded,
+      );
     } finally {
       options.signal?.removeEventListener('abort', abort);
       connection.close();
@@ -189,11 +197,21 @@ export function untilWhole<T>({ name }: VolumeHandle, download: () => Promise<T 
 async function sendAll(
   exchange: Exchange,
   content: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
-  options: CallOptions,
+  options: CallOptions & { readonly sparse?: boolean },
 ): Promise<void> {
+  let zeros = 0;
+  const skipZeros = async (): Promise<void> => {
+    if (zeros > 0) await exchange.send(FrameType.hole, FrameStatus.more, encode(HOLE, { length: zeros, flags: 0 }));
+    zeros = 0;
+  };
   try {
     await exchange.receive(options);
     for await (const chunk of content) {
+      if (options.sparse && isZero(chunk)) {
+        zeros += chunk.length;
+        continue;
+      }
+      await skipZeros();
       const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);
       for (let start = 0; start < bytes.length; start += STREAM_PACKET_BYTES) {
         // The daemon speaks during an upload only to report a failure, such as a full disk.
@@ -201,6 +219,7 @@ async function sendAll(
         await exchange.send(FrameType.stream, FrameStatus.more, bytes.subarray(start, start + STREAM_PACKET_BYTES));
       }
     }
+    await skipZeros();
     await exchange.send(FrameType.stream, FrameStatus.ok);
     await exchange.receive(options);
   } finally {

@@ -1,7 +1,7 @@
 /** libvirt's framing: a length, a six-word header, and an XDR payload. */
 import { XdrError } from './xdr.ts';
 
-export const FrameType = { call: 0, reply: 1, message: 2, stream: 3 } as const;
+export const FrameType = { call: 0, reply: 1, message: 2, stream: 3, hole: 6 } as const;
 export const FrameStatus = { ok: 0, error: 1, more: 2 } as const;
 
 export interface Frame {

@@ -21,7 +21,6 @@ import { says } from '../wire/errors.ts';
 import { perform } from '../wire/perform.ts';
 import { checkedName, find, makeAnew, place, problemsOf, refuseIfTaken, taken } from './volumes.ts';
 
-const KEEPER_ID = KEEPER_IDS.blank;
 const CONTENTS = ['images'] as const;
 
 interface Destination extends Located {
@@ -48,7 +47,7 @@ export function diskService(cluster: Cluster): DiskService {
       const destination = await destinationOf(cluster, request, task.signal);
       const { node, volume, filename, format } = destination;
       return makeAnew(cluster, destination, making, task, async () => {
-        const params = { vmid: KEEPER_ID, filename, format, size: Math.ceil(request.size / KiB) };
+        const params = { vmid: ownerOf(volume), filename, format, size: Math.ceil(request.size / KiB) };
         const at = path`/nodes/${node}/storage/${storageOf(volume)}/content`;
         await perform(cluster.api, { method: 'POST', path: at, params, doneIf: /already exists/ }, task).catch(
           (error) => {
@@ -77,9 +76,16 @@ export function diskService(cluster: Cluster): DiskService {
 
 async function destinationOf(cluster: Cluster, request: DiskRequest, signal: AbortSignal): Promise<Destination> {
   const { node, storage } = await place(cluster, request, 'images', signal);
-  if (!(await cluster.ids.isFree(KEEPER_ID, signal))) {
+  const owner = request.ownerId ?? KEEPER_IDS.blank;
+  const isOwn = owner === KEEPER_IDS.blank;
+  if (!isOwn && (owner < 100 || owner === KEEPER_IDS.formatted || !(await cluster.ids.isFree(owner, signal)))) {
+    const message = `The id ${owner} is taken or reserved. Choose a high one that no guest will have.`;
+    throw new Refusal({ path: ['proxmox', 'owner_id'], message });
+  }
+  cluster.ids.reserve(owner);
+  if (isOwn && !(await cluster.ids.isFree(owner, signal))) {
     throw new Error(
-      `Standalone disks bear the VMID ${KEEPER_ID}, and would go with the guest that has it. Give that guest another.`,
+      `Standalone disks bear the VMID ${owner}, and would go with the guest that has it. Give that guest another.`,
     );
   }
   const format = request.format || suitableFormat(storage) || 'raw';
@@ -89,8 +95,8 @@ async function destinationOf(cluster: Cluster, request: DiskRequest, signal: Abo
       message: `The storage "${storage.name}" holds only raw volumes. Remove format.`,
     });
   const hasFolders = holdsFiles(storage) || storage.type === 'btrfs';
-  const filename = `vm-${KEEPER_ID}-${checkedName(request.name)}${hasFolders ? `.${format}` : ''}`;
-  return { node, volume: `${storage.name}:${hasFolders ? `${KEEPER_ID}/` : ''}${filename}`, filename, format };
+  const filename = `vm-${owner}-${checkedName(request.name)}${hasFolders ? `.${format}` : ''}`;
+  return { node, volume: `${storage.name}:${hasFolders ? `${owner}/` : ''}${filename}`, filename, format };
 }
 
 /** Proxmox resizes only a VM's disks, so one that no VM holds is lent to a VM made for the purpose. */

@@ -148,7 +148,7 @@ async function downloadOnNode(
   if (!url) return undefined;
   const probe = await probeUrl(url, task);
   const format = probe ? probe.format : formatByName(url);
-  if (!format || format === 'ova' || format === 'vmdk' || probe?.compression) return undefined;
+  if (!format || format === 'vmdk' || probe?.compression) return undefined;
 
   const destination = await destinationOf(cluster, request, format, signal);
   const { node, storage, content, name, volume } = destination;

@@ -105,6 +105,8 @@ function specOf(source: GuestSource, { running }: VmConfig): PartialVmSpec {
     serials: each(config.keys(/^serial\d+$/), (key) => readFields('serials', serialFields, config.inner(key, 'host'))),
     pci: each(config.keys(/^hostpci\d+$/), (key) => readFields('pci', pciFields, config.inner(key, 'host'))),
     usb: each(config.keys(/^usb\d+$/), (key) => readFields('usb', usbFields, config.inner(key, 'host'))),
-    'proxmox.config': each(nativeKeysIn(config), (key) => readFields('proxmox.config', nativeFields, { key, config })),
+    'proxmox.config': Object.fromEntries(
+      nativeKeysIn(config).map((key) => [key, readFields('proxmox.config', nativeFields, { key, config })]),
+    ),
   };
 }

@@ -1,6 +1,7 @@
 import type { Difference } from '../../../guests/change.ts';
+import { withNativeTrunks } from '../../../guests/vm/implied.ts';
 import { vmKind } from '../../../guests/vm/kind.ts';
-import type { VmSpec } from '../../../guests/vm/spec.ts';
+import type { PartialVmSpec, VmSpec } from '../../../guests/vm/spec.ts';
 import type { Problem } from '../../../schema/problem.ts';
 import { formatSize } from '../../../schema/units.ts';
 import type { DriverRules } from '../../shared/field-rules.ts';
@@ -11,6 +12,7 @@ import { isPluggableSize, pluggableSizes } from './fields/compute.ts';
 import { seedSlot } from './fields/disks.ts';
 import { needsSeedIso } from './fields/first-boot.ts';
 import { families } from './fields/native.ts';
+import { SHARED_KEY_NAMES } from './fields/native-options.ts';
 import { vmRules } from './fields/vm.ts';
 
 const NO_EFI_DISK: Problem = {
@@ -43,7 +45,16 @@ export const rules: DriverRules<'proxmox', ProxmoxFacts> = {
     'vm.firewall.mac_filter',
     'vm.firewall.log_in',
     'vm.firewall.log_out',
+    'vm.proxmox.balloon',
+    'vm.proxmox.efi_storage',
+    'vm.proxmox.efi_format',
+    'vm.proxmox.tpm_storage',
+    'vm.proxmox.tpm_format',
+    'nics.trunks',
+    'pci.mdev',
+    ...SHARED_KEY_NAMES.map((key) => `proxmox.config.${key}`),
   ],
+  withoutAliases: (declared) => withNativeTrunks(declared as PartialVmSpec),
   seedSlot,
   seedMaker: (spec) => (needsSeedIso(spec) ? undefined : 'platform'),
   leavesSeedBehind: true,

@@ -119,8 +119,14 @@ export function unsupportedIn({
   leases,
   dns,
   startOnBoot,
+  extras = {},
 }: NetworkSpec): Problem[] {
-  const hasNames = !dns.enabled || dns.domain || dns.forwarders.length + Object.keys(dns.hosts).length > 0;
+  const hasNames =
+    Object.keys(extras.services ?? {}).length > 0 ||
+    extras.isLocalOnly === false ||
+    !dns.enabled ||
+    dns.domain ||
+    dns.forwarders.length + Object.keys(dns.hosts).length > 0;
   const ofZone = 'The zone decides this. Remove it, or proxmox.zone.';
   const checks: [string, unknown, string][] = [
     [
@@ -150,6 +156,7 @@ export function unsupportedIn({
       'Proxmox VE leases addresses by itself. Give the NIC a static address instead.',
     ],
     ['dns', hasNames, 'A VNet has no name server of its own. Remove this.'],
+    ['routes', Object.keys(extras.routes ?? {}).length > 0, 'A VNet has no routes of its own. Remove this.'],
     ['start_on_boot', !startOnBoot, 'A VNet is always up. Remove this.'],
   ];
   return checks.filter(([, fails]) => fails).map(([path, , message]) => ({ path: path.split('.'), message }));

@@ -80,6 +80,7 @@ export const isoNote = (slot: string): string => `${slot}.iso`;
 
 export const diskFields: Table<'disks', Source, DeviceSource> = {
   image: 'at creation',
+  linked: 'at creation',
   'copy_of.vm': 'at creation',
   'copy_of.slot': 'at creation',
   attach: 'at creation',

@@ -45,6 +45,7 @@ export const pciFields: Table<'pci', DeviceSource> = {
   },
   mapping: { unsupported: 'libvirt has no resource mappings. Give the address instead.' },
   primary_gpu: { unsupported: 'libvirt has no such setting. Remove it, and hide the emulated card with libvirt.xml.' },
+  mdev: { unsupported: 'libvirt makes no mediated device for a VM. Make one with mdevctl, and add it in libvirt.xml.' },
   pcie: 'ignored',
 };
 

@@ -1,6 +1,7 @@
 import type { VmDeviceRules } from '../../../../guests/vm/rules.ts';
 import type { Nic } from '../../../../guests/vm/spec.ts';
 import { KiB } from '../../../../schema/units.ts';
+import type { WriteContext } from '../../../shared/field-rules.ts';
 import {
   child,
   element,
@@ -35,7 +36,22 @@ export function hasAddress(nic: Partial<Nic> | undefined): boolean {
   return ADDRESS_KEYS.some((key) => nic?.[key]);
 }
 
-function writeNetwork({ device, bridges }: NicDraft, name: string): void {
+export const leaseNote = (slot: string): string => `${slot}.lease`;
+
+/** A live NIC on a network of macvtap devices is direct too, but still names that network. */
+function macvtapOf(nic: XmlElement): Nic['macvtap'] {
+  const { network, mode = 'vepa' } = child(nic, 'source')?.attributes ?? {};
+  return nic.attributes.type === 'direct' && !network ? (mode as Nic['macvtap']) : '';
+}
+
+function writeSource({ device, bridges }: NicDraft, _: unknown, { slot, desired }: WriteContext): void {
+  const { network: name = '', macvtap: mode } = desired.nics[slot] ?? {};
+  if (mode) {
+    if (!macvtapOf(device)) removeChildren(device, 'virtualport');
+    setAttributes(device, { type: 'direct' });
+    setChild(device, 'source', element('source', { dev: name, mode }));
+    return;
+  }
   const type = name === USER_NETWORK ? 'user' : bridges.has(name) ? 'bridge' : 'network';
   if (type !== 'bridge' || device.attributes.type !== 'bridge') removeChildren(device, 'virtualport');
   setAttributes(device, { type });
@@ -60,10 +76,11 @@ const onBridge = {
 export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
   network: {
     read: ({ device }) => networkOf(device),
-    write: writeNetwork,
+    write: writeSource,
     impact: {
       when: 'between networks and bridges',
-      live: (situation) => onBridge.live(situation) && situation.to !== USER_NETWORK,
+      live: (situation) =>
+        onBridge.live(situation) && situation.to !== USER_NETWORK && !situation.desired.nics[situation.slot]?.macvtap,
     },
   },
   vlan: {
@@ -128,6 +145,26 @@ export const nicFields: Table<'nics', DeviceSource, NicDraft> = {
     impact: onBridge,
     isContested: true,
   },
+  macvtap: {
+    read: ({ device }) => macvtapOf(device),
+    write: writeSource,
+    check(mode, { slot, desired }) {
+      const { firewall, vlan } = desired.nics[slot] ?? {};
+      if (mode && firewall) return 'libvirt cannot filter a macvtap NIC. Remove firewall.';
+      return mode && vlan && mode !== 'passthrough'
+        ? 'This mode takes no vlan. Name a VLAN interface in network.'
+        : undefined;
+    },
+    impact: 'restart',
+  },
+  // The network holds the reservation. The note says that it is this VM's.
+  lease: {
+    read: ({ domain, slot }) => domain.notes.get(leaseNote(slot)),
+    write: ({ domain, slot }, lease) => domain.notes.set(leaseNote(slot), lease),
+    impact: 'live',
+    isStoredOnly: true,
+  },
+  trunks: { unsupported: 'On libvirt the network says which VLANs pass. Remove this.' },
   rate_limit: {
     read: ({ device }) => Number(child(device, 'bandwidth', 'outbound')?.attributes.average ?? 0) / KiB,
     write({ device }, rate) {

@@ -15,6 +15,7 @@ import type { Definition } from '../domain/definition.ts';
 import { noteRespelling } from '../domain/fragment.ts';
 import { hasSecureBoot } from '../fields/boot.ts';
 import { copyVariables, setVariablesPath, variablesPath } from '../firmware-state.ts';
+import { changeLeases, leasesNotedIn, leasesWantedBy } from '../leases.ts';
 import type { Vm } from '../observe.ts';
 import { type Domain, readDomain, readLive, readStored, storeNotes } from '../read.ts';
 import { cancelAbandonedMoves, changeVolume } from './disks.ts';
@@ -48,12 +49,24 @@ export async function write(
   const prerequisites = await gatherPrerequisites(daemon, vm, edit, seed, volumes);
   await refuseIfEdited(daemon, vm.native);
   const domain = await changeOutsideDefinition(daemon, vm, edit, { volumes, making }, task);
-  const refused = await redefine(daemon, domain, edit, prerequisites, task);
+  const refused = await withLeases(daemon, domain, edit, () => redefine(daemon, domain, edit, prerequisites, task));
   for (const change of changes) if (change.action === 'remove' && !change.deletes) warnOfOverlay(vm, change.slot, task);
   if (refused.length === 0) return;
   const reasons = refused.map(({ changes: [first], reason }) => `${pathText(first?.path ?? [])}: ${reason}`);
   const paths = refused.flatMap((each) => each.changes.map((change) => change.path));
   throw new LiveChangeRefused(paths, `The running guest did not take every change.\n${reasons.join('\n')}`);
+}
+
+/** A NIC asks for its address as soon as it is plugged in. Afterwards the definition says which leases count. */
+async function withLeases<T>(daemon: Daemon, { stored }: Domain, edit: Edit, work: () => Promise<T>): Promise<T> {
+  const [before, wanted] = [leasesNotedIn(stored), leasesWantedBy(edit.desired)];
+  if (before.length + wanted.length === 0 || !edit.changes.some(({ part }) => part === 'nics')) return work();
+  try {
+    await changeLeases(daemon, before, wanted);
+    return await work();
+  } finally {
+    await changeLeases(daemon, wanted, leasesNotedIn(await readStored(daemon, stored.uuid)));
+  }
 }
 
 /** libvirt has no conditional write. Reading again just before narrows the gap to milliseconds. */

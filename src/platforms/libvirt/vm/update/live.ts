@@ -53,7 +53,7 @@ export class LiveUpdate {
     if (changes.some(({ action }) => action === 'remove')) await this.devices.unplug(family, slot);
     if (changes.some(({ action }) => action === 'add')) await this.devices.plug(family, slot);
     const keys = changes.flatMap((change) => (change.action === 'set' ? change.key : []));
-    if (family === 'nics' && keys.some((key) => !ADDRESS_KEYS.some((each) => each === key)))
+    if (family === 'nics' && keys.some((key) => key !== 'lease' && !ADDRESS_KEYS.some((each) => each === key)))
       await this.updateNic(slot, changes);
     if (keys.some((key) => key in LIMITS)) await this.setLimits(slot);
     const medium = keys.includes('iso') ? this.prerequisites.sources.get(slot) : undefined;

@@ -9,8 +9,10 @@ import type { SeedOrder } from '../../../driver.ts';
 import type { Daemon } from '../../daemon.ts';
 import { findNetwork } from '../../networks.ts';
 import { withVolume } from '../../volumes/files.ts';
+import { isDiskNameOf } from '../../volumes/names.ts';
 import { type NewVolumes, sourceOf } from '../../volumes/new-volumes.ts';
 import { baseProblem } from '../../volumes/overlays.ts';
+import type { Pool } from '../../volumes/pools.ts';
 import { asGuestDisk, findVolume, type PoolVolume } from '../../volumes/pools.ts';
 import { type DiskSource, formatOf, mediumAt } from '../domain/sources.ts';
 import { ownVariablesPath } from '../firmware-state.ts';
@@ -46,7 +48,12 @@ export async function gatherPrerequisites(
     if (part === 'disks' && disk && disk.kind !== 'seed' && writes('iso')) {
       sources.set(slot, await sourceFor(daemon, slot, disk, volumes));
     }
-    if (part === 'nics' && nic && writes('network') && (await findNetwork(daemon, nic.network))?.isBridge)
+    if (
+      part === 'nics' &&
+      nic &&
+      (writes('network') || writes('macvtap')) &&
+      (await findNetwork(daemon, nic.network))?.isBridge
+    )
       bridges.add(nic.network);
   }
 
@@ -79,7 +86,12 @@ export async function sourceFor(daemon: Daemon, slot: string, disk: Disk, volume
     if (problem) throw refuse('attach', problem.message);
     return sourceOf(asGuestDisk(volume));
   }
-  if (disk.image) return create(await existing('image'));
+  if (disk.image) {
+    const image = await existing('image');
+    const problem = disk.linked && linkProblem(image, await volumes.pool(disk.storage));
+    if (problem) throw refuse('linked', problem);
+    return create(image);
+  }
   if (!disk['copy_of.vm']) return create();
 
   const found = await find(daemon, disk['copy_of.vm']);
@@ -101,7 +113,17 @@ export async function createDisk(
   const pool = await volumes.pool(disk.storage);
   const format = disk.format || (pool.holdsFiles ? 'qcow2' : 'raw');
   const capacity = disk.size || (source?.capacity ?? 0);
-  return sourceOf(await volumes.create(pool, slot, `.${format}`, { capacity, format, source }));
+  const content = disk.linked && disk.image ? { backing: source } : { source };
+  return sourceOf(await volumes.create(pool, slot, `.${format}`, { capacity, format, ...content }));
+}
+
+/** Why no overlay can be made on this volume, in that pool. */
+export function linkProblem(image: PoolVolume, pool: Pool | undefined): string | undefined {
+  if (pool && !pool.holdsFiles)
+    return `"${pool.ref.name}" holds no files, and so no overlays. Remove linked, or choose another storage.`;
+  return image.isStandalone || isDiskNameOf(image.path) || image.type === 'network'
+    ? `${image.path} is a disk that a guest may write to, which would ruin this one. Link to a steady_image, or remove linked.`
+    : undefined;
 }
 
 export function notWhileRunning(name: string): string {

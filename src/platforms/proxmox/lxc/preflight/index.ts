@@ -2,6 +2,7 @@
 
 import type { Difference } from '../../../../guests/change.ts';
 import type { ContainerFamily, ContainerSpec } from '../../../../guests/container/spec.ts';
+import type { Values } from '../../../../schema/field.ts';
 import type { Problem } from '../../../../schema/problem.ts';
 import { pathText } from '../../../../schema/problem.ts';
 import type { Proposal } from '../../../driver.ts';
@@ -32,6 +33,7 @@ export async function preflight(
   const { guest, desired, policy, differences } = proposal;
   const { host } = desired.vm;
   const known = cluster.api.user === 'root@pam' ? [] : differences.flatMap((each) => rootOnly(each, desired));
+  known.push(...differences.flatMap((each) => beyondAscii(each, desired)));
   if (guest && proposal.shutsDown && !policy.force_shutdown)
     known.push(...(await checkHaShutdown(cluster, guest.id, signal)));
   if (guest && differences.length === 0 && !proposal.starts) return known;
@@ -64,6 +66,23 @@ function rootOnly(difference: Difference, desired: ContainerSpec): Problem[] {
   const key = difference.action === 'set' ? difference.key : '';
   const isRootOnly = familyOf(difference)?.isRootOnly(difference, desired) ?? isRootOnlySetting(key, desired);
   return isRootOnly ? [onlyRootMay(difference.path)] : [];
+}
+
+/** Proxmox writes these lines without an encoding, and reads them back as Latin-1. */
+function beyondAscii({ part, slot, action, path }: Difference, desired: ContainerSpec): Problem[] {
+  if (action === 'remove' || (part === 'vm' && pathText(path) !== 'proxmox.hookscript')) return [];
+  const values: Values =
+    part === 'vm' ? { '': desired.vm['proxmox.hookscript'] } : (desired[part as ContainerFamily][slot] ?? {});
+  return Object.entries(values)
+    .filter(
+      ([key, value]) =>
+        /[^\0-\x7f]/.test(String(value)) &&
+        (action === 'add' || part === 'vm' || key === 'value' || key === path.at(-1)),
+    )
+    .map(([key]) => ({
+      path: action === 'add' && key !== 'value' ? [...path, key] : path,
+      message: 'Proxmox VE garbles characters beyond ASCII here. Leave them out.',
+    }));
 }
 
 function needsOf(proposal: Proposal<ContainerSpec>): Need[] {

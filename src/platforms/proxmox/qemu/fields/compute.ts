@@ -40,6 +40,11 @@ function writeCpus(config: Properties, desired: VmSpec): void {
   switchHotplug(config, 'cpu', isPluggable);
 }
 
+/** Without the key the balloon device stays, idle, so that ballooning can be turned on again live. */
+function writeBalloon(config: Properties, { vm }: VmSpec): void {
+  config.put('balloon', vm.min_memory / MiB || (vm['proxmox.balloon'] ? undefined : 0));
+}
+
 /** The nearest sizes that Proxmox's modules add up to: 1 GiB, then 32 of 512 MiB, 32 of 1 GiB, and so on. */
 export function pluggableSizes(bytes: number): { below: number; above: number } {
   let [below, above] = [1024 * MiB, 1024 * MiB];
@@ -141,14 +146,23 @@ export const computeRules = {
     keys: ['balloon'],
     needs: ['VM.Config.Memory'],
     read: ({ config }) => config.number('balloon') * MiB,
-    // Without the key the balloon device stays, idle, so that ballooning can be turned on again live.
-    write: (config, bytes) => config.put('balloon', bytes / MiB, 0),
+    write: (config, _, { desired }) => writeBalloon(config, desired),
     check: checkWholeMiB,
     impact: {
       when: 'unless the VM was given no balloon device',
       live: ({ to, facts, running, desired }) =>
-        !facts.hasNoBalloon && (to <= running.vm.memory || growsLive(facts, running, desired)),
+        !facts.hasNoBalloon &&
+        (to > 0 || desired.vm['proxmox.balloon']) &&
+        (to <= running.vm.memory || growsLive(facts, running, desired)),
     },
+  },
+  'proxmox.balloon': {
+    keys: [],
+    needs: ['VM.Config.Memory'],
+    read: ({ config }) => config.get('balloon') !== '0',
+    write: (config, _, { desired }) => writeBalloon(config, desired),
+    same: (_, found, { desired }) => found && desired.vm.min_memory > 0,
+    impact: 'restart',
   },
   'proxmox.numa': {
     keys: ['numa'],

@@ -94,6 +94,10 @@ function checkReference(reference: string): string | undefined {
 
 export const diskFields = {
   image: 'at creation',
+  linked: {
+    unsupported:
+      'Proxmox VE links only whole VMs. Make a template from the image, and set clone.linked in a steady_cloned_vm.',
+  },
   'copy_of.vm': 'at creation',
   'copy_of.slot': 'at creation',
   attach: 'at creation',
@@ -127,6 +131,7 @@ export const diskFields = {
       when: 'unless the state of a TPM has to follow the last disk off its storage',
       live: ({ from, slot, facts, desired: { vm, disks } }) =>
         !vm.tpm ||
+        vm['proxmox.tpm_storage'] !== '' ||
         from !== facts.tpmStorage ||
         disks[slot]?.kind !== 'volume' ||
         Object.values(disks).some(({ kind, storage }) => kind === 'volume' && storage === from),

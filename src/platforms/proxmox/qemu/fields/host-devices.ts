@@ -60,6 +60,11 @@ export const pciFields = {
         : undefined,
     impact: 'restart',
   },
+  mdev: {
+    read: (device) => device.text('mdev'),
+    write: (device, type) => device.put('mdev', type || undefined),
+    impact: 'restart',
+  },
   rom_bar: { ...flag('rombar', true), impact: 'restart' },
   primary_gpu: { ...flag('x-vga'), impact: 'restart' },
 } satisfies FieldRules<'pci', 'proxmox', ProxmoxFacts, Properties>;

@@ -1,6 +1,7 @@
 import type { VmSituation } from '../../../../guests/vm/rules.ts';
 import { canonicalIp } from '../../../../schema/addresses.ts';
 import type { FieldRule, FieldRules } from '../../../shared/field-rules.ts';
+import { listOf } from '../../../shared/rows.ts';
 import { checkBridge } from '../../guest/fields.ts';
 import { checkSlotCount } from '../../guest/slots.ts';
 import type { Properties } from '../../properties.ts';
@@ -45,6 +46,13 @@ export const nicFields = {
   vlan: {
     read: ({ options }) => options.number('tag'),
     write: ({ options }, tag) => options.put('tag', tag || undefined),
+    impact: 'live',
+  },
+  lease: { unsupported: 'Proxmox VE reserves no addresses for a VM. Set ipv4.address instead.' },
+  macvtap: { unsupported: 'Proxmox VE has no macvtap. Remove this.' },
+  trunks: {
+    read: ({ options }) => listOf(options.get('trunks')).sort(),
+    write: ({ options }, trunks) => options.put('trunks', trunks.join(';') || undefined),
     impact: 'live',
   },
   mac: {

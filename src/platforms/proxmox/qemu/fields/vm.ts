@@ -6,6 +6,7 @@ import { checkName, commonRules, wholeKey } from '../../guest/fields.ts';
 import type { VmFieldRules } from '../facts.ts';
 import { automaticOrder, bootOrderOf } from './boot-order.ts';
 import { computeRules } from './compute.ts';
+import { firmwareStateRules } from './firmware-state.ts';
 import { firstBootRules } from './first-boot.ts';
 
 const OS_TYPE = /^(other|wxp|w2k[38]?|wvista|win(7|8|\d\d)|l2[46]|solaris)$/;
@@ -99,6 +100,7 @@ export const vmRules = {
     erases: (from) => (from ? 'tpm' : undefined),
     impact: 'restart',
   },
+  ...firmwareStateRules,
   boot_order: {
     keys: ['boot', 'bootdisk'],
     needs: ['VM.Config.Disk'],

@@ -2,12 +2,15 @@
 
 import type { Difference } from '../../../../guests/change.ts';
 import { SEED_INPUTS } from '../../../../guests/vm/seed.ts';
+import type { Path } from '../../../../schema/problem.ts';
 import { neverShrinks } from '../../../../schema/problem.ts';
 import { formatSize } from '../../../../schema/units.ts';
 import { holdsFiles, NoStorage, storageNamed, volumeSize } from '../../cluster/storage.ts';
-import { findVm } from '../../cluster/vms.ts';
+import { findVm, snapshotNames } from '../../cluster/vms.ts';
 import { checkStorage, isReplicated } from '../../guest/checks.ts';
-import { ownerOf, storageOf } from '../../volumes/names.ts';
+import { ownerOf, storageOf, volumeAt } from '../../volumes/names.ts';
+import type { FirmwareState } from '../fields/firmware-state.ts';
+import { declaredPlace, FIRMWARE_STATES } from '../fields/firmware-state.ts';
 import { needsSeedIso } from '../fields/first-boot.ts';
 import { locateContent, missingContent } from '../placement.ts';
 import { seedSlotIn, storageForSeedIso } from '../update/seed.ts';
@@ -40,6 +43,17 @@ export async function checkSeed(context: Context): Promise<void> {
   }
 }
 
+function outOfIsoStorage(volume: string): string {
+  const [storage, file = ''] = volume.split(':iso/');
+  if (file.endsWith('.iso')) return 'Proxmox VE holds this as an ISO. Give it in iso, or upload it with steady_image.';
+  const target = `${storage}:import/${file.replace(/(\.qcow2)?\.img$/, '')}.qcow2`;
+  return (
+    `Proxmox VE makes no disk from a file in ISO storage. Let a steady_image fetch it from its URL, and give its id. ` +
+    `Or allow "Import" content on the storage "${storage}", run this on the node, and write image = "${target}":\n` +
+    `  qemu-img convert -O qcow2 "$(pvesm path ${volume})" "$(pvesm path ${target})"`
+  );
+}
+
 export async function checkDisk(context: Context, difference: Difference, key: string): Promise<void> {
   const { cluster, desired, policy, nodes, problems, signal } = context;
   const { slot, action } = difference;
@@ -62,10 +76,7 @@ export async function checkDisk(context: Context, difference: Difference, key: s
         message: `${content} is a container template. Give it to a steady_container.`,
       });
     } else if (disk.image && content.includes(':iso/')) {
-      problems.push({
-        path: ['disks', slot, 'image'],
-        message: 'Proxmox VE holds this as an ISO. Give it in iso, or upload it with steady_image.',
-      });
+      problems.push({ path: ['disks', slot, 'image'], message: outOfIsoStorage(content) });
     } else if (disk.image && disk.size > 0 && !content.includes('.ova/')) {
       const least = await volumeSize(cluster, node, content, signal);
       if (least < disk.size && disk.format === 'vmdk')
@@ -93,6 +104,23 @@ export async function checkDisk(context: Context, difference: Difference, key: s
       path: ['disks', slot, 'format'],
       message: `The storage "${storage.name}" holds only raw volumes. Remove format.`,
     });
+  }
+}
+
+export async function checkFirmwareState(context: Context, state: FirmwareState, path: Path): Promise<void> {
+  const { cluster, guest, origin, desired, nodes, problems, signal } = context;
+  const { storage: named, format } = declaredPlace(state, desired);
+  const present = origin ? volumeAt(origin.stored, FIRMWARE_STATES[state]) : '';
+  const first = Object.values(desired.disks).find((disk) => disk.kind === 'volume' && !disk.attach);
+  const storage = await checkStorage(context, nodes[1], named || storageOf(present) || (first?.storage ?? ''), path);
+  const say = (message: string): unknown => problems.push({ path, message });
+  if (format === 'qcow2' && storage && !holdsFiles(storage))
+    say(`The storage "${storage.name}" holds only raw volumes. Remove ${state}_format.`);
+  if (format === 'qcow2' && state === 'tpm' && !(await cluster.isAtLeast(9, 1, signal)))
+    say('This needs Proxmox VE 9.1 or later.');
+  if (guest && origin && present) {
+    const [snapshot] = await snapshotNames(cluster.api, origin, signal);
+    if (snapshot) say(`The snapshot "${snapshot}" needs this volume where it is. Delete the snapshot first.`);
   }
 }
 

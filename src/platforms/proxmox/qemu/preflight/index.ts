@@ -17,7 +17,7 @@ import { needsOf, rootOnlySettings } from '../privileges.ts';
 import { checkClone } from './clone.ts';
 import type { Context } from './context.ts';
 import { checkMapping } from './devices.ts';
-import { checkDisk, checkSeed } from './disks.ts';
+import { checkDisk, checkFirmwareState, checkSeed } from './disks.ts';
 import { checkMigration } from './migration.ts';
 import { checkCapacity, checkSetting } from './settings.ts';
 
@@ -89,5 +89,7 @@ async function checkDifference(context: Context, difference: Difference): Promis
   const key = action === 'set' ? difference.key : '';
   if (part === 'disks') return checkDisk(context, difference, key);
   if (part === 'vm' && key === 'host' && context.guest) return checkMigration(context);
+  const [, state] = /^proxmox\.(efi|tpm)_/.exec(key) ?? [];
+  if (state === 'efi' || state === 'tpm') return checkFirmwareState(context, state, difference.path);
   return checkSetting(context, difference);
 }

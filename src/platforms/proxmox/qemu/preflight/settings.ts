@@ -6,6 +6,7 @@ import { checkNoSnapshots, checkPool, quoted } from '../../guest/checks.ts';
 import { NEWEST_KNOWN_RELEASE } from '../../guest/native-values.ts';
 import { Properties } from '../../properties.ts';
 import { isKnownKey } from '../fields/native-keys.ts';
+import { sharedKey } from '../fields/native-options.ts';
 import type { Context } from './context.ts';
 
 /** Proxmox stores any size, and refuses it only at the start. Without Sys.Audit the node's figures are 0. */
@@ -62,7 +63,13 @@ async function whyUnusable(context: Context, { path, action, slot }: Difference)
       return checkPool(context);
     case 'proxmox.config': {
       const [major, minor] = NEWEST_KNOWN_RELEASE;
-      if (action !== 'add' || isKnownKey(slot) || (await cluster.isAtLeast(major, minor + 1, signal))) return undefined;
+      if (
+        action !== 'add' ||
+        isKnownKey(slot) ||
+        sharedKey(slot) ||
+        (await cluster.isAtLeast(major, minor + 1, signal))
+      )
+        return undefined;
       return `Proxmox VE has no key "${slot}". Check its spelling in "man qm.conf".`;
     }
     default:

@@ -14,6 +14,7 @@ import { disown, stamp } from '../../volumes/marks.ts';
 import { allocation, DISK_KEY, formatOf, ownerOf, sizeOf, storageOf, volumeAt } from '../../volumes/names.ts';
 import { STALE_DIGEST } from '../../wire/errors.ts';
 import { diskFields } from '../fields/disks.ts';
+import { putOptions } from '../fields/native-options.ts';
 import { locateContent, missingContent } from '../placement.ts';
 import { report, type Work, wasRefused, writeChanges } from './work.ts';
 
@@ -49,6 +50,7 @@ export async function addDisk(work: Work, change: Change, disk: Disk): Promise<v
     writeFields(diskFields, drive, change, { changes: [change], desired });
     drive.put('file', disk.device || content);
   }
+  putOptions(slot, drive, desired['proxmox.config'][slot]?.value);
   const isNewVolume = disk.kind === 'volume' && !disk.attach;
   if (isNewVolume) {
     const named = disk.storage || (work.isNew ? work.policy['clone.storage'] : '');

@@ -9,6 +9,7 @@ import type { Properties } from '../../properties.ts';
 import { diskFields } from '../fields/disks.ts';
 import { pciFields, serialFields, usbFields } from '../fields/host-devices.ts';
 import { nativeFields, setNativeKey } from '../fields/native.ts';
+import { putOptions } from '../fields/native-options.ts';
 import { addressKeyOf, nicFields } from '../fields/nics.ts';
 import { vmRules } from '../fields/vm.ts';
 
@@ -21,7 +22,7 @@ export function draftSettings(draft: Properties, differences: readonly Differenc
   for (const { part, slot, action } of differences) {
     const place: Place = { part, slot };
     if (part === 'proxmox.config') {
-      if (action === 'remove') setNativeKey({ key: slot, config: draft }, undefined);
+      if (action === 'remove') setNativeKey({ key: slot, config: draft }, undefined, desired);
       else writeFields(nativeFields, { key: slot, config: draft }, place, update);
     } else if (part === 'nics') {
       draft.edit(addressKeyOf(slot), '', (addresses) => {
@@ -31,7 +32,11 @@ export function draftSettings(draft: Properties, differences: readonly Differenc
     } else if (part === 'disks' && action === 'set' && draft.has(slot)) {
       draft.edit(slot, 'file', (options) => writeFields(diskFields, options, place, update));
     } else if ((part === 'serials' || part === 'pci' || part === 'usb') && action !== 'remove') {
-      draft.edit(keyOfSlot(slot), 'host', (options) => writeFields(HOST_DEVICES[part], options, place, update));
+      const key = keyOfSlot(slot);
+      draft.edit(key, 'host', (options) => {
+        writeFields(HOST_DEVICES[part], options, place, update);
+        if (action === 'add') putOptions(key, options, desired['proxmox.config'][key]?.value);
+      });
     }
   }
   return draft;

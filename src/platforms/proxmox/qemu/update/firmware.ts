@@ -8,6 +8,8 @@ import type { Editor } from '../../guest/editor.ts';
 import { sets } from '../../guest/patch.ts';
 import { isBorrowed } from '../../volumes/marks.ts';
 import { DISK_KEY, isNativeSeed, kindOf, storageOf, UNUSED_KEY, volumeAt, volumesIn } from '../../volumes/names.ts';
+import type { FirmwareState } from '../fields/firmware-state.ts';
+import { declaredPlace, FIRMWARE_STATES } from '../fields/firmware-state.ts';
 import { insertMedium, moveDisk } from './disks.ts';
 import { report, type Work, writeChanges } from './work.ts';
 
@@ -35,27 +37,39 @@ export function endedFirmwareKeys({ before, changes, desired: { vm } }: Work): s
 export async function addFirmwareState(work: Work): Promise<void> {
   const { editor, changes } = work;
   const { firmware, secure_boot: isSecure, tpm } = work.desired.vm;
-  const add = async (key: string, attribute: string, options: (storage: Storage) => string): Promise<void> => {
+  const add = async (state: FirmwareState, attribute: string, options: string, takesQcow2: boolean): Promise<void> => {
+    const [key, wanted] = [FIRMWARE_STATES[state], declaredPlace(state, work.desired)];
     if (editor.vm.stored.has(key)) return;
     // Its removal was still pending.
     if (editor.vm.running.has(key)) return editor.write({ revert: [key] });
-    const storage = await storageBesideDisks(editor, attribute);
-    await writeChanges(work, { set: { [key]: `${storage.name}:1,${options(storage)}` } }, []);
-  };
-  if (sets(changes, 'firmware', 'secure_boot') && firmware === 'efi') {
-    await add('efidisk0', 'firmware', (storage) => {
-      const format = suitableFormat(storage);
-      return `efitype=4m,pre-enrolled-keys=${Number(isSecure)}${format ? `,format=${format}` : ''}`;
-    });
-  }
-  if (sets(changes, 'tpm') && tpm) {
-    // A raw file would keep the VM from having snapshots.
-    const takesQcow2 = await editor.cluster.isAtLeast(9, 1, editor.signal);
-    await add(
-      'tpmstate0',
-      'tpm',
-      (storage) => `version=v2.0${takesQcow2 && holdsFiles(storage) ? ',format=qcow2' : ''}`,
+    const storage = await (wanted.storage
+      ? chooseStorage(editor.cluster, editor.vm.node, 'images', wanted.storage, editor.signal)
+      : storageBesideDisks(editor, attribute));
+    const suitable = state === 'efi' ? suitableFormat(storage) : holdsFiles(storage) && 'qcow2';
+    const format = takesQcow2 && (wanted.format || suitable);
+    await writeChanges(
+      work,
+      { set: { [key]: `${storage.name}:1,${options}${format ? `,format=${format}` : ''}` } },
+      [],
     );
+  };
+  const isPlaced = sets(changes, 'proxmox.efi_storage', 'proxmox.efi_format');
+  if ((sets(changes, 'firmware', 'secure_boot') || isPlaced) && firmware === 'efi')
+    await add('efi', 'firmware', `efitype=4m,pre-enrolled-keys=${Number(isSecure)}`, true);
+  // A raw file would keep the VM from having snapshots.
+  if (sets(changes, 'tpm') && tpm)
+    await add('tpm', 'tpm', 'version=v2.0', await editor.cluster.isAtLeast(9, 1, editor.signal));
+}
+
+export async function moveFirmwareState(work: Work): Promise<void> {
+  const { editor, changes, desired } = work;
+  for (const state of ['efi', 'tpm'] as const) {
+    const [key, { storage, format }] = [FIRMWARE_STATES[state], declaredPlace(state, desired)];
+    const volume = volumeAt(editor.vm.stored, key);
+    if (!volume || volume !== volumeAt(editor.vm.running, key)) continue;
+    if (!sets(changes, `proxmox.${state}_storage`, `proxmox.${state}_format`)) continue;
+    await moveDisk(work, key, { storage: storage || undefined, format: format || undefined });
+    if (volumeAt(editor.vm.stored, key) !== volume) await report(work, volume);
   }
 }
 
@@ -80,8 +94,13 @@ export async function followDisks(work: Work): Promise<void> {
         await insertMedium(editor, key, '');
         await insertMedium(editor, key, `${to}:cloudinit`);
       } else if (key === 'efidisk0' || (key === 'tpmstate0' && !editor.isRunning)) {
+        const wanted = declaredPlace(key === 'efidisk0' ? 'efi' : 'tpm', desired);
+        if (wanted.storage) continue;
         const takesQcow2 = key === 'efidisk0' || (await cluster.isAtLeast(9, 1, signal));
-        await moveDisk(work, key, { storage: to, format: takesQcow2 ? suitableFormat(storage) : 'raw' });
+        await moveDisk(work, key, {
+          storage: to,
+          format: wanted.format || (takesQcow2 ? suitableFormat(storage) : 'raw'),
+        });
         await report(work, volume);
       }
     }

@@ -17,7 +17,7 @@ import type { ProxmoxVm } from '../observe.ts';
 import { locateContent } from '../placement.ts';
 import { addDisk, changeCd, detachedFrom, insertMedium, reshapeDisk } from './disks.ts';
 import { draftSettings } from './draft.ts';
-import { addFirmwareState, endedFirmwareKeys, followDisks } from './firmware.ts';
+import { addFirmwareState, endedFirmwareKeys, followDisks, moveFirmwareState } from './firmware.ts';
 import { migrate, stagedDisks, unstage } from './migrate.ts';
 import { isSeedEjected, writeSeed, writeSeedKeys } from './seed.ts';
 import { type Work, wasRefused, writeChanges } from './work.ts';
@@ -39,6 +39,7 @@ export async function write(cluster: Cluster, vm: ProxmoxVm, changeSet: VmChange
     const added = sets(changes, 'host') ? await migrateWithDisks(work, waiting) : [];
     await reshapeDisks(work);
     await followDisks(work);
+    await moveFirmwareState(work);
     await writeSettings(work);
     await writeSeedKeys(work);
     await addDisks(

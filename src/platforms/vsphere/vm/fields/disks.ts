@@ -89,6 +89,10 @@ const ownIdentity = {
 
 export const diskFields: DeviceTable<'disks'> = {
   image: 'at creation',
+  linked: {
+    unsupported:
+      'Steady links only whole VMs on vSphere. Make a template from the image, and set clone.linked in a steady_cloned_vm.',
+  },
   'copy_of.vm': 'at creation',
   'copy_of.slot': 'at creation',
   attach: 'at creation',

@@ -40,6 +40,7 @@ export const pciFields: DeviceTable<'pci'> = {
   mapping: { impact: 'offline', read: ({ device }) => textAt(device, 'backing', 'customLabel') ?? '', write: null },
   pcie: 'ignored',
   rom_bar: 'ignored',
+  mdev: { unsupported: 'Steady cannot give a vSphere VM a share of a GPU. Remove this.' },
   primary_gpu: { unsupported: 'vSphere keeps its own display as the primary one. Remove this.' },
 };
 

@@ -1,0 +1,29 @@
+// An image that was destroyed while linked disks are built on it stays, and an empty file beside it says so. That file's
+// name has the image's time in it, so that it can never condemn another image of the same name.
+
+import type { RetiredImage, VolumeRef } from '../../../guests/volumes.ts';
+import type { Daemon } from '../daemon.ts';
+import { createVolume, findVolume, type PoolVolume } from './pools.ts';
+
+const suffixOf = ({ writtenAt }: PoolVolume): string => `.retired-${writtenAt}`;
+
+export async function retire(daemon: Daemon, { id }: VolumeRef): Promise<boolean> {
+  const [image, pool] = await Promise.all([findVolume(daemon.client, id), daemon.poolAt(id)]);
+  if (!image?.writtenAt || !pool?.holdsFiles) return false;
+  if (!(await findVolume(daemon.client, id + suffixOf(image)))) {
+    const note = { name: image.ref.name + suffixOf(image), capacity: 0, format: 'raw' };
+    await createVolume(daemon.client, pool, note, () => undefined);
+  }
+  daemon.catalogue.forget(image.ref);
+  await daemon.catalogue.read();
+  return true;
+}
+
+export async function retiredImages({ catalogue }: Daemon): Promise<RetiredImage[]> {
+  const { volumes } = await catalogue.recent();
+  return [...volumes.values()].flatMap((image) =>
+    volumes.has(image.path + suffixOf(image))
+      ? { image: { id: image.path }, note: { id: image.path + suffixOf(image) } }
+      : [],
+  );
+}

@@ -1,0 +1,189 @@
+// Whatever a VM can have, a configuration can say.
+import { expect, test } from 'vitest';
+import { read } from '../conformance/switching.ts';
+import { steady } from '../support/steady.ts';
+import { clis, type Json, Workspace } from '../support/workspace.ts';
+import { readReference, referenceMissing } from '../unit/sandbox/reference.ts';
+import { openCluster } from './cluster.ts';
+import { GUEST, lab } from './lab.ts';
+
+const optionsIn = (value) => String(value).split(',').sort();
+
+lab("a managed key takes other options, and removing its line restores the template's", async (l) => {
+  await l.call('PUT', '/config', { cpu: 'host,hidden=1' }, 'debian-template');
+  const vm = l.resource();
+  const config = {
+    agent: 'fstrim_cloned_disks=true',
+    cpu: 'phys-bits=40',
+    net0: 'trunks=20;10',
+    scsi1: 'iops=50,vendor=a',
+  };
+  const inputs = { ...GUEST, disks: { scsi1: { size: '1GiB', ssd: true } } };
+  await vm.settle({ ...inputs, proxmox: { config } });
+  const has = (key) => optionsIn(l.vm().config[key]);
+  expect(has('agent')).toContain('fstrim_cloned_disks=1');
+  expect(has('cpu')).toEqual(['host', 'phys-bits=40']);
+  expect(has('net0')).toContain('trunks=10;20');
+  expect(has('scsi1')).toEqual(expect.arrayContaining(['iops=50', 'vendor=a', 'ssd=1', 'shared=0']));
+
+  const { net0: _, ...others } = config;
+  const asAttribute = { ...inputs, nics: { net0: { trunks: ['10', '20'] } }, proxmox: { config: others } };
+  expect(await l.writesDuring(() => vm.settle(asAttribute))).toEqual([]);
+
+  await vm.settle(inputs);
+  expect(has('cpu')).toEqual(['hidden=1', 'host']);
+  expect(['agent', 'net0', 'scsi1'].flatMap(has).join()).not.toMatch(/fstrim|trunks|iops|vendor/);
+  expect(has('scsi1')).toEqual(expect.arrayContaining(['ssd=1', 'shared=0']));
+
+  await vm.settle({ ...inputs, proxmox: { config: { scsi1: 'iops=9' } } });
+  await vm.settle(GUEST);
+  expect(l.vm().config.scsi1).toBeUndefined();
+});
+
+lab('a wrong option is refused at plan, with the attribute to set', async (l) => {
+  const vm = l.resource();
+  for (const [config, error] of [
+    [{ agent: '1' }, 'Set agent instead'],
+    [{ net0: 'tag=5' }, 'Set nics.net0.vlan instead'],
+    [{ scsi0: 'file=local:1' }, 'Steady manages file'],
+    [{ scsi0: 'werror=never' }, 'werror cannot be "never"'],
+    [{ scsi0: 'constructor=1' }, 'no option "constructor"'],
+    [{ scsi5: 'werror=stop' }, 'Declare disks.scsi5'],
+  ])
+    expect(await vm.planError({ ...GUEST, proxmox: { config } })).toContain(error);
+});
+
+lab('firmware state goes where it is declared, moves without leaving a volume, and ignores the disks', async (l) => {
+  const vm = l.resource('steady_vm');
+  const inputs = (storage, proxmox) => ({
+    name: 'vm',
+    power: 'off',
+    firmware: 'efi',
+    tpm: true,
+    disks: { scsi0: { size: '1GiB', storage } },
+    proxmox,
+  });
+  const places = () => ['efidisk0', 'tpmstate0'].map((key) => l.vm().config[key].replace(/:[^,.]*|,.*/g, ''));
+  await vm.settle(inputs('local-lvm', { efi_storage: 'local', efi_format: 'raw', tpm_storage: 'local' }));
+  expect(places()).toEqual(['local.raw', 'local.qcow2']);
+  const moved = { efi_storage: 'local-lvm', tpm_storage: 'local-lvm' };
+  await vm.settle(inputs('local-lvm', moved));
+  await vm.settle(inputs('local', moved));
+  expect(places()).toEqual(['local-lvm', 'local-lvm']);
+  expect(l.newVolumes()).toHaveLength(3);
+  expect(await vm.planError(inputs('local', { ...moved, efi_format: 'qcow2' }))).toContain('holds only raw');
+  expect(await vm.planError(inputs('local', { efi_storage: 'none' }))).toContain('efi_storage');
+});
+
+lab('a standalone disk bears the id that it is given, unless a guest has it', async (l) => {
+  const disk = l.resource('steady_disk');
+  const inputs = (owner_id) => ({ name: 'pvc-a', size: '1GiB', proxmox: { owner_id } });
+  expect(await disk.planError(inputs(9000))).toContain('taken or reserved');
+  await disk.settle(inputs(70_000));
+  expect(l.newVolumes()).toEqual(['local-lvm:vm-70000-pvc-a']);
+  expect(await disk.planError(inputs(70_001))).toContain('keeps its owner id');
+  await disk.settle({ ...inputs(70_000), size: '2GiB' });
+  expect(await disk.destroy()).toEqual([]);
+  expect(l.newVolumes()).toEqual([]);
+});
+
+/** Values where the schema's type does not give one. */
+const TEXTS = {
+  ...Object.fromEntries(['device-id', 'vendor-id', 'sub-device-id', 'sub-vendor-id'].map((id) => [id, '0x10de'])),
+  flags: '+aes',
+  'hv-vendor-id': 'abc',
+  'phys-bits': 'host',
+  'reported-model': 'kvm64',
+  trunks: '10;20-29',
+  mdev: 'nvidia-63',
+  serial: 'abc',
+  wwn: '0x5000c50015ea71ad',
+  vendor: 'acme',
+  product: 'disk',
+  mtu: 1400,
+  tag: 7,
+  audio0: 'device=ich9-intel-hda,driver=none',
+  rng0: 'source=/dev/urandom',
+  watchdog: 'model=i6300esb,action=reset',
+  vga: 'qxl,memory=32',
+  machine: 'q35',
+  startup: 'order=2',
+  startdate: '2006-06-17',
+  numa0: 'cpus=0,memory=512',
+  hotplug: 'disk',
+  tags: 'a;b',
+  balloon: 0,
+};
+/** What names the device or its volume, what only root may set, and what is no setting. Other tests have these. */
+const LEFT_OUT =
+  /^(file|format|size|import-from|media|shared|host|mapping|romfile|model|macaddr|bridge|cputype|enabled|pcie|arch|hugepages|keephugepages|lock|skiplock|force|vmid|template|protection|smp|vcpus|background_delay|citype|ciupgrade)$/;
+
+function sampleOf(name, { type, enum: choices, default: usual, minimum = 0 }: Json) {
+  if (LEFT_OUT.test(name)) return undefined;
+  if (name in TEXTS) return TEXTS[name];
+  if (choices) return choices.find((each) => each !== usual);
+  if (type === 'boolean') return (usual ?? /^(backup|replicate)$/.test(name)) ? 0 : 1;
+  return type === 'integer' || type === 'number' ? Math.max(Number(minimum), 2) : undefined;
+}
+
+/** A VM for each key, and one for each option of the keys that attributes share. */
+function everySetting() {
+  const schema = JSON.parse(readReference('api-schema.json'));
+  const { properties } = schema['PUT /nodes/{node}/qemu/{vmid}/config'].parameters;
+  const bases = {
+    agent: '1',
+    cpu: 'host',
+    'net[n]': 'virtio,bridge=vmbr0',
+    'hostpci[n]': 'mapping=gpu',
+    'scsi[n]': 'local-lvm:1',
+  };
+  return Object.entries(properties).flatMap(([name, { format, ...spec }]: [string, Json]) => {
+    const key = name.replace('[n]', '0');
+    if (!bases[name]) return [sampleOf(key, spec)].flatMap((value) => (value === undefined ? [] : { [key]: value }));
+    return Object.entries(schema._formats[format] ?? format).flatMap(([option, each]) => {
+      // A burst needs its limit, and its length the burst.
+      const needed = [option.replace(/_length$/, ''), option.replace(/_max.*/, '')].map((one) =>
+        one.replace(/^bps(.*_max)/, 'mbps$1'),
+      );
+      const companions = /_max/.test(option) ? [...new Set(needed.map((one) => one.replace(/^bps/, 'mbps')))] : [];
+      const value = sampleOf(option, each);
+      const options = [...companions.filter((one) => one !== option).map((one) => `${one}=2`), `${option}=${value}`];
+      return value === undefined ? [] : { [key]: [bases[name], ...options].join() };
+    });
+  });
+}
+
+test
+  .skipIf(referenceMissing)
+  .concurrent('adopt and a replacement give back every key and option of the API', async () => {
+    const { sandbox, connection, close } = await openCluster();
+    try {
+      const settings = everySetting();
+      expect(settings.length).toBeGreaterThan(90);
+      for (const [index, config] of settings.entries())
+        await sandbox.addVm({ vmid: 200 + index, config: { name: `v${index}`, ...config } });
+      // What differs between any two VMs, and the mark on a disk that Steady made.
+      const plain = (value) => optionsIn(String(value).replace(/=(\w\w:){5}\w\w|,shared=0/g, ''));
+      const view = () =>
+        settings.map((config, index) => {
+          const [key] = Object.keys(config);
+          const vm = sandbox.vms().find((each) => each.config.name === `v${index}`);
+          return { key, value: plain(vm.config[key]), identity: vm.config.smbios1 };
+        });
+      const before = view();
+
+      const env = { PROXMOX_VE_ENDPOINT: sandbox.endpoint, PROXMOX_VE_API_TOKEN: String(connection.api_token) };
+      const tf = await Workspace.create(clis[0], { env });
+      expect((await steady(['adopt', '--name', 'v*', '--fingerprint', sandbox.fingerprint], tf.dir, env)).code).toBe(0);
+      expect(await read(tf, 'adopted.tf')).not.toContain('Not written');
+      await tf.applyOnly();
+      expect(sandbox.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
+      await tf.apply(...settings.map((_, index) => `-replace=steady_vm.v${index}`));
+      for (const [index, { key, value, identity }] of view().entries()) {
+        expect.soft(value, key).toEqual(before[index].value);
+        expect(identity).not.toBe(before[index].identity);
+      }
+    } finally {
+      await close();
+    }
+  });

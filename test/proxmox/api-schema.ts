@@ -1,12 +1,8 @@
 // Holds requests against Proxmox's published API schema, independently of the sandbox's own checks.
 import type { LoggedRequest } from '../../src/sandbox/types.ts';
-import { readReference, referenceMissing } from '../unit/sandbox/reference.ts';
+import { readApiSchema, referenceMissing } from '../unit/sandbox/reference.ts';
 
-const schema = referenceMissing ? {} : JSON.parse(readReference('api-schema.json'));
-
-// The recordings are of a later release than the schema, and have this.
-const token = schema['PUT /access/users/{userid}/token/{tokenid}'];
-if (token) token.parameters.properties.regenerate = { type: 'boolean', optional: 1 };
+const schema = referenceMissing ? {} : readApiSchema();
 
 /** Those with fewer placeholders come first, so that a literal segment wins. */
 const endpoints = Object.keys(schema)

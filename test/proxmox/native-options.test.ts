@@ -73,6 +73,8 @@ lab('firmware state goes where it is declared, moves without leaving a volume, a
   expect(l.newVolumes()).toHaveLength(3);
   expect(await vm.planError(inputs('local', { ...moved, efi_format: 'qcow2' }))).toContain('holds only raw');
   expect(await vm.planError(inputs('local', { efi_storage: 'none' }))).toContain('efi_storage');
+  const diskless = l.resource('steady_vm', {}, null);
+  expect(await diskless.planError({ name: 'b', firmware: 'efi' })).toContain('several storages');
 });
 
 lab('a standalone disk bears the id that it is given, unless a guest has it', async (l) => {
@@ -161,7 +163,10 @@ test
       const settings = everySetting();
       expect(settings.length).toBeGreaterThan(90);
       for (const [index, config] of settings.entries())
-        await sandbox.addVm({ vmid: 200 + index, config: { name: `v${index}`, ...config } });
+        await sandbox.addVm({
+          vmid: 200 + index,
+          config: { name: `v${index}`, ...(config.bios && { scsi0: 'local-lvm:1' }), ...config },
+        });
       // What differs between any two VMs, and the mark on a disk that Steady made.
       const plain = (value) => optionsIn(String(value).replace(/=(\w\w:){5}\w\w|,shared=0/g, ''));
       const view = () =>
@@ -180,7 +185,7 @@ test
       expect(sandbox.requests.filter(({ method }) => method !== 'GET')).toEqual([]);
       await tf.apply(...settings.map((_, index) => `-replace=steady_vm.v${index}`));
       for (const [index, { key, value, identity }] of view().entries()) {
-        expect.soft(value, key).toEqual(before[index].value);
+        expect(value, key).toEqual(before[index].value);
         expect(identity).not.toBe(before[index].identity);
       }
     } finally {

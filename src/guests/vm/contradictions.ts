@@ -2,6 +2,7 @@
 
 import { IP_FAMILIES, staticAddress } from '../../schema/addresses.ts';
 import type { Inputs } from '../../schema/inputs.ts';
+import { inputAt } from '../../schema/inputs.ts';
 import { listInWords, type Problem } from '../../schema/problem.ts';
 import { Contradictions } from '../contradictions.ts';
 import type { Intent } from '../kind.ts';
@@ -25,7 +26,7 @@ export function findContradictions(written: Inputs, intent: Intent<PartialVmSpec
   const disks = Object.entries(declared.disks ?? {});
   for (const [slot, disk] of disks) {
     found.atMostOne(['disks', slot], DISK_CONTENTS);
-    if (disk.linked && !found.isSet(['disks', slot, 'image']))
+    if (disk.linked && inputAt(written, ['disks', slot, 'image']) === null)
       found.refuse(
         ['disks', slot, 'linked'],
         'Only a disk with image can be linked. For a whole VM, set clone.linked.',

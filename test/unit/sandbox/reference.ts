@@ -10,3 +10,13 @@ if (referenceMissing) console.warn(`Skipping the tests that need ${folder}`);
 export function readReference(name) {
   return readFileSync(folder + name, 'utf8');
 }
+
+/** The recordings are of a later release than the published schema, and show these additions. */
+export function readApiSchema() {
+  const schema = JSON.parse(readReference('api-schema.json'));
+  const parametersOf = (route) => schema[route].parameters.properties;
+  parametersOf('PUT /access/users/{userid}/token/{tokenid}').regenerate = { type: 'boolean', optional: 1 };
+  parametersOf('POST /cluster/sdn/zones').zone.maxLength = 8;
+  parametersOf('POST /cluster/sdn/vnets').vnet.maxLength = 8;
+  return schema;
+}

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { ROUTES } from '../../../src/sandbox/api/dispatch.ts';
-import { readReference, referenceMissing } from './reference.ts';
+import { readApiSchema, referenceMissing } from './reference.ts';
 
 function* disagreements(where, ours, theirs, formats) {
   if (!theirs) {
@@ -30,11 +30,10 @@ function* disagreements(where, ours, theirs, formats) {
 }
 
 describe.skipIf(referenceMissing)("the sandbox's parameter tables", () => {
-  const load = () => JSON.parse(readReference('api-schema.json'));
   const indexed = (name) => name.replace(/\d+$/, '[n]');
 
   test("accept nothing that Proxmox's schema does not", () => {
-    const schema = load();
+    const schema = readApiSchema();
     const found = ROUTES.flatMap(({ name, params }) => {
       if (!schema[name]) return [`${name} is not Proxmox's`];
       const theirs = schema[name].parameters.properties ?? {};
@@ -53,6 +52,6 @@ describe.skipIf(referenceMissing)("the sandbox's parameter tables", () => {
   test.each(['PUT', 'POST'])('have every key of %s config', (method) => {
     const name = `${method} /nodes/{node}/qemu/{vmid}/config`;
     const ours = Object.keys(ROUTES.find((route) => route.name === name).params).flatMap((key) => [key, indexed(key)]);
-    expect(Object.keys(load()[name].parameters.properties).filter((key) => !ours.includes(key))).toEqual([]);
+    expect(Object.keys(readApiSchema()[name].parameters.properties).filter((key) => !ours.includes(key))).toEqual([]);
   });
 });

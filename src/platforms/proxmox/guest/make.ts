@@ -77,7 +77,10 @@ async function makeAt(cluster: Cluster, id: number, recipe: Recipe, task: Task):
     hasLostWorker = true;
   };
   try {
-    await perform(cluster.api, { ...recipe.request(id), tookEffect, onLostWorker, doneIf: ID_TAKEN }, task);
+    const request = recipe.request(id);
+    // A create that loses its worker leaves a stub, and an id that was asked for has no substitute.
+    const prefersAlone = recipe.id > 0 && !request.path.endsWith('/clone');
+    await perform(cluster.api, { ...request, prefersAlone, tookEffect, onLostWorker, doneIf: ID_TAKEN }, task);
   } catch (error) {
     if (says(error, ID_TAKEN)) return hasLostWorker ? warnOfStub(cluster, id, task) : undefined;
     if (!isInDoubt && !signal.aborted && !mayHaveRun(error)) throw error;

@@ -13,6 +13,7 @@ import { awaitTask, findTask, isTaskId, type TaskKind } from './tasks.ts';
 
 const MOST_LOST_REPLIES = 4;
 const TIME_TO_SHOW_MS = 1000;
+const LONGEST_WAIT_TO_BE_ALONE_MS = 1000;
 
 export interface Write extends Request {
   /** How to find the task that the request starts. */
@@ -27,6 +28,8 @@ export interface Write extends Request {
   readonly cancellable?: boolean;
   /** Losing its worker would leave a lock that only root can lift. So it starts while no task of ours can end. */
   readonly startsAlone?: boolean;
+  /** The same, but it does not wait for long tasks, which are unlikely to end at that very moment. */
+  readonly prefersAlone?: boolean;
   /** Told when the request is sent again for want of a worker. */
   onLostWorker?(): void;
 }
@@ -62,7 +65,7 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
     try {
       return await withGrace(signal, async (late) => {
         const reply = await deliver(late).finally(() => {
-          if (write.startsAlone) api.isReserved = false;
+          if (write.startsAlone || write.prefersAlone) api.isReserved = false;
         });
         const cancel = write.cancellable ? signal : undefined;
         for (const warning of isTaskId(reply) ? await awaitTask(api, reply, late, cancel) : []) warn(warning);
@@ -81,12 +84,20 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
   return retry(attempt, { signal, when: (error) => isLocked(error) || (lostItsWorker(error) && !write.startsAlone) });
 }
 
-async function takeTurn(api: Api, { startsAlone = false }: Write, signal: AbortSignal): Promise<void> {
+/** No other write starts while one waits to be alone. */
+async function takeTurn(api: Api, { startsAlone, prefersAlone }: Write, signal: AbortSignal): Promise<void> {
+  const patience = startsAlone ? Number.POSITIVE_INFINITY : prefersAlone ? LONGEST_WAIT_TO_BE_ALONE_MS : 0;
   const take = async (): Promise<true | undefined> => {
-    if (api.isReserved || (startsAlone && api.writing > 0)) return undefined;
-    api.isReserved = startsAlone;
+    if (api.isReserved) return undefined;
+    api.isReserved = patience > 0;
     api.writing++;
     return true;
   };
-  await poll(take, { signal });
+  await poll(take, { signal, longestMs: 50 });
+  if (patience === 0) return;
+  await poll(async (elapsedMs) => api.writing === 1 || elapsedMs > patience || undefined, { signal }).catch((error) => {
+    api.isReserved = false;
+    api.writing--;
+    throw error;
+  });
 }

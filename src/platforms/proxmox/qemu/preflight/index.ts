@@ -84,6 +84,13 @@ function checkWaitFor({ desired, policy }: VmProposal): Problem[] {
   ];
 }
 
+/** One whose storage is declared is checked under that attribute, and one beside a disk with that disk. */
+function needsNewState({ desired: { vm, disks } }: Context, key: string): boolean {
+  if (Object.values(disks).some(({ kind, attach }) => kind === 'volume' && !attach)) return false;
+  if (key === 'tpm') return vm.tpm && !vm['proxmox.tpm_storage'];
+  return key === 'firmware' && vm.firmware === 'efi' && !vm['proxmox.efi_storage'];
+}
+
 async function checkDifference(context: Context, difference: Difference): Promise<void> {
   const { part, action } = difference;
   const key = action === 'set' ? difference.key : '';
@@ -91,5 +98,7 @@ async function checkDifference(context: Context, difference: Difference): Promis
   if (part === 'vm' && key === 'host' && context.guest) return checkMigration(context);
   const [, state] = /^proxmox\.(efi|tpm)_/.exec(key) ?? [];
   if (state === 'efi' || state === 'tpm') return checkFirmwareState(context, state, difference.path);
+  if (part === 'vm' && needsNewState(context, key))
+    await checkFirmwareState(context, key === 'tpm' ? 'tpm' : 'efi', difference.path);
   return checkSetting(context, difference);
 }

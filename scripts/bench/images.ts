@@ -3,6 +3,7 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { createReadStream } from 'node:fs';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -14,12 +15,19 @@ import { bundle } from '../lib/bundle.ts';
 
 const MiB = 2 ** 20;
 const PIECES = 64;
-const CASES: Readonly<Record<string, { readonly packer?: string; readonly format?: string }>> = {
+const CASES: Readonly<
+  Record<string, { readonly packer?: string; readonly format?: string; readonly script?: string }>
+> = {
   raw: {},
   gz: { packer: 'gzip' },
   xz: { packer: 'xz' },
   zstd: { packer: 'zstd' },
   bz2: { packer: 'bzip2' },
+  zip: { script: 'zip -q1 image.zip disk.raw && mv image.zip image' },
+  tar: { script: 'tar -cf image disk.raw' },
+  vhd: { script: 'qemu-img convert -O vpc -o force_size disk.raw image' },
+  vhdx: { script: 'qemu-img convert -O vhdx disk.raw image' },
+  vdi: { script: 'qemu-img convert -O vdi disk.raw image' },
   'raw-to-vmdk': { format: 'vmdk' },
 };
 
@@ -37,8 +45,15 @@ try {
     if (!chosen) throw new Error(`Choose from: ${Object.keys(CASES).join(', ')}.`);
     const packed = chosen.packer ? execFileSync(chosen.packer, { input: piece, maxBuffer: piece.length }) : piece;
     const pieces = Array<Buffer>(PIECES).fill(packed);
-    const checksum = pieces.reduce((hash, each) => hash.update(each), createHash('sha256')).digest('hex');
-    const server = createServer((_, response) => Readable.from(pieces).pipe(response));
+    if (chosen.script) {
+      await writeFile(join(folder, 'disk.raw'), pieces);
+      execFileSync('sh', ['-ec', `rm -f image; ${chosen.script}; rm disk.raw`], { cwd: folder });
+    }
+    const open = (): Readable => (chosen.script ? createReadStream(join(folder, 'image')) : Readable.from(pieces));
+    const hash = createHash('sha256');
+    for await (const chunk of open()) hash.update(chunk);
+    const checksum = hash.digest('hex');
+    const server = createServer((_, response) => open().pipe(response));
     await once(server.listen(0, '127.0.0.1').unref(), 'listening');
     const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/image`;
     const { stdout } = await promisify(execFile)(process.execPath, [worker, url, checksum, chosen.format ?? 'raw']);

@@ -58,6 +58,9 @@ func (w *world) checkStart(m *machine) error {
 		return refuse(&types.InvalidState{}, "The operation is not allowed while the host is in maintenance mode.")
 	case hasDevice[*types.VirtualPCIPassthrough](config) && valueOf(config.MemoryAllocation.Reservation) < int64(config.Hardware.MemoryMB):
 		return invalidConfig("memoryAllocation.reservation", "PCI passthrough needs all memory reserved")
+	case config.LatencySensitivity != nil && config.LatencySensitivity.Level == types.LatencySensitivitySensitivityLevelHigh &&
+		valueOf(config.MemoryAllocation.Reservation) < int64(config.Hardware.MemoryMB):
+		return invalidConfig("memoryAllocation.reservation", "high latency sensitivity needs all memory reserved")
 	}
 	for _, card := range nicsOf(config) {
 		if card.AddressType == "manual" && strings.HasPrefix(card.MacAddress, "00:0c:29") {

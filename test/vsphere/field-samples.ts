@@ -60,6 +60,7 @@ function goesLive(sample: Sample) {
     sample,
     `${OF_SEED} name description tags start_on_boot protect min_memory host boot_order
     vsphere.folder vsphere.resource_pool vsphere.cpu_reservation vsphere.cpu_limit vsphere.memory_limit
+    vsphere.cpu_shares vsphere.memory_shares
     vsphere.reserve_all_memory vsphere.seed_medium vsphere.customize disks.size disks.storage disks.limits
     nics.add nics.remove nics.network nics.connected nics.rate_limit usb`,
   );
@@ -80,6 +81,9 @@ export const own: OwnSamples = {
     vm('vsphere.scsi_controller', 'lsilogic-sas', DISK),
     vm('vsphere.cpu_reservation', 100),
     vm('vsphere.cpu_limit', 1000),
+    vm('vsphere.cpu_shares', 1500),
+    vm('vsphere.memory_shares', 'high'),
+    vm('vsphere.latency_sensitivity', 'high', { 'vsphere.reserve_all_memory': true }),
     vm('vsphere.memory_limit', '96MiB'),
     vm('vsphere.reserve_all_memory', true),
     vm('vsphere.reserve_all_memory', null, { 'vsphere.reserve_all_memory': true }),

@@ -15,6 +15,10 @@ const nativeValue = textOf((text) => {
 }, LONGEST_DOCUMENT);
 
 const domainName = matching(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/i, 'a domain such as "example.com"');
+const shares = {
+  ...matching(/^(low|normal|high|[1-9]\d{0,5})$/, '"low", "normal", "high", or a number of shares below a million'),
+  none: 'normal',
+};
 const megahertz = count(0, 1e8);
 
 const customize = group(
@@ -61,6 +65,12 @@ export const vsphere = group('Settings for vSphere. Other platforms ignore them.
   cpu_reservation: setting(megahertz, 'MHz guaranteed to the VM. For memory, that is `min_memory`.'),
   cpu_limit: setting(megahertz, 'The most MHz that the VM may use; 0 means no limit.'),
   memory_limit: setting(size, 'The most host memory that the VM may use; `"0GiB"` means no limit.'),
+  cpu_shares: setting(shares, "The VM's weight when CPU is short: `low`, `normal`, `high` or a number."),
+  memory_shares: setting(shares, 'The same for memory.'),
+  latency_sensitivity: setting(
+    choice('normal', 'low', 'medium', 'high'),
+    'How much the scheduler favours short delays. `high` needs `reserve_all_memory`.',
+  ),
   reserve_all_memory: setting(flag, 'Keep all of the memory reserved, whatever its size. A `pci` device implies it.'),
   nested_virtualization: setting(flag, 'Let the guest run VMs of its own.'),
   disk_uuid: setting(flag, "Show each disk's UUID to the guest, as Kubernetes needs (`disk.EnableUUID`)."),

@@ -104,6 +104,10 @@ describe('a configuration', () => {
     ]);
   });
 
+  test('a script may hold colour codes', () => {
+    expect(problemsOf({ cloud_init: { user_data: '#!/bin/sh\necho "\u001b[31mred"' } })).toEqual([]);
+  });
+
   test.each([
     [{ template: true, power: 'on' }, /^power: A template is never started/],
     [{ cloud_init: { password: 'a', password_wo: 'b' } }, /password and password_wo cannot go together/],

@@ -10,7 +10,7 @@ const words = (text: string): string[] => text.trim().split(/\s+/);
 
 const SPEC_ORDER = words(`changeVersion name version uuid instanceUuid guestId annotation files flags numCPUs
   numCoresPerSocket memoryMB memoryHotAddEnabled cpuHotAddEnabled deviceChange cpuAllocation memoryAllocation
-  extraConfig bootOptions vAppConfigRemoved firmware memoryReservationLockedToMax nestedHVEnabled`);
+  latencySensitivity extraConfig bootOptions vAppConfigRemoved firmware memoryReservationLockedToMax nestedHVEnabled`);
 
 /** The fields of VirtualDevice, then those of its subtypes. No two subtypes disagree on the order. */
 const DEVICE_ORDER = words(`key deviceInfo backing connectable slotInfo controllerKey unitNumber numaNode
@@ -21,8 +21,8 @@ const DEVICE_ORDER = words(`key deviceInfo backing connectable slotInfo controll
 const GROUP_ORDERS = {
   flags: ['diskUuidEnabled', 'virtualMmuUsage', 'virtualExecUsage'],
   bootOptions: ['efiSecureBootEnabled', 'bootOrder'],
-  cpuAllocation: ['reservation', 'limit'],
-  memoryAllocation: ['reservation', 'limit'],
+  cpuAllocation: ['reservation', 'limit', 'shares'],
+  memoryAllocation: ['reservation', 'limit', 'shares'],
 };
 
 interface DeviceChange {

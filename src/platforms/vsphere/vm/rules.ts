@@ -115,6 +115,9 @@ export const rules: DriverRules<'vsphere', VsphereFacts> = {
     'vm.vsphere.seed_medium',
     ...SRIOV_SLOTS.map((slot) => `nics.${slot}`),
     'vm.spread_group',
+    'vm.vsphere.cpu_shares',
+    'vm.vsphere.memory_shares',
+    'vm.vsphere.latency_sensitivity',
   ],
   seedMaker: (spec) =>
     spec.vm['vsphere.customize.os'] || SEED_KEYS.some((key) => declaresKey(spec, key)) ? 'nobody' : undefined,

@@ -75,6 +75,22 @@ function limit(group: 'cpuAllocation' | 'memoryAllocation', unit: number): VmRul
   };
 }
 
+function shares(group: 'cpuAllocation' | 'memoryAllocation'): VmRule<string> {
+  return {
+    impact: 'live',
+    read({ config }) {
+      const level = textAt(config, group, 'shares', 'level') ?? 'normal';
+      return level === 'custom' ? String(numberAt(config, group, 'shares', 'shares')) : level;
+    },
+    write(edit, value) {
+      // The server takes the count only with the level `custom`.
+      edit.group(group).shares = Number(value)
+        ? { shares: Number(value), level: 'custom' }
+        : { shares: 0, level: value };
+    },
+  };
+}
+
 function mode<T extends string>(flag: string, choices: readonly [T, ...T[]]): VmRule<T> {
   return {
     impact: { when: 'on vSphere 8, which ignores it', live: ({ facts }) => !facts.heedsModes, otherwise: 'offline' },
@@ -189,6 +205,22 @@ export const computeFields = {
   },
   'vsphere.cpu_limit': limit('cpuAllocation', 1),
   'vsphere.memory_limit': { ...limit('memoryAllocation', MiB), check: wholeUnits(MiB) },
+  'vsphere.cpu_shares': shares('cpuAllocation'),
+  'vsphere.memory_shares': shares('memoryAllocation'),
+  'vsphere.latency_sensitivity': {
+    impact: 'offline',
+    read: ({ config }) =>
+      (['normal', 'low', 'medium', 'high'] as const).find(
+        (level) => level === (textAt(config, 'latencySensitivity', 'level') ?? 'normal'),
+      ),
+    check: (level, { desired }) =>
+      level === 'high' && !mustReserveAll(desired) && desired.vm.min_memory < desired.vm.memory
+        ? 'Such a VM starts only with all of its memory reserved. Set vsphere.reserve_all_memory = true.'
+        : undefined,
+    write: ({ fields }, level) => {
+      fields.latencySensitivity = { level };
+    },
+  },
   'vsphere.nested_virtualization': {
     impact: 'offline',
     read: ({ config }) => flagAt(config, 'nestedHVEnabled'),

@@ -4,12 +4,6 @@ import type { ImageFile } from './files.ts';
 
 export type ArchiveFormat = 'tar' | 'zip';
 
-export interface Entry {
-  readonly name: string;
-  /** Unset for a link or a folder. */
-  readonly content?: () => AsyncIterable<Uint8Array>;
-}
-
 /** In order of preference: an OVA may carry an ISO beside its disk. */
 const KINDS = ['vmdk|qcow2|raw|img|vhdx?|vdi|ova', 'iso'].map(
   // Names with "._" are what macOS keeps about the file of that name.

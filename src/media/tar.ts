@@ -3,7 +3,7 @@
 import { Readable } from 'node:stream';
 import { extract, type Header as PlainHeader } from 'tar-stream';
 import { roundUp } from '../schema/units.ts';
-import type { Entry } from './archive.ts';
+import type { Entry } from './archive-entry.ts';
 import type { ImageFile } from './files.ts';
 
 const BLOCK = 512;

@@ -1,5 +1,5 @@
 import { configure, type FileEntry, Reader, ZipReader } from '@zip.js/zip.js';
-import type { Entry } from './archive.ts';
+import type { Entry } from './archive-entry.ts';
 import type { ImageFile } from './files.ts';
 
 configure({ useWebWorkers: false, chunkSize: 16 * 1024 });

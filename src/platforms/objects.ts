@@ -5,7 +5,7 @@ import type { GuestType } from '../guests/kind.ts';
 import type { Spec } from '../guests/spec.ts';
 import type { Mark, VolumeRef } from '../guests/volumes.ts';
 import type { Problem } from '../schema/problem.ts';
-import type { Remote } from './remote.ts';
+import type { Dependant, Remote } from './remote.ts';
 import type { Task } from './task.ts';
 import type { Making } from './volume-store.ts';
 
@@ -250,10 +250,4 @@ export interface StorageService {
   update(id: string, startOnBoot: boolean, task: Task): Promise<Storage>;
   /** Forgets the pool. The directory and its contents stay. */
   delete(id: string, task: Task): Promise<void>;
-}
-
-/** A guest or an object. `id` is as its own resource has it. */
-export interface Dependant {
-  readonly id: string;
-  readonly label: string;
 }

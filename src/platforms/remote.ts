@@ -1,10 +1,15 @@
 // Proxmox's API, as the resources that are declared by a table use it. One is bound to one operation's task.
 
 import type { Mention, Problem, Thing } from '../schema/problem.ts';
-import type { Dependant } from './objects.ts';
 import type { Row } from './shared/rows.ts';
 
 export type Params = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
+
+/** A guest or an object. `id` is as its own resource has it. */
+export interface Dependant {
+  readonly id: string;
+  readonly label: string;
+}
 
 export interface Remote {
   /** The user or token that the provider logs in as. */

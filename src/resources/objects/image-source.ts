@@ -8,7 +8,7 @@ import type { Task } from '../../platforms/task.ts';
 import type { Problem } from '../../schema/problem.ts';
 import { messageOf, Refusal } from '../../schema/problem.ts';
 import type { Tree } from '../../schema/tree.ts';
-import type { imageFields } from './image.ts';
+import type { imageFields } from './image-fields.ts';
 
 export type ImageSettings = Tree<typeof imageFields>;
 

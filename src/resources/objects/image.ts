@@ -5,11 +5,9 @@ import type { Ejection } from '../../lifecycle/session.ts';
 import { parseChecksum } from '../../media/checksum.ts';
 import type { ImageRequest, StandaloneVolume } from '../../platforms/objects.ts';
 import { OCI_SCHEME } from '../../platforms/objects.ts';
-import { line, prose, textOf } from '../../schema/codecs.ts';
-import { creation } from '../../schema/field.ts';
 import { attempt, type Findings } from '../../schema/inputs.ts';
 import { messageOf, type Problem } from '../../schema/problem.ts';
-import { timeouts } from './common-fields.ts';
+import { imageFields, imageOutputs } from './image-fields.ts';
 import { checkOciSource, contentOf, hidingUrl, type ImageSettings } from './image-source.ts';
 import type { Context, ObjectType } from './object-type.ts';
 import {
@@ -17,47 +15,13 @@ import {
   makeVolume,
   namesOf,
   outputsOfVolume,
-  placementFields,
   placementOf,
   recordMark,
   referenceIn,
   reviewVolume,
   uniqueName,
-  volumeName,
-  volumeOutputs,
   volumeStakes,
 } from './volumes.ts';
-
-const url = textOf((text) => line.parse(text.trim()));
-
-export const imageFields = {
-  url: creation(
-    url,
-    'Download the image from this http or https address. With `docker://`, Proxmox VE pulls an OCI image.',
-    { sensitive: true },
-  ),
-  url_wo: creation(url, '`url`, kept out of state and plans, for one with a password or a signature.', {
-    writeOnly: true,
-  }),
-  secrets_version: creation(line, 'Change this when `url_wo` names another image, unless `checksum` does that.'),
-  file: creation(line, 'Upload the image from this file, on the machine that runs the CLI.'),
-  checksum: creation(
-    prose,
-    'The MD5, SHA-1, SHA-256 or SHA-512 of the file as published, in any case, with or without a prefix such as ' +
-      '`sha256:`. While it stays the same, a new `url` or `file` replaces nothing.',
-  ),
-  name: creation(volumeName, "The volume's name, without an extension. Unset: the source's, with a random suffix."),
-  ...placementFields,
-  timeouts,
-};
-
-export const imageOutputs = {
-  ...volumeOutputs,
-  format: {
-    type: 'string',
-    doc: '`qcow2`, `raw`, `iso` or `vmdk`, as stored. A container template is `tar`, `tar.zst` or the like.',
-  },
-} as const;
 
 function stemOf(url: string, file: string): string {
   const path = url ? new URL(url).pathname.replace(/%[0-9a-f]{2}/gi, '-') : file;

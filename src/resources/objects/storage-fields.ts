@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { Dependant } from '../../platforms/objects.ts';
+import type { Dependant } from '../../platforms/remote.ts';
 import { choice, flag, line, matching, name, setOf, textOf } from '../../schema/codecs.ts';
 import { BadValue, setting, sticky } from '../../schema/field.ts';
 import type { Tree } from '../../schema/tree.ts';

@@ -1,6 +1,6 @@
 // Deleting something that guests or other objects name, which the platform would allow and leave them broken.
 
-import type { Dependant } from '../../platforms/objects.ts';
+import type { Dependant } from '../../platforms/remote.ts';
 import type { Thing } from '../../schema/problem.ts';
 import { listInWords } from '../../schema/problem.ts';
 import type { PlanNotes } from '../plan-notes.ts';

@@ -1,7 +1,6 @@
 // How one kind of Proxmox object is declared. `table-type.ts` makes a resource of it.
 
-import type { Dependant } from '../../platforms/objects.ts';
-import type { Params, Remote } from '../../platforms/remote.ts';
+import type { Dependant, Params, Remote } from '../../platforms/remote.ts';
 import type { Row } from '../../platforms/shared/rows.ts';
 import type { ObjectValue } from '../../plugin/api.ts';
 import { line, matching, name, plainProse, textOf } from '../../schema/codecs.ts';

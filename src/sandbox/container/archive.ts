@@ -15,6 +15,15 @@ export interface System {
   isOci: boolean;
 }
 
+async function* unxz(head: Buffer): AsyncGenerator<Uint8Array> {
+  const decoder = await (await import('compress-utils/xz/decompress')).createDecompressStream();
+  try {
+    for (let at = 0; at < head.length; at += 1024) yield decoder.write(head.subarray(at, at + 1024));
+  } finally {
+    decoder.destroy();
+  }
+}
+
 /** Only the head is kept, so a decoder's complaint about the end is expected. */
 async function unpack(head: Buffer): Promise<Buffer> {
   const magic = head.toString('hex', 0, 2);
@@ -23,11 +32,7 @@ async function unpack(head: Buffer): Promise<Buffer> {
   try {
     if (magic === '1f8b') return gunzipSync(head, { finishFlush: constants.Z_SYNC_FLUSH });
     const input = Readable.from([head]);
-    const { XzReadableStream } = (await import('xz-decompress')).default;
-    const output =
-      name === 'xz'
-        ? new XzReadableStream(Readable.toWeb(input) as ReadableStream)
-        : DECOMPRESSORS.get(name ?? '')?.(input);
+    const output = name === 'xz' ? unxz(head) : DECOMPRESSORS.get(name ?? '')?.(input);
     let bytes = 0;
     for await (const chunk of output ?? input) {
       bytes += chunk.length;

@@ -38,6 +38,16 @@ const SETTINGS: Record<string, unknown[]> = {
   ],
   'serials.serial0': [{}],
   cloud_init: [{ user: 'ops' }, { user: 'dev', dns_servers: ['192.0.2.53'] }],
+  ...{
+    proxmox: {
+      'proxmox.balloon': flags,
+      'proxmox.config.agent': ['fstrim_cloned_disks=1', 'type=isa'],
+      'proxmox.config.cpu': ['hidden=1'],
+      'proxmox.config.scsi0': ['iops=90', 'werror=stop'],
+      'nics.net2': [{ network: lan }, { network: lan, trunks: ['10', '20-29'] }],
+    },
+    vsphere: { 'vsphere.cpu_shares': ['low', '1500'], 'vsphere.latency_sensitivity': ['medium', 'high'] },
+  }[platform.name],
 };
 const CLONE_SETTINGS = { remove: [['net1'], ['scsi1'], ['net0', 'net1']], inherit_devices: flags };
 

@@ -50,7 +50,9 @@ class Life {
     const vm = action && this.#last;
     if (!vm) return;
     const { outside } = platform;
-    if (action === 'powerOn' && !vm.running) await outside.powerOn(this.name);
+    // A VM that is off may be larger than its host.
+    const fits = !(Number(this.inputs.cpus) > 64) && this.inputs.memory !== '64TiB';
+    if (action === 'powerOn' && !vm.running && fits) await outside.powerOn(this.name);
     if (action === 'powerOff' && vm.running) await outside.powerOff(this.name);
     if (action === 'setDescription') await outside.setDescription(this.name, 'Theirs');
     if (!vm.running) {

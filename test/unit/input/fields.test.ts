@@ -8,7 +8,7 @@ import { decode, decodeJson } from '../../../src/plugin/decode.ts';
 import { encode } from '../../../src/plugin/encode.ts';
 import { parseJsonExactly } from '../../../src/plugin/numbers.ts';
 import { diskFields } from '../../../src/resources/objects/disk.ts';
-import { imageFields } from '../../../src/resources/objects/image.ts';
+import { imageFields } from '../../../src/resources/objects/image-fields.ts';
 import { networkFields } from '../../../src/resources/objects/network-fields.ts';
 import { snapshotFields } from '../../../src/resources/objects/snapshot.ts';
 import { storageFields } from '../../../src/resources/objects/storage-fields.ts';

@@ -4,7 +4,7 @@ import pMap from 'p-map';
 import { mentionsInRules, namedIn } from '../../../schema/firewall-rules.ts';
 import type { Mention, Problem, Thing } from '../../../schema/problem.ts';
 import { listInWords } from '../../../schema/problem.ts';
-import type { Dependant } from '../../objects.ts';
+import type { Dependant } from '../../remote.ts';
 import type { Row } from '../../shared/rows.ts';
 import { rowsOf, textOf } from '../../shared/rows.ts';
 import { ruleOf } from '../firewall/rules.ts';

@@ -10,6 +10,7 @@ export const RELEASES: Record<string, string> = {
   '0.1.0': '0fbb5fbf922fae8c106ec9037c8fe9312ee9485b5fcf971fbfcded13e75db488',
   '0.2.0': 'd2e5f369a869c4a41019fc8b842d04589610966a0e86bc0c7149850abd674a18',
   '0.3.0': '7c4180658ff5957f7f08d0ff7102cddad0b9d43fbb1cf3a319be60093f395c5e',
+  '0.4.0': 'ea82a7f9f92ee819d3e603ae3e82246fe3f82e5767b92ff3d6fae4eeac881ace',
 };
 
 export const VERSION: string = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).version;

@@ -10,6 +10,9 @@ import { quote } from './hcl.ts';
 export interface StateInstance {
   readonly type: string;
   readonly address: string;
+  /** The address without any key, which is that of its block. */
+  readonly block: string;
+  readonly provider: string;
   /** The parts of its address that the user chose, for a new name. */
   readonly label: string;
   readonly attributes: unknown;
@@ -54,6 +57,8 @@ export async function readInstances(path: string): Promise<StateInstance[]> {
       return {
         type,
         address: `${module && `${module}.`}${type}.${name}${index}`,
+        block: `${module && `${module.replace(/\[("(\\.|[^"\\])*"|\d+)\]/g, '')}.`}${type}.${name}`,
+        provider: /"(.*?)"/.exec(String(inputAt(resource, ['provider'])))?.[1] ?? '',
         label: `${module.replace(/(^|\.)module\./g, ' ')} ${name} ${key ?? ''}`,
         attributes: inputAt(instance, ['attributes']),
         isTainted: inputAt(instance, ['status']) === 'tainted',

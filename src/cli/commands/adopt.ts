@@ -13,6 +13,7 @@ import { observeListed, readEach } from '../../resources/guest/query.ts';
 import { listInWords } from '../../schema/problem.ts';
 import { type Adoptee, configurationOf, inputsOf } from '../adopt/configuration.ts';
 import { type Folder, readFolder } from '../adopt/folder.ts';
+import { adviceOn, othersBeside, removedBlocks } from '../adopt/others.ts';
 import { type OldVm, oldVmsIn, readInstances, separateVolumesIn } from '../adopt/state-file.ts';
 import { type Command, counted, EXIT, UsageError } from '../command.ts';
 import { boundedTask, CONNECTION_HELP, CONNECTION_OPTIONS, connect, targetOf } from '../connection.ts';
@@ -99,10 +100,10 @@ function readAll(candidates: readonly Candidate[]): Promise<Adoptee[]> {
   );
 }
 
-function nextSteps(folder: Folder, isMove: boolean): string {
+function nextSteps(folder: Folder, onOldBlocks: readonly string[]): string {
   const steps = [
     folder.requirements === 'others' && `Add steady = { source = "${PROVIDER_SOURCE}" } to required_providers.`,
-    isMove && 'Delete the old resource blocks, and point what refers to them at the new ones.',
+    ...onOldBlocks,
     'Remove any disk that must outlive its guest, which comes to own the disks that it declares.',
     'Run "tofu init" and "tofu apply", or the same with terraform. That changes state only.',
   ].filter(Boolean);
@@ -114,7 +115,8 @@ export const command: Command = {
        steady adopt --state FILE [--out FILE]
 
 Writes a steady_vm or steady_container for each existing guest, with an import block. With --state
-it takes the guests of another provider's state, and writes moved blocks. Either way it reads them
+it takes the guests of another provider's state, and writes moved blocks, and removed blocks
+that forget their files. Either way it reads them
 from the platform, changes nothing there, writes no secret and overwrites no file.
 
 Options:
@@ -174,11 +176,15 @@ Exits with 1 if there is nothing to adopt, or if a guest could not be read; the 
 
       const separate = separateVolumesIn(instances ?? []);
       const described = adoptees.map((each) => ({ ...each, inputs: inputsOf(each.rules, each.observed, separate) }));
-      const text = configurationOf(described, target, folder);
+      const moved = old?.filter(({ address }) => adoptees.some(({ from }) => from === address)) ?? [];
+      const others = othersBeside(moved, instances ?? []);
+      const text = configurationOf(described, target, folder) + removedBlocks(others);
       if (out === '-') process.stdout.write(text);
       else await writeFile(out, text, { flag: 'wx' });
       const place = out === '-' ? '' : ` to ${out}`;
-      console.error(`Wrote ${counted(adoptees.length, 'guest')}${place}.\n\n${nextSteps(folder, old !== undefined)}`);
+      console.error(
+        `Wrote ${counted(adoptees.length, 'guest')}${place}.\n\n${nextSteps(folder, adviceOn(moved, instances ?? [], others))}`,
+      );
       return unidentified > 0 || adoptees.length < candidates.length ? EXIT.failure : EXIT.ok;
     } finally {
       await driver.close();

@@ -58,6 +58,39 @@ test('goes on past an old resource that has no id', async () => {
   expect((await adopt(files)).stderr).toContain('Left out 1 guest that this folder manages');
 });
 
+test("accounts for each of the old provider's resources, and advises deleting nothing that would be destroyed", async () => {
+  const of = (provider, module, type, name, id = 'x') => ({
+    ...oldVm(name, id),
+    type,
+    module,
+    provider: `provider["${provider}"]`,
+  });
+  const resources = [
+    of('bpg/proxmox', undefined, 'proxmox_virtual_environment_vm', 'web', '9000'),
+    of('bpg/proxmox', undefined, 'proxmox_virtual_environment_vm', 'gone', '777'),
+    of('bpg/proxmox', 'module.m["a]"]', 'proxmox_virtual_environment_download_file', 'iso'),
+    of('bpg/proxmox', 'module.m["b"]', 'proxmox_virtual_environment_download_file', 'iso'),
+    of('bpg/proxmox', undefined, 'proxmox_virtual_environment_pool', 'prod'),
+    of('hashicorp/random', undefined, 'random_id', 'a'),
+  ];
+  const { stdout, stderr } = await adopt({ s: JSON.stringify({ version: 4, resources }) }, '--state', 's');
+  const iso = 'module.m.proxmox_virtual_environment_download_file.iso';
+  expect(stdout.split('removed {').slice(1)).toEqual([
+    `\n  from = ${iso}\n  lifecycle {\n    destroy = false\n  }\n}\n`,
+  ]);
+  const listed = (after) =>
+    stderr
+      .split(after)[1]
+      .split(/\n +\d\./)[0]
+      .split(/\n +/)
+      .slice(1);
+  expect(listed('Delete these')).toEqual(['proxmox_virtual_environment_vm.web', iso]);
+  expect(listed('Keep these')).toEqual([
+    'proxmox_virtual_environment_vm.gone',
+    'proxmox_virtual_environment_pool.prod',
+  ]);
+});
+
 test.each([
   ['--out=new/', 2, '--out needs'],
   ['--out=vms.tf.json', 2, 'adopt writes HCL'],

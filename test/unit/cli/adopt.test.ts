@@ -1,11 +1,11 @@
-import { writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { block, quote, Reference } from '../../../src/cli/adopt/hcl.ts';
 import { readInstances, separateVolumesIn } from '../../../src/cli/adopt/state-file.ts';
 import { targetOf } from '../../../src/cli/connection.ts';
 import { handoverOf } from '../../../src/resources/guest/other-providers.ts';
-import { scratchFolder } from '../../support/process.ts';
 
 test.each([
   ['a "b" \\ \n\r\t', String.raw`"a \"b\" \\ \n\r\t"`],
@@ -44,7 +44,9 @@ test('never takes a number that is not the id of a VM for one', () => {
 });
 
 test.each(['utf8', 'utf16le'])('reads a state that PowerShell saved as %s', async (encoding) => {
-  const file = join(await scratchFolder(), 'state.json');
+  const folder = await mkdtemp(join(tmpdir(), 'steady-state-'));
+  onTestFinished(() => rm(folder, { recursive: true }));
+  const file = join(folder, 'state.json');
   const resources = [{ mode: 'managed', type: 'libvirt_domain', name: 'a', instances: [{ index_key: 'é語' }] }];
   await writeFile(file, `\ufeff${JSON.stringify({ version: 4, resources })}\r\n`, encoding);
   expect((await readInstances(file)).map(({ address }) => address)).toEqual(['libvirt_domain.a["é語"]']);

@@ -305,3 +305,17 @@ directly('a fragment that contradicts an attribute fails the plan, and one that 
   }
   await vm.apply(withDevices(disk, 'writeback'));
 });
+
+directly('the first NIC has its documented address, whatever else the VM has', async (t) => {
+  const vm = t.vm('address');
+  const others = {
+    ...OFF,
+    disks: { virtio0: { size: '1MiB' } },
+    libvirt: { xml: '<devices><rng model="virtio"><backend model="builtin"/></rng></devices>' },
+  };
+  await vm.apply({ ...others, nics: { net0: { network: 'default' }, net1: { network: 'default' } } });
+  expect(await storedXml(vm.name)).toMatch(
+    /alias name='ua-net0'\/>\s*<address type='pci' domain='0x0000' bus='0x05' slot='0x00'/,
+  );
+  await vm.destroy();
+});

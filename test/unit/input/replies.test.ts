@@ -196,7 +196,15 @@ describe("Proxmox VE's replies", () => {
     expect(expected.stored.vm).toMatchObject({ cpus: 1, memory: 2 ** 31, start_on_boot: true, agent: true });
     const later = { ...CONFIG, onboot: true, scsi0: `${CONFIG.scsi0},new=1`, net0: `${CONFIG.net0},new=1` };
     const rows = rowsFor(later).map(({ key, value }) => ({ key, value: `${value}`, delete: '0', new: { a: [] } }));
-    expect(await observe(rows)).toEqual(expected);
+    const found = await observe(rows);
+    // An option that a later release adds is the user's to declare.
+    const options = { net0: { value: 'new=1' }, scsi0: { value: 'new=1' } };
+    const withOptions = (spec) => ({ ...spec, 'proxmox.config': { ...spec['proxmox.config'], ...options } });
+    expect(found).toEqual({
+      ...expected,
+      stored: withOptions(expected.stored),
+      running: withOptions(expected.running),
+    });
   });
 
   test('a configuration with any values is read, and every number in it is finite', async () => {

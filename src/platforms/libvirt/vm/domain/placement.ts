@@ -18,6 +18,8 @@ import { busOf, targetName, targetOf } from './slots.ts';
 /** Each PCI device takes a port, and ports cannot be added to a running guest. */
 const PCIE_PORTS = 14;
 const SPARE_PORTS = 9;
+/** The first port after the built-in devices, where Linux names a NIC enp5s0. */
+const FIRST_NIC_PORT = 5;
 const PCI_BUS_SLOTS = 31;
 const TARGET_PREFIXES: Readonly<Record<string, string>> = { virtio: 'vd', ide: 'hd' };
 
@@ -72,6 +74,18 @@ function driveAddress(domain: Definition, bus: string, position: number): Record
   if (virtio) return at(Number(virtio.attributes.index), position);
   const units = bus === 'sata' ? 6 : 7;
   return at(Math.floor(position / units), position % units);
+}
+
+/** Undefined where libvirt has to choose, since the VM has no such port or another device is in it. */
+export function firstNicAddress(...views: readonly Definition[]): XmlElement | undefined {
+  const isFree = (view: Definition): boolean =>
+    view
+      .controllers('pci')
+      .some(({ attributes }) => Number(attributes.index) === FIRST_NIC_PORT && attributes.model === 'pcie-root-port') &&
+    !children(view.devices).some((device) => pciPosition(device)?.bus === FIRST_NIC_PORT);
+  return views.every(isFree)
+    ? element('address', { type: 'pci', domain: 0, bus: FIRST_NIC_PORT, slot: 0, function: 0 })
+    : undefined;
 }
 
 /** The controllers that libvirt would not add by itself. */

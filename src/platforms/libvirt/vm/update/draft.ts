@@ -12,7 +12,7 @@ import { ordersDevices, writeBootOrder } from '../domain/boot-order.ts';
 import { Definition } from '../domain/definition.ts';
 import { adjustsSlot, mergeFragment, unmergeFragment } from '../domain/fragment.ts';
 import { ownFiles, setOwnFiles } from '../domain/own-files.ts';
-import { placeDisk } from '../domain/placement.ts';
+import { firstNicAddress, placeDisk } from '../domain/placement.ts';
 import { aliasFor, DEVICE_FAMILIES, type DeviceFamily } from '../domain/slots.ts';
 import { type DiskSource, setSource } from '../domain/sources.ts';
 import { diskFields, isDrive, isoNote } from '../fields/disks.ts';
@@ -102,7 +102,8 @@ function removeDevice(domain: Definition, change: Change): void {
 
 function newDevice({ stored, live }: Domain, family: DeviceFamily, slot: string, desired: VmSpec): XmlElement {
   const alias = element('alias', { name: aliasFor(slot) });
-  if (family === 'nics') return element('interface', {}, alias);
+  if (family === 'nics')
+    return element('interface', {}, alias, slot === 'net0' ? firstNicAddress(stored, live ?? stored) : undefined);
   if (family === 'serials')
     return element('serial', { type: 'pty' }, element('target', { port: parseSlot(slot).index }));
   if (family !== 'disks') return element('hostdev', { mode: 'subsystem', type: family, managed: 'yes' }, alias);

@@ -164,15 +164,22 @@ export function changesOnlyLiveOptions(from = '', to = ''): boolean {
   return others(from) === others(to);
 }
 
+function checkFor({ known }: SharedKey, key: string, option: string): Check | undefined {
+  return known.find(([name, , keys]) => name.test(option) && (keys?.test(key) ?? true))?.[1];
+}
+
+/** One that no known release of Proxmox VE has. */
+export function unknownOption(shared: SharedKey, key: string, value: string): string | undefined {
+  return parseOptions(value).find(([option]) => !checkFor(shared, key, option))?.[0];
+}
+
 export function checkOptions(shared: SharedKey, key: string, value: string): string | undefined {
   const owner = shared.family ? `${shared.family}.${slotOfKey(key)}.` : '';
   const problems = parseOptions(value).map(([option, each]) => {
     const attribute = Object.hasOwn(shared.managed, option || shared.bare) && shared.managed[option || shared.bare];
     if (attribute) return `Steady manages ${option || shared.bare}. Set ${owner}${attribute} instead.`;
-    const check = shared.known.find(([name, , keys]) => name.test(option) && (keys?.test(key) ?? true))?.[1];
-    if (!check) return `Proxmox VE has no option "${option}" in ${key}. Check its spelling in "man qm.conf".`;
     if (/^(shared|snapshot)$/.test(option) && each === '0') return `${option}=0 is the default. Leave it out.`;
-    const flaw = check(each);
+    const flaw = checkFor(shared, key, option)?.(each);
     return flaw && `${option} cannot be "${each}". ${flaw}`;
   });
   return problems.find(Boolean);

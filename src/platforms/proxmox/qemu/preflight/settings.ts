@@ -6,7 +6,7 @@ import { checkNoSnapshots, checkPool, quoted } from '../../guest/checks.ts';
 import { NEWEST_KNOWN_RELEASE } from '../../guest/native-values.ts';
 import { Properties } from '../../properties.ts';
 import { isKnownKey } from '../fields/native-keys.ts';
-import { sharedKey } from '../fields/native-options.ts';
+import { sharedKey, unknownOption } from '../fields/native-options.ts';
 import type { Context } from './context.ts';
 
 /** Proxmox stores any size, and refuses it only at the start. Without Sys.Audit the node's figures are 0. */
@@ -62,15 +62,12 @@ async function whyUnusable(context: Context, { path, action, slot }: Difference)
     case 'proxmox.pool':
       return checkPool(context);
     case 'proxmox.config': {
-      const [major, minor] = NEWEST_KNOWN_RELEASE;
-      if (
-        action !== 'add' ||
-        isKnownKey(slot) ||
-        sharedKey(slot) ||
-        (await cluster.isAtLeast(major, minor + 1, signal))
-      )
-        return undefined;
-      return `Proxmox VE has no key "${slot}". Check its spelling in "man qm.conf".`;
+      const [[major, minor], shared] = [NEWEST_KNOWN_RELEASE, sharedKey(slot)];
+      const option = shared && unknownOption(shared, slot, context.desired['proxmox.config'][slot]?.value ?? '');
+      const isUnknown = shared ? option !== undefined : action === 'add' && !isKnownKey(slot);
+      if (!isUnknown || (await cluster.isAtLeast(major, minor + 1, signal))) return undefined;
+      const what = shared ? `option "${option}" in ${slot}` : `key "${slot}"`;
+      return `Proxmox VE has no ${what}. Check its spelling in "man qm.conf".`;
     }
     default:
       return undefined;

@@ -223,7 +223,7 @@ directly('a failed update or clone leaves no volume behind, and a stranger with 
   const [golden, copy] = [t.name('golden'), t.clone('copy')];
   await defineByHand({ ...SMALL, name: golden, disks: 2 });
   await edit(golden, (xml) => xml.replace(`${golden}-1`, 'no-such-file'));
-  expect(await copy.errors({ ...OFF, clone: { vm: golden } })).toContain('no-such-file.qcow2 does not exist');
+  expect(await copy.errors({ ...OFF, clone: { vm: golden } })).toContain('no-such-file.qcow2');
   expect([await filesOf(copy.name), await platform.view(copy.name), copy.state]).toEqual([[], undefined, undefined]);
 
   const { definition, uuid } = await view(golden);

@@ -178,7 +178,14 @@ export const image: ObjectType<typeof imageFields, StandaloneVolume> = {
   },
 
   find: (state, { session, task, memory }) => session.driver.objects.images.find(referenceIn(state, memory.mark), task),
-  adopt: (_, found, context) => recordMark(found, context).then(() => ({})),
+  async adopt(_, found, context) {
+    const retired = await context.session.driver.volumes.retiredImages?.(context.task);
+    const note = retired?.find(({ image }) => isSameVolume(image, found))?.note;
+    if (note)
+      throw new Error(`It was destroyed, and goes with its last linked disk. To keep it, delete ${note.id} first.`);
+    await recordMark(found, context);
+    return {};
+  },
   async create(settings, context) {
     const { session, task } = context;
     const made = await makeVolume(context, (making) =>

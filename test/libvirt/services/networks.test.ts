@@ -193,6 +193,12 @@ directly("a NIC's lease follows it live, comes back if it is lost, and goes with
   await vm.apply(inputs('192.168.122.252'));
   expect(await reserved()).toEqual([[record], [record]]);
   expect((await view(vm.name)).boot).toBe(boot);
+
+  await vm.apply({ ...inputs('192.168.122.252'), power: 'off' });
+  const copy = t.clone('leaseless');
+  await copy.apply({ ...OFF, clone: { vm: vm.name }, nics: { net0: { connected: false } } });
+  await copy.destroy();
+  expect(await reserved()).toEqual([[record], [record]]);
   await vm.destroy();
   expect(await reserved()).toEqual([[], []]);
 });

@@ -166,6 +166,12 @@ scenario(
       true,
       true,
     ]);
+    await s.tf.write(
+      `import {\nto = steady_image.old\nid = "${join(IMAGES, stem)}-2.raw"\n}\nresource "steady_image" "old" {}`,
+      'old.tf',
+    );
+    expect(await s.tf.planError()).toContain('goes with its last linked disk');
+    await s.tf.write('', 'old.tf');
     await s.tf.destroy();
     expect(await images()).toEqual([]);
   },

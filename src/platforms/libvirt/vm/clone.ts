@@ -29,6 +29,7 @@ import { familyOf, targetOf } from './domain/slots.ts';
 import { formatOf, isCdrom, mediumAt, setBacking, setSource } from './domain/sources.ts';
 import { hasSecureBoot, isEfi } from './fields/boot.ts';
 import { consoleOf, writePort } from './fields/graphics.ts';
+import { leaseNote } from './fields/nics.ts';
 import type { Backing } from './fields/types.ts';
 import { copyVariables, setVariablesPath, variablesPath } from './firmware-state.ts';
 import { attachedNote } from './layers.ts';
@@ -108,6 +109,7 @@ function renewIdentity(domain: Definition, desired: VmSpec): void {
 
   for (const [slot, nic] of domain.slots('nics')) {
     patchChild(nic, 'mac', { address: desired.nics[slot]?.mac ?? randomMac() });
+    notes.set(leaseNote(slot), '');
     removeChildren(nic, 'target');
     const parameters = child(nic, 'virtualport', 'parameters');
     if (parameters) delete parameters.attributes.interfaceid;

@@ -301,7 +301,7 @@ async function checkNic(
   if (nic.macvtap && !network.isBridge)
     problems.push({
       path: at('network'),
-      message: 'With macvtap, this names an interface of the host, such as "eth0".',
+      message: 'With macvtap, this names an interface of the host, such as "eth0". Or set macvtap = "".',
     });
   if (nic.lease) problems.push(...(await checkLease(daemon, slot, nic)));
   const { isActive, takesVlans } = await traitsOf(daemon, network);

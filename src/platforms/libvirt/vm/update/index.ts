@@ -1,6 +1,7 @@
 // The definition is stored first, since libvirt checks it whole. Then the guest is changed, and whatever it refuses is
 // taken out of the definition again. Nothing here deletes a volume.
 
+import { isDeepStrictEqual } from 'node:util';
 import type { Change } from '../../../../guests/change.ts';
 import { pathText, Refusal } from '../../../../schema/problem.ts';
 import { EditConflict, LiveChangeRefused } from '../../../driver.ts';
@@ -49,7 +50,7 @@ export async function write(
   const prerequisites = await gatherPrerequisites(daemon, vm, edit, seed, volumes);
   await refuseIfEdited(daemon, vm.native);
   const domain = await changeOutsideDefinition(daemon, vm, edit, { volumes, making }, task);
-  const refused = await withLeases(daemon, domain, edit, () => redefine(daemon, domain, edit, prerequisites, task));
+  const refused = await withLeases(daemon, vm, edit, () => redefine(daemon, domain, edit, prerequisites, task));
   for (const change of changes) if (change.action === 'remove' && !change.deletes) warnOfOverlay(vm, change.slot, task);
   if (refused.length === 0) return;
   const reasons = refused.map(({ changes: [first], reason }) => `${pathText(first?.path ?? [])}: ${reason}`);
@@ -58,14 +59,18 @@ export async function write(
 }
 
 /** A NIC asks for its address as soon as it is plugged in. Afterwards the definition says which leases count. */
-async function withLeases<T>(daemon: Daemon, { stored }: Domain, edit: Edit, work: () => Promise<T>): Promise<T> {
-  const [before, wanted] = [leasesNotedIn(stored), leasesWantedBy(edit.desired)];
-  if (before.length + wanted.length === 0 || !edit.changes.some(({ part }) => part === 'nics')) return work();
+async function withLeases<T>(daemon: Daemon, vm: Vm, edit: Edit, work: () => Promise<T>): Promise<T> {
+  // A note alone may be left from a lease that the network has lost.
+  const held = leasesNotedIn(vm.native.stored).filter(({ slot }) => vm.stored.nics?.[slot]?.lease);
+  const wanted = leasesWantedBy(edit.desired);
+  if (held.length + wanted.length === 0 || !edit.changes.some(({ part }) => part === 'nics')) return work();
   try {
-    await changeLeases(daemon, before, wanted);
+    await changeLeases(daemon, held, wanted);
     return await work();
   } finally {
-    await changeLeases(daemon, wanted, leasesNotedIn(await readStored(daemon, stored.uuid)));
+    const noted = leasesNotedIn(await readStored(daemon, vm.uuid));
+    const counting = noted.filter((lease) => [...held, ...wanted].some((each) => isDeepStrictEqual(each, lease)));
+    await changeLeases(daemon, wanted, counting);
   }
 }
 

@@ -86,6 +86,8 @@ const UNSUPPORTED: readonly (readonly [name: string, magic: string])[] = [
 // biome-ignore lint/suspicious/noControlCharactersInRegex: finding them is the point
 const BINARY = /[\0-\x08\x0e-\x1a\x1c-\x1f]/;
 
+const CHECKSUM_LIST = /^(#.*\n)*(-----BEGIN PGP|[0-9a-f]{32,128} [ *]\S|\w+ \(.*\) = [0-9a-f]{32})/;
+
 /** `start` is at least `HEAD_BYTES` of the image, or all of it. */
 export function identify(start: Buffer): Content {
   const head = start.subarray(0, HEAD_BYTES);
@@ -124,8 +126,8 @@ function kindOfText(head: Buffer): string | undefined {
   if (BINARY.test(text) || isFillPattern(head)) return undefined;
   if (text.startsWith('<')) return 'a web page or an XML document';
   if (/^(\{|\[\s*[[\]{"])/.test(text)) return 'a JSON document';
-  // A raw disk may begin with anything, but not with lines upon lines.
-  return head.length < HEAD_BYTES || !/^[^\n]{2048}/m.test(text) ? 'plain text' : undefined;
+  // An error in plain words is short, and a raw disk may begin with anything.
+  return head.length < HEAD_BYTES || CHECKSUM_LIST.test(text) ? 'plain text' : undefined;
 }
 
 /** Whole sectors filled with one short run of bytes, as a wiped or a test disk is. */

@@ -27,6 +27,8 @@ export interface VolumeStore {
   changeMedium(use: Use, volume: string, task: Task): Promise<void>;
   /** Marks a disk as not its user's own, so that it reads as borrowed from now on. The guest notices nothing. */
   disown(use: Use, task: Task): Promise<void>;
+  /** Whether all that is built on the image is Steady's own. */
+  canRetire?(image: VolumeRef, task: Task): Promise<boolean>;
   /** Notes on the platform that an image is to go once nothing is built on it. Returns whether it could. */
   retire?(image: VolumeRef, task: Task): Promise<boolean>;
   retiredImages?(task: Task): Promise<readonly RetiredImage[]>;

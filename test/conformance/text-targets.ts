@@ -16,7 +16,16 @@ export interface Target {
 export const KEY = '<key>';
 export const { resources } = createProvider({});
 
-const SLOTS = { disks: 'sata0', nics: 'net0', serials: 'serial0', pci: 'pci0', usb: 'usb0', config: 'vmstatestorage' };
+const SLOTS = {
+  disks: 'sata0',
+  nics: 'net0',
+  serials: 'serial0',
+  pci: 'pci0',
+  usb: 'usb0',
+  config: 'vmstatestorage',
+  routes: '10.9.0.0/16',
+  srv: '_a._tcp',
+};
 export const keyIn = (map: string) => SLOTS[map] ?? 'guestinfo.marker';
 
 function targetsIn(attributes: Attributes, at: string[]): Omit<Target, 'type'>[] {
@@ -63,7 +72,7 @@ export const after =
 
 const VALID = [
   ...['marker', '1GiB', '10m', '192.0.2.1/24', '2001:db8::1/64', '192.0.2.9', '2001:db8::9', '52:54:00:12:34:56'],
-  ...['5000c500a1b2c3d4', '0000:01:00.0', '046d:c52b', '/dev/marker', '+aes', 'net0', 'a'.repeat(64)],
+  ...['5000c500a1b2c3d4', '0000:01:00.0', '046d:c52b', '/dev/marker', '+aes', 'net0', 'a'.repeat(64), '10'],
   'ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f marker',
 ];
 

@@ -58,7 +58,8 @@ function unwrittenIn({ rules, observed }: Adoptee): string[] {
 export function inputsOf(rules: Rules, observed: Observation, separate: ReadonlySet<string>): Inputs {
   const guest = importedGuest(rules, false, observed);
   let inputs = guest.applied;
-  for (const { place, isWritable } of nativeKeysOf(guest)) if (isWritable) inputs = withStored(inputs, guest, place);
+  for (const { place, isWritable } of nativeKeysOf(guest))
+    if (isWritable) inputs = withStored(inputs, guest, place, true);
   for (const [slot, { volume }] of Object.entries(rules.kind.layout.drivesIn(observed.stored))) {
     if (!volume || !isSeparate(volume, separate) || !inputAt(inputs, ['disks', slot])) continue;
     for (const key of ['size', 'storage', 'format']) inputs = withInput(inputs, ['disks', slot, key], null);

@@ -68,10 +68,12 @@ async function eject(drive: Use, context: Context): Promise<void> {
 
 /** The guests whose linked disks keep the image, if it can wait for them and nothing else needs it. */
 async function linkedUsers(image: VolumeRef, { session, task }: Context): Promise<readonly Use[]> {
-  if (!session.driver.volumes.retire) return [];
+  const { volumes } = session.driver;
+  if (!volumes.canRetire) return [];
   const { uses } = await session.usage.find((use) => isSameVolume(use.volume, image), task);
   const bases = uses.filter(({ as }) => as === 'base');
-  return uses.every(({ as }) => as === 'base' || as === 'snapshot') ? bases : [];
+  const isOnlyBase = bases.length > 0 && uses.every(({ as }) => as === 'base' || as === 'snapshot');
+  return isOnlyBase && (await volumes.canRetire(image, task)) ? bases : [];
 }
 
 const staysFor = (uses: readonly Use[]): string =>

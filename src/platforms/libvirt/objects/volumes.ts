@@ -149,10 +149,12 @@ function newDisk({ name, size, format: wanted }: DiskRequest, pool: Pool): NewVo
 /** Reading the source is the only way to tell, so this is asked only where a name might clash. */
 async function storedFormat({ source }: ImageRequest, pool: Pool, task: Task): Promise<ImageFormat> {
   const accept = imageFormats(pool);
+  const probe = async (): Promise<ImageFormat | undefined> => {
+    const probed = 'url' in source ? await probeUrl(source.url, task) : {};
+    return probed && (probed.format ?? withImage({ source }, { ...task, accept }, async ({ format }) => format));
+  };
   // The core reports a source that cannot be read.
-  const probing =
-    'url' in source ? probeUrl(source.url, task) : withImage({ source }, { ...task, accept }, async (image) => image);
-  const format = (await probing.catch(() => undefined))?.format;
+  const format = await probe().catch(() => undefined);
   return accept.find((each) => each === format) ?? (pool.holdsFiles ? 'qcow2' : 'raw');
 }
 

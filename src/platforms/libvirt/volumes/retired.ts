@@ -3,9 +3,17 @@
 
 import type { RetiredImage, VolumeRef } from '../../../guests/volumes.ts';
 import type { Daemon } from '../daemon.ts';
+import { isDiskNameOf } from './names.ts';
 import { createVolume, findVolume, type PoolVolume } from './pools.ts';
 
 const suffixOf = ({ writtenAt }: PoolVolume): string => `.retired-${writtenAt}`;
+
+/** Steady would not see the moment at which another tool's overlay goes. */
+export async function canRetire(daemon: Daemon, { id }: VolumeRef): Promise<boolean> {
+  await daemon.concern([id]);
+  const { overlays } = await daemon.catalogue.read();
+  return (overlays.get(id) ?? []).every((path) => isDiskNameOf(path));
+}
 
 export async function retire(daemon: Daemon, { id }: VolumeRef): Promise<boolean> {
   const [image, pool] = await Promise.all([findVolume(daemon.client, id), daemon.poolAt(id)]);

@@ -17,7 +17,7 @@ import { fileSystemOf, unlessDeleted } from './absence.ts';
 import { deleteVolumes } from './deletion.ts';
 import { markOf } from './marks.ts';
 import type { Pool, PoolVolume } from './pools.ts';
-import { retire, retiredImages } from './retired.ts';
+import { canRetire, retire, retiredImages } from './retired.ts';
 import { survey, usesBy } from './survey.ts';
 
 export function volumeStore(daemon: Daemon): VolumeStore {
@@ -27,6 +27,7 @@ export function volumeStore(daemon: Daemon): VolumeStore {
     identify: (volume) => identify(daemon, volume),
     delete: (volume) => deleteVolumes(daemon, [volume]),
     changeMedium: async (use, volume, task) => ifFound(changeMedium(daemon, use, volume, task)),
+    canRetire: (image) => canRetire(daemon, image),
     retire: (image) => retire(daemon, image),
     retiredImages: () => retiredImages(daemon),
     disown: (use) => disown(daemon, use),

@@ -11,14 +11,20 @@ const NEED_THE_SANDBOX = [
   'test/conformance/data-loss/**',
   'test/conformance/{compatibility,estates,examples,faults,first-boot,hostile-text,interruptions,rebuild,secrets}.test.ts',
 ];
-/** Slow files about the core, which another platform's tier runs too. They are left to `npm run test:thorough`. */
+/** Slow files, nearly all of which another platform's tier runs too. They are left to `npm run test:thorough`. */
 const SPARED: Record<string, string[]> = process.env.STEADY_THOROUGH
   ? {}
   : {
-      libvirt: ['test/conformance/{examples,faults,field-changes,interruptions,rebuild,restart-groups}.test.ts'],
+      libvirt: [
+        'test/conformance/{estates,examples,faults,field-changes,histories,import,interruptions}.test.ts',
+        'test/conformance/{rebuild,restart-groups,restarts,data-loss/ownership}.test.ts',
+        'test/libvirt/daemon.test.ts',
+      ],
+      proxmox: ['test/conformance/hostile-text.test.ts', 'test/proxmox/parallel.test.ts'],
       vsphere: [
-        'test/conformance/{faults,import,interruptions,rebuild,restart-groups}.test.ts',
-        'test/conformance/data-loss/conflicts.test.ts',
+        'test/conformance/{clones,estates,faults,field-changes,first-boot,hostile-text,import,interruptions}.test.ts',
+        'test/conformance/{moves,rebuild,restart-groups,restarts}.test.ts',
+        'test/conformance/data-loss/{conflicts,ownership,successors}.test.ts',
       ],
     };
 const isOnRealNode = Boolean(process.env.STEADY_PROXMOX_ENDPOINT);

@@ -18,7 +18,14 @@ for (const file of ['histories', 'estates'] as const) {
   for (const [name, { caughtBy, seed = 1 }] of Object.entries(BUGS_BY_TEST[file])) {
     if (!name.includes(wanted)) continue;
     const { status, stdout, stderr } = spawnSync(process.execPath, args, {
-      env: { ...env, STEADY_SEED: String(seed), ...process.env, STEADY_PLANT: name, NO_COLOR: '1' },
+      env: {
+        ...env,
+        STEADY_THOROUGH: '1',
+        STEADY_SEED: String(seed),
+        ...process.env,
+        STEADY_PLANT: name,
+        NO_COLOR: '1',
+      },
       encoding: 'utf8',
       maxBuffer: 2 ** 28,
     });

@@ -19,7 +19,7 @@ const STALL_MS = 15_000;
 export async function probeFile(path: string): Promise<void> {
   const file = await openFile(path);
   try {
-    await judge(file.read(0, PROBE_BYTES), file);
+    await judge(file.read(0, PROBE_BYTES), file, path);
   } finally {
     await file.close();
   }
@@ -31,7 +31,8 @@ export async function probeDownload(url: URL, allowDowngrade: boolean, { signal,
   const start = await firstBytes(answer.body, PROBE_BYTES);
   const length = start.length < PROBE_BYTES ? start.length : answer.length;
   try {
-    return await judge(start, length === undefined ? undefined : remoteFile(answer.url, start, length, options));
+    const whole = length === undefined ? undefined : remoteFile(answer.url, start, length, options);
+    return await judge(start, whole, url.pathname);
   } catch (error) {
     if (!(error instanceof DownloadError)) throw error;
     log(`Only a whole download can tell whether the image is complete. ${error.message}`);
@@ -51,14 +52,14 @@ export async function probeForHost(url: string, watch: Watch): Promise<Probe | u
   }
 }
 
-async function judge(start: Buffer, whole: Seekable | undefined): Promise<Probe> {
+async function judge(start: Buffer, whole: Seekable | undefined, name: string): Promise<Probe> {
   const outer = identify(start);
   if (outer.kind === 'archive') return {};
   if (outer.kind === 'template') return { format: 'tar' };
   if (outer.kind === 'disk') {
+    // A VHD's footer would come on top of a disk's round size. Without a length, only the name can suggest one.
+    if (outer.format === 'raw' && (whole ? whole.length % 2 ** 20 === 0 : !/vhd/i.test(name))) return { format: 'raw' };
     if (!whole) return {};
-    // A VHD's footer would come on top of a disk's round size.
-    if (outer.format === 'raw' && whole.length % 2 ** 20 === 0) return { format: 'raw' };
     const { format } = await completeDisk(whole, outer);
     return isForeign(format) ? {} : { format };
   }

@@ -46,7 +46,12 @@ for (const release of Object.keys(RELEASES).filter((each) => !BEFORE_CONTAINERS.
   lab(`what release ${release} made gives an empty plan, and can be destroyed`, async (it) => {
     const tf = await open(it, readFixture(release, 'proxmox-cluster.tf'));
     const { writes, volumes } = JSON.parse(readFixture(release, 'proxmox-cluster.platform.json'));
-    for (const { method, path, params } of writes) await it.sandbox.call(method, path, params);
+    // The recording lacks what was uploaded, which is the template that formats a disk. Any other does that too.
+    const { url } = await publish('formatting.tar', await archiveOf(ALPINE));
+    for (const { method, path, params } of writes) {
+      const isUpload = path.endsWith('/upload');
+      await it.sandbox.call(method, path.replace(/upload$/, 'download-url'), isUpload ? { ...params, url } : params);
+    }
     for (const { volid, ctime } of volumes) it.sandbox.setTime({ volid }, Number(ctime));
     await tf.write(readFixture(release, 'proxmox-cluster.state.json'), STATE);
     const { changes, warnings } = await tf.plan();

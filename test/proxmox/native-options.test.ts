@@ -123,7 +123,7 @@ const LEFT_OUT =
 function sampleOf(name, { type, enum: choices, default: usual, minimum = 0 }: Json) {
   if (LEFT_OUT.test(name)) return undefined;
   if (name in TEXTS) return TEXTS[name];
-  if (choices) return choices.find((each) => each !== usual);
+  if (choices) return choices.findLast((each) => each !== usual);
   if (type === 'boolean') return (usual ?? /^(backup|replicate)$/.test(name)) ? 0 : 1;
   return type === 'integer' || type === 'number' ? Math.max(Number(minimum), 2) : undefined;
 }
@@ -156,7 +156,7 @@ function everySetting() {
 }
 
 test
-  .skipIf(referenceMissing)
+  .skipIf(referenceMissing || !process.env.STEADY_THOROUGH)
   .concurrent('adopt and a replacement give back every key and option of the API', async () => {
     const { sandbox, connection, close } = await openCluster();
     try {

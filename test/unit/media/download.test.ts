@@ -110,10 +110,8 @@ test.skipIf(needing('gzip', 'xz', 'zstd', 'bzip2')).each([
 ])('judges the output of %s by its first bytes', async (command, compression) => {
   const body = execFileSync('sh', ['-c', command], { input: disk, maxBuffer: 2 * disk.length });
   const { host } = await serve((_, response) => response.write(body));
-  // Without a length, nothing tells a raw disk from a fixed VHD.
-  expect(await probeUrl(`http://${host}/a`, { signal, log })).toEqual(
-    compression ? { format: 'raw', compression } : {},
-  );
+  expect(await probeUrl(`http://${host}/a`, { signal, log })).toEqual({ format: 'raw', compression });
+  if (!compression) expect(await probeUrl(`http://${host}/a.vhd`, { signal, log })).toEqual({});
 });
 
 test('has no judgement of a URL that it cannot fetch', async () => {

@@ -64,8 +64,8 @@ interface Tools {
   disk(label: string): DirectVm;
 }
 
-export function directly(title: string, body: (tools: Tools) => Promise<void>) {
-  test.concurrent(title, async () => {
+export function directly(title: string, body: (tools: Tools) => Promise<void>, retry = 0) {
+  test.concurrent(title, { retry }, async () => {
     const suffix = randomBytes(3).toString('hex');
     const names = new Set<string>();
     const name = (label: string) => {

@@ -105,6 +105,8 @@ export interface Rules<F extends Facts = Facts, S extends Spec = Spec> {
   namesVolume?(reference: string, volume: string, facts?: F): boolean;
   /** Whether what is `now` in a slot is certainly the volume that was owned there, after a move or snapshot outside. */
   succeedsVolume?(last: Sighting<F>, now: Sighting<F>, slot: string): boolean;
+  /** Whether it is named and placed like a plain copy of that volume. Only the mark that such a copy keeps proves it. */
+  resemblesCopy?(last: Sighting<F>, now: Sighting<F>, slot: string): boolean;
   /** Whether the drive in this slot is set up to share its volume with other guests. */
   sharesDrive?(spec: PartialSpec, slot: string): boolean;
   /** Where the source has to be off: for a `clone` that names no snapshot, and for the copy of a `disk`. */

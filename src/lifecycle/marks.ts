@@ -20,12 +20,6 @@ export async function withMarks(
   const [volumes, marks, lost] = [{ ...guest.volumes }, { ...guest.marks }, { ...guest.lost }];
   try {
     const holdings = await driver.holdings(observed, 'defined', task);
-    const unmarked = holdings.filter(({ slot, id }) => guest.unmarked.includes(slot) && guest.volumes[slot] === id);
-    await Promise.all(
-      unmarked.map(async ({ slot, id, host }) => {
-        marks[slot] = { ...marks[slot], ...(await session.driver.volumes.identify({ id, host }, task)) };
-      }),
-    );
     // A moved disk may have been swapped since, and an overlay is the guest's only if what it lies on still is.
     for (const { slot, id, host, role } of holdings) {
       const former = guest.succeeded?.[slot];
@@ -35,6 +29,12 @@ export async function withMarks(
       delete volumes[slot];
       lost[slot] = id;
     }
+    const unmarked = holdings.filter(({ slot, id }) => guest.unmarked.includes(slot) && volumes[slot] === id);
+    await Promise.all(
+      unmarked.map(async ({ slot, id, host }) => {
+        marks[slot] = { ...marks[slot], ...(await session.driver.volumes.identify({ id, host }, task)) };
+      }),
+    );
   } catch (error) {
     task.log(`Could not read the marks of ${observed.id}'s volumes: ${messageOf(error)}`);
   }

@@ -14,8 +14,8 @@ export type LastOwnership = Pick<KnownGuest, 'volumes' | 'marks' | 'pending' | '
 interface Match {
   /** The slot that the record has it under. */
   readonly was: string;
-  /** Whether it is still the very file, and not a copy that a move made. */
-  readonly isInPlace: boolean;
+  /** Whether it has to bear the recorded mark, as the very file and a plain copy do. A move may make a new one. */
+  readonly keepsMark: boolean;
 }
 
 function matchOf(
@@ -31,13 +31,15 @@ function matchOf(
     // A migration copies local volumes under the same ids.
     return marksConflict(last.marks[was], mark)
       ? undefined
-      : { was, isInPlace: ['', observed.host].includes(last.host) };
+      : { was, keepsMark: ['', observed.host].includes(last.host) };
   }
   const recorded = last.volumes[slot];
   if (recorded === undefined) return undefined;
   const before = { id: recorded, mark: last.marks[slot] ?? {}, facts: last.facts };
-  const succeeds = rules.succeedsVolume?.(before, { id, mark, facts: observed.facts }, slot);
-  return succeeds ? { was: slot, isInPlace: false } : undefined;
+  const now = { id, mark, facts: observed.facts };
+  if (rules.succeedsVolume?.(before, now, slot)) return { was: slot, keepsMark: false };
+  const isCopy = rules.resemblesCopy?.(before, now, slot) && !marksConflict(before.mark, mark);
+  return isCopy ? { was: slot, keepsMark: true } : undefined;
 }
 
 export function trackOwnership(rules: Rules, last: LastOwnership, observed: Observation): Pick<KnownGuest, Tracked> {
@@ -54,11 +56,11 @@ export function trackOwnership(rules: Rules, last: LastOwnership, observed: Obse
     if (observed.borrowed.includes(slot)) {
       if (match || last.released?.includes(slot)) released.push(slot);
     } else if (match || isClaimed) {
-      const former = match?.isInPlace && !isClaimed ? match.was : undefined;
+      const former = match?.keepsMark && !isClaimed ? match.was : undefined;
       volumes[slot] = volume;
       marks[slot] = { ...(former === undefined ? {} : last.marks[former]), ...observed.marks[slot] };
-      if (former === undefined || last.unmarked?.includes(former)) unmarked.push(slot);
       const id = match && !isClaimed ? last.volumes[match.was] : undefined;
+      if (former === undefined || id !== volume || last.unmarked?.includes(former)) unmarked.push(slot);
       if (id && id !== volume) succeeded[slot] = { id, mark: last.marks[slot] ?? {} };
       delete lost[slot];
     }

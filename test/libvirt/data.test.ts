@@ -24,7 +24,7 @@ async function settles(vm: DirectVm, inputs: object) {
 }
 
 async function replaceWithStranger(path: string, format: string, ...options: string[]) {
-  await virsh('vol-delete', path);
+  await platform.data.deleteVolume(path);
   await exec('qemu-img', 'create', '-f', format, ...options, path, '8M');
   await chmod(path, 0o600);
 }
@@ -143,6 +143,34 @@ directly('a disk that was copied to another pool by hand stays owned, and its or
   expect([existsSync(copy), existsSync(original)]).toEqual([false, true]);
   expect(warningsOf(vm)).toContain(original);
 });
+
+for (const refresh of [true, false]) {
+  const when = refresh ? 'after a refresh' : 'without a refresh';
+
+  directly(`a namesake in another pool is the VM's only if it bears the disk's mark, ${when}`, async (t) => {
+    const vm = t.vm('namesakes');
+    const [qcow2, raw] = [{ size: '8MiB' }, { size: '8MiB', format: 'raw' }];
+    const inputs = { ...OFF, disks: { scsi0: qcow2, scsi1: raw, scsi2: qcow2, scsi3: raw } };
+    await vm.apply(inputs);
+    const moved: string[] = [];
+    for (const slot of Object.keys(inputs.disks)) moved.push(await platform.data.move(vm.name, slot, SECOND_POOL.name));
+    await replaceWithStranger(moved[2], 'qcow2');
+    await replaceWithStranger(moved[3], 'raw');
+    if (refresh) await vm.resource.refresh();
+    await vm.destroy();
+    expect(moved.map(existsSync)).toEqual([false, false, true, true]);
+  });
+
+  directly(`a stranger that takes the place of a running guest's copy is kept, ${when}`, async (t) => {
+    const vm = t.vm('underneath');
+    await vm.apply({ ...IDLE, disks: DISKS });
+    const copy = await platform.data.move(vm.name, 'scsi0', SECOND_POOL.name);
+    await replaceWithStranger(copy, 'qcow2');
+    if (refresh) await vm.resource.refresh();
+    await vm.destroy();
+    expect(existsSync(copy)).toBe(true);
+  });
+}
 
 directly('a volume that was written into the definition by hand is not owned', async (t) => {
   const vm = t.vm('edited');

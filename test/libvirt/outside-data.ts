@@ -168,7 +168,10 @@ export function outsideData({ view, defineByHand }: Host): OutsideData {
     async replaceWithStranger(path) {
       const { format, 'virtual-size': size } = await imageInfo(path);
       await deleteVolume(path);
-      await virsh('vol-create-as', poolOf(path), basename(path), `${size}`, '--format', format, '--allocation', '0');
+      // The version of qcow2 that Steady makes too. libvirt 9 would choose the older one.
+      const target = `<target><format type='${format}'/>${format === 'qcow2' ? '<compat>1.1</compat>' : ''}</target>`;
+      const volume = `<name>${basename(path)}</name><capacity>${size}</capacity><allocation>0</allocation>${target}`;
+      await virshWith(`<volume>${volume}</volume>`, 'vol-create', poolOf(path));
     },
     async grow(path, sizeMiB) {
       await exec('qemu-img', 'resize', '-f', await formatOf(path), path, `${sizeMiB}M`).catch(

@@ -48,6 +48,7 @@ export interface Measure {
   readonly chain: readonly string[];
   readonly mark: Mark;
   readonly isStandalone: boolean;
+  readonly owner: string | undefined;
 }
 
 export async function measure(
@@ -72,6 +73,7 @@ export async function measure(
     chain: [path, ...(listed ?? (isKnown ? [] : await findBases(daemon, domain.stored, slot, disk, path, image)))],
     mark: image && format === 'qcow2' ? traitsOf(image, slot, disk) : {},
     isStandalone: volume?.isStandalone === true && !isDiskNameOf(path),
+    owner: volume?.owner,
   };
 }
 

@@ -2,7 +2,6 @@
 
 import { posix } from 'node:path';
 import type { Sighting } from '../../../guests/rules.ts';
-import { marksConflict } from '../../../guests/volumes.ts';
 import { child, type XmlElement } from '../../shared/xml.ts';
 import type { Daemon } from '../daemon.ts';
 import { isDiskNameOf, isSnapshotNameOver } from '../volumes/names.ts';
@@ -89,13 +88,16 @@ export function succeedsVolume(last: Sighting<DomainFacts>, now: Sighting<Domain
   // Without the last facts, only Steady's own names tell what an overlay was built on.
   const wasUnder = (path: string): boolean => isDiskNameOf(path) && isSnapshotNameOver(last.id, path);
   const sharesLayer = after.some((path) => before.includes(path) || wasUnder(path));
-  return isOnTop || sharesLayer || (!now.facts.handMade?.includes(slot) && wasCopied(last, now, slot));
+  return isOnTop || sharesLayer || wasCopiedLive(last, now, slot);
 }
 
-/** A copy that was made by hand leaves no record. It shows in the name, or in a drive that got it while it was running. */
-function wasCopied(last: Sighting<DomainFacts>, now: Sighting<DomainFacts>, slot: string): boolean {
+export function resemblesCopy(last: Sighting<DomainFacts>, now: Sighting<DomainFacts>, slot: string): boolean {
   const isNamesake = isDiskNameOf(last.id) && posix.basename(last.id) === posix.basename(now.id);
-  if (isNamesake && !marksConflict(last.mark, now.mark)) return true;
+  return isNamesake && !now.facts.handMade?.includes(slot);
+}
+
+/** QEMU's copy has a header of its own, and so no token. It shows in a drive that got it while it was running. */
+function wasCopiedLive(last: Sighting<DomainFacts>, now: Sighting<DomainFacts>, slot: string): boolean {
   const [before, after] = [last, now].map(({ facts }) => facts.drives?.find((drive) => drive.startsWith(`${slot} `)));
   const node = (drive: string): number => Number(drive.slice(drive.lastIndexOf(' ')));
   const rest = (drive: string): string => drive.slice(0, drive.lastIndexOf(' '));

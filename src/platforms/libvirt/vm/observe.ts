@@ -2,7 +2,7 @@ import type { BySlot } from '../../../guests/spec.ts';
 import type { PartialVmSpec } from '../../../guests/vm/spec.ts';
 import { MiB, roundUp } from '../../../schema/units.ts';
 import { readFields } from '../../shared/field-rules.ts';
-import { child, children, type XmlElement } from '../../shared/xml.ts';
+import { child, children, text, type XmlElement } from '../../shared/xml.ts';
 import type { ObservedVm } from '../../vm-driver.ts';
 import { type Daemon, domainRef } from '../daemon.ts';
 import { ErrorCode, hasCode } from '../wire/errors.ts';
@@ -126,16 +126,24 @@ function lastNodeIn(parent: XmlElement): number {
   return Math.max(own, ...children(parent).map(lastNodeIn));
 }
 
+/** libvirt hands each file that it opens for a guest to QEMU's user, so a file of another user has taken that one's place. */
+function mayBeOpenIn(live: Definition, owner: string | undefined): boolean {
+  const label = children(live.root, 'seclabel').find(({ attributes }) => attributes.model === 'dac');
+  const user = /^\+(\d+):/.exec(text(child(label, 'imagelabel')) ?? '')?.[1];
+  return user === undefined || owner === undefined || owner === user;
+}
+
 function diskFacts({ stored, live }: Domain, measures: ReadonlyMap<string, Measure>): DomainFacts {
   const disks = [...measures].map(([slot, measured]) => ({ slot, ...measured }));
   const pairs = ([top = '', ...below]: readonly string[]): string[] => below.map((path) => pairOf(top, path));
   const handMade = [...stored.slots('disks')].flatMap(([slot, disk]) =>
     measures.has(slot) && !slotInAlias('disks', disk) ? slot : [],
   );
-  const drives = disks.flatMap(({ slot, size, chain }) => {
+  const drives = disks.flatMap(({ slot, size, chain, owner }) => {
     const held = live?.slots('disks').get(slot);
-    if (!held || handMade.includes(slot) || locationOf(held) !== chain[0]) return [];
-    return `${slot} ${live?.root.attributes.id} ${size} ${child(held, 'source')?.attributes.index}`;
+    if (!live || !held || handMade.includes(slot) || locationOf(held) !== chain[0] || !mayBeOpenIn(live, owner))
+      return [];
+    return `${slot} ${live.root.attributes.id} ${size} ${child(held, 'source')?.attributes.index}`;
   });
   return {
     overlays: disks.flatMap(({ chain }) => pairs(chain)),

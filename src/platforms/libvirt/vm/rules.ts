@@ -11,7 +11,7 @@ import { nicRules } from './fields/nics.ts';
 import { checkMountTags, folderRules } from './fields/shared-folders.ts';
 import type { DomainFacts } from './fields/types.ts';
 import { vmFields } from './fields/vm.ts';
-import { namesVolume, succeedsVolume } from './layers.ts';
+import { namesVolume, resemblesCopy, succeedsVolume } from './layers.ts';
 
 /** Far from the slots that people declare. On SCSI, because cloud kernels often lack SATA. */
 const SEED_SLOTS = Array.from({ length: 31 }, (_, index) => `scsi${30 - index}`);
@@ -43,6 +43,7 @@ export const rules: DriverRules<'libvirt', DomainFacts> = {
   seedSlot: (taken) => SEED_SLOTS.find((slot) => !taken.includes(slot)),
   namesVolume,
   succeedsVolume,
+  resemblesCopy,
   check: ({ differences, desired, stored, facts }) => [
     ...checkCompute(differences, desired, stored, facts),
     ...checkFirmware(differences, desired),

@@ -40,6 +40,8 @@ export interface PoolVolume {
   readonly compat: string;
   /** When its content was last written, as libvirt spells it. */
   readonly writtenAt: string;
+  /** The user's number. */
+  readonly owner: string | undefined;
   readonly hasOwnMode: boolean;
   /** It was made as a steady_disk, which no VM owns. */
   readonly isStandalone: boolean;
@@ -126,6 +128,7 @@ export async function describeVolume(client: Client, ref: VolumeHandle): Promise
     length: Number(text(child(definition, 'physical') ?? child(definition, 'capacity'))),
     compat: text(child(target, 'compat')) ?? '0.10',
     writtenAt: text(child(target, 'timestamps', 'mtime')) ?? '',
+    owner: text(child(target, 'permissions', 'owner')),
     hasOwnMode: (Number.parseInt(mode, 8) & OWNER_EXECUTES) !== 0,
     isStandalone: mode === STANDALONE_MODE,
   };

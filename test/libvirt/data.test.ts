@@ -199,6 +199,22 @@ directly("a stranger's volume under an owned one's name is kept, in either forma
   for (const path of [scsi0, scsi1]) expect(warningsOf(vm)).toContain(`${path} is kept`);
 });
 
+directly("an imported disk stays the VM's once its pool has read its version, and tells one of another", async (t) => {
+  const vm = t.vm('versions');
+  await defineByHand({ name: vm.name, cpus: 1, memoryMiB: 128, description: '', disks: 0, nics: 0 });
+  const paths = ['scsi0', 'scsi1'].map((slot) => `${IMAGES}/${vm.name}-${slot}`);
+  // The default version is the older one on libvirt 9 and the newer on 11, and neither says so at first.
+  await virsh('vol-create-as', 'default', basename(paths[0]), '8M', '--format', 'qcow2');
+  await exec('qemu-img', 'create', '-f', 'qcow2', paths[1], '8M');
+  for (const [at, path] of paths.entries()) await platform.data.attach(vm.name, `scsi${at}`, path);
+  await vm.resource.import(vm.name);
+  await vm.apply({ disks: { scsi0: { size: '8MiB' }, scsi1: { size: '8MiB' } } });
+  await replaceWithStranger(paths[1], 'qcow2', '-o', 'compat=0.10');
+  await refreshPool('default');
+  await vm.destroy();
+  expect(paths.map(existsSync)).toEqual([false, true]);
+});
+
 directly("a disk's token survives what QEMU and administrators do to the file, and harms no data", async (t) => {
   const [vm, linked, disk] = [t.vm('token'), t.clone('linked'), t.disk('data')];
   await vm.apply({ ...IDLE, disks: DISKS });

@@ -62,7 +62,7 @@ export function describedTraits(volume: PoolVolume): Mark {
   // A logical volume's key is its UUID.
   if (volume.type === 'block') return /^[\w-]+$/.test(volume.ref.key) ? { key: volume.ref.key } : {};
   const format = diskFormat(asGuestDisk(volume));
-  return format === 'qcow2' ? { format, compat: volume.compat } : { format };
+  return format === 'qcow2' && volume.compat ? { format, compat: volume.compat } : { format };
 }
 
 /** A qcow2 with a token needs no other witness. Any other file has only its mode. */

@@ -36,8 +36,8 @@ export interface PoolVolume {
   /** The file's length, which is its capacity if it is raw. */
   readonly length: number;
   readonly backingPath: string | undefined;
-  /** The version of a qcow2, as QEMU names it. */
-  readonly compat: string;
+  /** The version of a qcow2, as QEMU names it. Undefined until the pool has read the file, unless its maker named one. */
+  readonly compat: string | undefined;
   /** When its content was last written, as libvirt spells it. */
   readonly writtenAt: string;
   /** The user's number. */
@@ -126,7 +126,8 @@ export async function describeVolume(client: Client, ref: VolumeHandle): Promise
     format: child(target, 'format')?.attributes.type ?? 'raw',
     capacity: Number(text(child(definition, 'capacity'))),
     length: Number(text(child(definition, 'physical') ?? child(definition, 'capacity'))),
-    compat: text(child(target, 'compat')) ?? '0.10',
+    // libvirt never spells out the older version. The cluster size shows that it has read the header.
+    compat: text(child(target, 'compat')) ?? (child(target, 'clusterSize') && '0.10'),
     writtenAt: text(child(target, 'timestamps', 'mtime')) ?? '',
     owner: text(child(target, 'permissions', 'owner')),
     hasOwnMode: (Number.parseInt(mode, 8) & OWNER_EXECUTES) !== 0,

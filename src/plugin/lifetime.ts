@@ -1,6 +1,6 @@
 // When the process ends. Dying in the middle of a call would lose the state of what that call has made.
 import { setMaxListeners } from 'node:events';
-import type { ServerHttp2Session } from 'node:http2';
+import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { log } from './log.ts';
 
@@ -38,13 +38,8 @@ export class Lifetime {
   }
 
   /** The parent's id tells nothing on Windows, or behind a wrapper script, but the connection does. */
-  watchSession(session: ServerHttp2Session): void {
-    const ended = new Promise<void>((resolve) => {
-      session.once('close', resolve);
-      // If the CLI hangs up during a write, Node destroys the session and its streams, but never reports it closed.
-      session.on('stream', (stream) => stream.once('close', () => session.destroyed && resolve()));
-    });
-    const connection = ended.then(() => {
+  watchConnection(socket: Socket): void {
+    const connection = new Promise((resolve) => socket.once('close', resolve)).then(() => {
       this.#connections.delete(connection);
       if (this.#connections.size === 0) void this.end('the CLI has disconnected');
     });

@@ -1,16 +1,10 @@
 // The handshake with the CLI that launched this process, and the server behind it.
-import {
-  createSecureServer,
-  createServer,
-  type Http2SecureServer,
-  type Http2Server,
-  type Http2Session,
-} from 'node:http2';
-import type { TLSSocket } from 'node:tls';
+import { createServer, type Server, type Socket } from 'node:net';
+import { createServer as createSecureServer } from 'node:tls';
 import type { Provider } from './api.ts';
 import { createServerIdentity } from './certificate.ts';
 import { describeError } from './errors.ts';
-import { answerStream, type Method } from './grpc.ts';
+import { type Method, serveGrpc } from './grpc.ts';
 import { Lifetime } from './lifetime.ts';
 import { listen } from './listen.ts';
 
@@ -18,12 +12,6 @@ import { listen } from './listen.ts';
 export const MAGIC_COOKIE = 'd602bf8f470bc67ca7faa0386276bbdd4330efaf76d1a219cb4d6991ca9872b2';
 const HANDSHAKE_VERSION = 1;
 const PROTOCOL_VERSION = '6';
-
-/** Left unanswered. While they are open the CLI never drops the connection as idle, so a drop means that it has gone. */
-export const HELD_STREAMS = ['/plugin.GRPCStdio/StreamStdio', '/plugin.GRPCBroker/StartStream'];
-
-/** In MB. With the default of 10, a dozen large resources at once fail with ENHANCE_YOUR_CALM. */
-export const SESSION_OPTIONS = { maxSessionMemory: 4096 } as const;
 
 /** One launch in each command only asks for the schemas, so the provider is not loaded until a call needs it. */
 export interface Program {
@@ -46,31 +34,31 @@ function checkLauncher(env: NodeJS.ProcessEnv): void {
   }
 }
 
-function createTransport(clientCertificate: string | undefined): {
-  server: Http2Server | Http2SecureServer;
-  certificate: string;
-  admits(session: Http2Session): boolean;
-} {
+function createTransport(
+  clientCertificate: string | undefined,
+  admit: (socket: Socket) => void,
+): { server: Server; certificate: string } {
   // The CLI sends no certificate under TF_DISABLE_PLUGIN_TLS.
-  if (!clientCertificate) return { server: createServer(SESSION_OPTIONS), certificate: '', admits: () => true };
+  if (!clientCertificate) return { server: createServer({ noDelay: true }, admit), certificate: '' };
   const identity = createServerIdentity();
-  const server = createSecureServer({
-    ...SESSION_OPTIONS,
+  const expected = Buffer.from(clientCertificate.replace(/-----[A-Z ]+-----/g, ''), 'base64');
+  const options = {
     key: identity.keyPem,
     cert: identity.certificatePem,
-    // The client is judged by `admits`. Given any CA, Node first parses all its built-in ones: a fifth of a launch.
+    ALPNProtocols: ['h2'],
+    noDelay: true,
+    // The client is judged below. Given any CA, Node first parses all its built-in ones: a fifth of a launch.
     ca: [],
     requestCert: true,
     rejectUnauthorized: false,
-  });
-  const expected = Buffer.from(clientCertificate.replace(/-----[A-Z ]+-----/g, ''), 'base64');
-  return {
-    server,
-    // The CLI cannot read padded base64.
-    certificate: identity.certificateDer.toString('base64').replace(/=+$/, ''),
-    // The TLS handshake has proved that the client holds the key of the certificate that it showed.
-    admits: ({ socket }) => (socket as TLSSocket).getPeerCertificate()?.raw?.equals(expected) === true,
   };
+  const server = createSecureServer(options, (socket) => {
+    // The TLS handshake has proved that the client holds the key of the certificate that it showed.
+    if (socket.getPeerCertificate()?.raw?.equals(expected)) admit(socket);
+    else socket.destroy();
+  });
+  // The CLI cannot read padded base64.
+  return { server, certificate: identity.certificateDer.toString('base64').replace(/=+$/, '') };
 }
 
 async function start({ load, fixedReplies = {} }: Program): Promise<void> {
@@ -93,16 +81,9 @@ async function start({ load, fixedReplies = {} }: Program): Promise<void> {
     return (await methods).get(path);
   };
 
-  const { server, certificate, admits } = createTransport(process.env.PLUGIN_CLIENT_CERT);
-  server.on('session', (session) => {
-    if (!admits(session)) return session.destroy();
-    lifetime.watchSession(session);
-    session.on('stream', (stream, headers) => {
-      // A stream that the CLI cancels has nobody left to tell.
-      stream.on('error', () => {});
-      const path = headers[':path'] ?? '';
-      if (!HELD_STREAMS.includes(path)) lifetime.track(answerStream(stream, path, lookUp));
-    });
+  const { server, certificate } = createTransport(process.env.PLUGIN_CLIENT_CERT, (socket) => {
+    lifetime.watchConnection(socket);
+    serveGrpc(socket, lookUp, (call) => lifetime.track(call));
   });
 
   const { network, address } = await listen(server, certificate !== '');

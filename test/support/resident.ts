@@ -1,10 +1,9 @@
 // The provider, served from this process to a real CLI that attaches to it. A CLI launches a provider three or four
 // times per command, which costs more than all the rest of a test.
 import { once, setMaxListeners } from 'node:events';
-import { createServer } from 'node:http2';
+import { createServer } from 'node:net';
 import { PROVIDER_SOURCE } from '../../src/cli/package.ts';
-import { answerStream } from '../../src/plugin/grpc.ts';
-import { HELD_STREAMS, SESSION_OPTIONS } from '../../src/plugin/serve.ts';
+import { serveGrpc } from '../../src/plugin/grpc.ts';
 import { providerMethods } from '../../src/plugin/service.ts';
 import { createProvider } from '../../src/resources/provider.ts';
 
@@ -13,20 +12,16 @@ const STEADY = { source: PROVIDER_SOURCE, create: createProvider };
 /** Serves one command of the CLI. Each connection stands for a launch, so it gets a provider of its own. */
 export async function serveResident(socket: string, env: NodeJS.ProcessEnv, { source, create } = STEADY) {
   const closers: (() => Promise<void>)[] = [];
-  const server = createServer(SESSION_OPTIONS).on('session', (session) => {
+  const server = createServer((connection) => {
     const [provider, stop] = [create(env), new AbortController()];
     // As in a launched provider, every concurrent call listens to this one signal.
     setMaxListeners(0, stop.signal);
     const methods = providerMethods(provider, stop);
     closers.push(async () => {
-      session.destroy();
+      connection.destroy();
       await provider.close();
     });
-    session.on('error', () => {});
-    session.on('stream', (stream, { ':path': path = '' }) => {
-      stream.on('error', () => {});
-      if (!HELD_STREAMS.includes(path)) void answerStream(stream, path, () => methods.get(path));
-    });
+    serveGrpc(connection, (path) => methods.get(path));
   });
   await once(server.listen(socket), 'listening');
   const address = { Network: 'unix', String: socket };

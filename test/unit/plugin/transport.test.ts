@@ -1,11 +1,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
-import { EventEmitter } from 'node:events';
 import { rmSync, statSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname } from 'node:path';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { createServerIdentity } from '../../../src/plugin/certificate.ts';
-import { Lifetime } from '../../../src/plugin/lifetime.ts';
 import { listen } from '../../../src/plugin/listen.ts';
 
 afterEach(() => vi.unstubAllEnvs());
@@ -43,23 +41,4 @@ test('Windows gets loopback TCP, but never without TLS', async () => {
     address: expect.stringMatching(/^127\.0\.0\.1:\d+$/),
   });
   await expect(listen(server(), false, 'win32')).rejects.toThrow('TF_DISABLE_PLUGIN_TLS');
-});
-
-test('the provider ends with a session that is destroyed and never closes, and not with a stream of a live one', async () => {
-  const exit = vi.spyOn(process, 'exit').mockImplementation(() => undefined as never);
-  onTestFinished(() => exit.mockRestore());
-  const session = Object.assign(new EventEmitter(), { destroyed: false });
-  const lifetime = new Lifetime(async () => {});
-  lifetime.watchSession(session as never);
-  const [call, held] = [new EventEmitter(), new EventEmitter()];
-  for (const stream of [call, held]) session.emit('stream', stream);
-
-  call.emit('close');
-  await new Promise(setImmediate);
-  expect(lifetime.stop.signal.aborted).toBe(false);
-
-  session.destroyed = true;
-  held.emit('close');
-  await new Promise(setImmediate);
-  expect(exit).toHaveBeenCalledWith(0);
 });

@@ -1,7 +1,7 @@
 // The checks of `steady doctor` that the platforms reached over HTTPS share.
 
 import type { Checkup } from '../driver.ts';
-import { HttpsError } from './https.ts';
+import { HttpsError } from './https-error.ts';
 import type { Trust } from './trust.ts';
 
 export interface Access {

@@ -1,34 +1,14 @@
 /** Kept-alive HTTPS to one server, for the drivers whose platforms speak it. */
-import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
-import { Agent, request } from 'node:https';
-import { isIP } from 'node:net';
-import { type Duplex, Readable } from 'node:stream';
-import { connect, type SecureContext, type TLSSocket } from 'node:tls';
-import { certificateProblem, checkTrust, secureContextFor, type Trust } from './trust.ts';
+import type { Writable } from 'node:stream';
+import { type Connection, Connections, type Listener } from './connections.ts';
+import { inChunkedCoding, type Reply, ReplyReader, requestHead } from './http1.ts';
+import { describe, HttpsError, type HttpsFailure } from './https-error.ts';
+import type { Trust } from './trust.ts';
 
 export type { Trust } from './trust.ts';
 
-const CONNECT_TIMEOUT_MS = 15_000;
 const DEFAULT_TIMEOUT_MS = 60_000;
 const DEFAULT_MAX_REPLY_BYTES = 64 * 1024 * 1024;
-// Servers drop idle connections (Proxmox VE after 5 s). Closing ours first keeps requests out of that race.
-const IDLE_MS = 3_000;
-
-export type HttpsFailure = 'connect' | 'certificate' | 'timeout' | 'aborted' | 'broken' | 'too-large' | 'body';
-
-/** A request that got no complete reply. A reply with an error status is not one of these. */
-export class HttpsError extends Error {
-  override readonly name = 'HttpsError';
-  readonly failure: HttpsFailure;
-  /** False only when no byte of the request was written, so that sending it again is safe whatever it does. */
-  readonly maybeDelivered: boolean;
-
-  constructor(message: string, failure: HttpsFailure, maybeDelivered: boolean, cause?: unknown) {
-    super(message, { cause });
-    this.failure = failure;
-    this.maybeDelivered = maybeDelivered;
-  }
-}
 
 export interface StreamedBody {
   readonly chunks: AsyncIterable<Uint8Array>;
@@ -43,162 +23,132 @@ export interface HttpsRequest {
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: string | Uint8Array | StreamedBody;
   readonly signal?: AbortSignal;
-  /** Limits the whole exchange; while a body is streamed in either direction, the time without progress. */
+  /** Limits the whole exchange; while a body is streamed, the time without progress. */
   readonly timeoutMs?: number;
   readonly maxReplyBytes?: number;
 }
 
-export interface HttpsReply<Body = Buffer> {
-  readonly status: number;
-  readonly reason: string;
-  readonly headers: IncomingHttpHeaders;
-  readonly body: Body;
-}
+export type HttpsReply = Reply;
 
 export class HttpsClient {
-  readonly #address: string;
-  readonly #host: string;
-  readonly #port: number;
-  readonly #trust: Trust;
-  readonly #agent = new Agent({ keepAlive: true, timeout: IDLE_MS, scheduling: 'lifo' });
-  readonly #connecting = new Set<TLSSocket>();
-  #context: SecureContext | undefined;
+  readonly #authority: string;
+  readonly #connections: Connections;
 
   /** Throws if the trust settings are malformed. Nothing connects until the first request. */
   constructor(origin: URL, trust: Trust) {
-    this.#host = origin.hostname.replace(/^\[|\]$/g, '');
-    this.#port = Number(origin.port || 443);
-    this.#address = `${origin.hostname}:${this.#port}`;
-    this.#trust = checkTrust(trust);
-    // The agent gets a socket only once its certificate has passed, so no byte reaches an unverified server.
-    Object.assign(this.#agent, {
-      createConnection: (_options: unknown, done: (error: Error | null, socket?: Duplex) => void): void => {
-        this.#connect().then((socket) => done(null, socket), done);
-      },
-    });
+    this.#authority = origin.host;
+    this.#connections = new Connections(origin, trust);
   }
 
   /** Sends a request and reads its whole reply. */
-  async request(options: HttpsRequest): Promise<HttpsReply> {
-    const reply = await this.#exchange({ maxReplyBytes: DEFAULT_MAX_REPLY_BYTES, ...options }, false);
-    const chunks: Buffer[] = [];
-    for await (const chunk of reply.body) chunks.push(chunk);
-    return { ...reply, body: Buffer.concat(chunks) };
-  }
-
-  /** Sends a request and hands over its reply as it arrives. The caller must read the body, or abort. */
-  stream(options: HttpsRequest): Promise<HttpsReply<AsyncIterable<Buffer>>> {
-    return this.#exchange(options, true);
-  }
-
-  close(): void {
-    for (const socket of this.#connecting) socket.destroy(new Error('the client was closed'));
-    this.#agent.destroy();
-  }
-
-  #connect(): Promise<TLSSocket> {
-    return new Promise((resolve, reject) => {
-      this.#context ??= secureContextFor(this.#trust);
-      const socket = connect({
-        host: this.#host,
-        port: this.#port,
-        servername: isIP(this.#host) ? undefined : this.#host,
-        secureContext: this.#context,
-        // Judged below instead, where a refusal can show the certificate's fingerprint.
-        rejectUnauthorized: false,
-      });
-      this.#connecting.add(socket);
-      const timer = setTimeout(() => socket.destroy(new Error('no answer')), CONNECT_TIMEOUT_MS);
-      const settle = (error?: HttpsError): void => {
-        clearTimeout(timer);
-        if (!this.#connecting.delete(socket)) return;
-        if (!error) return void resolve(socket.setNoDelay(true));
-        socket.destroy();
-        reject(error);
-      };
-      socket.on('error', (cause) => {
-        settle(new HttpsError(`Cannot connect to ${this.#address}: ${describe(cause)}.`, 'connect', false, cause));
-      });
-      socket.once('secureConnect', () => {
-        const problem = certificateProblem(socket, this.#trust, this.#address);
-        settle(problem === undefined ? undefined : new HttpsError(problem, 'certificate', false));
-      });
-    });
-  }
-
-  #exchange(options: HttpsRequest, streamedReply: boolean): Promise<HttpsReply<AsyncIterable<Buffer>>> {
-    const { body, signal, timeoutMs = DEFAULT_TIMEOUT_MS, maxReplyBytes = Number.POSITIVE_INFINITY } = options;
-    const address = this.#address;
+  request(options: HttpsRequest): Promise<HttpsReply> {
+    const { method, body, signal, timeoutMs = DEFAULT_TIMEOUT_MS, maxReplyBytes = DEFAULT_MAX_REPLY_BYTES } = options;
+    const connections = this.#connections;
+    const { address } = connections;
     const cancelled = `The request to ${address} was cancelled.`;
     if (signal?.aborted) return Promise.reject(new HttpsError(cancelled, 'aborted', false, signal.reason));
 
     return new Promise((resolve, reject) => {
-      const length = typeof body === 'string' ? Buffer.byteLength(body) : body?.length;
-      const outgoing = request({
-        agent: this.#agent,
-        host: this.#host,
-        port: this.#port,
-        method: options.method,
-        path: options.path,
-        headers: { ...options.headers, ...(length === undefined ? {} : { 'content-length': length }) },
-      });
-      let delivered = false;
-      let failed: HttpsError | undefined;
+      const headers = { host: this.#authority, connection: 'keep-alive', ...options.headers, ...framingOf(options) };
+      const head = Buffer.from(requestHead(method, options.path, headers), 'latin1');
+      const reader = new ReplyReader(method);
+      let connection: Connection | undefined;
+      let [isSent, isOver] = [false, false];
 
-      const release = (): void => {
+      const finish = (outcome: HttpsReply | Error): void => {
+        if (isOver) return;
+        isOver = true;
         clearTimeout(timer);
         signal?.removeEventListener('abort', onAbort);
+        const hasFailed = outcome instanceof Error;
+        // A server may answer before it has read the whole request; that connection cannot be used again.
+        const isFit = isSent && connection?.socket.writableLength === 0 && reader.isReusable;
+        if (connection && !hasFailed && isFit) connections.keep(connection, idleMsAfter(outcome));
+        else connection?.socket.destroy();
+        if (hasFailed) reject(outcome);
+        else resolve(outcome);
       };
-      const fail = (message: string, failure: HttpsFailure, cause?: unknown): HttpsError => {
-        failed ??= cause instanceof HttpsError ? cause : new HttpsError(message, failure, delivered, cause);
-        release();
-        outgoing.destroy();
-        reject(failed);
-        return failed;
-      };
-      const broken = (cause: unknown): HttpsError =>
+      const fail = (message: string, failure: HttpsFailure, cause?: unknown): void =>
+        finish(new HttpsError(message, failure, connection !== undefined, cause));
+      const broken = (cause: unknown): void =>
         fail(`The connection to ${address} broke: ${describe(cause)}.`, 'broken', cause);
-      const onAbort = (): void => void fail(cancelled, 'aborted', signal?.reason);
+      const onAbort = (): void => fail(cancelled, 'aborted', signal?.reason);
       const timer = setTimeout(() => fail(`${address} did not answer in ${timeoutMs / 1000} s.`, 'timeout'), timeoutMs);
       signal?.addEventListener('abort', onAbort);
 
-      async function* receive(incoming: IncomingMessage): AsyncGenerator<Buffer> {
-        let received = 0;
-        try {
-          for await (const chunk of incoming as AsyncIterable<Buffer>) {
-            received += chunk.length;
-            if (received > maxReplyBytes) throw fail(`${address} sent over ${maxReplyBytes} bytes.`, 'too-large');
-            if (streamedReply) timer.refresh();
-            yield chunk;
+      const listener: Listener = {
+        onData(bytes) {
+          try {
+            const reply = reader.read(bytes);
+            if (reader.length > maxReplyBytes) fail(`${address} sent over ${maxReplyBytes} bytes.`, 'too-large');
+            else if (reply) finish(reply);
+          } catch (cause) {
+            broken(cause);
           }
-          if (failed) throw failed;
-        } catch (cause) {
-          throw broken(cause);
-        } finally {
-          release();
-          // A server may answer before it has read the whole request; that connection cannot be used again.
-          if (!outgoing.writableEnded) outgoing.destroy();
+        },
+        onEnd(error) {
+          const reply = error ? undefined : reader.end();
+          if (reply) finish(reply);
+          else broken(error ?? 'it was closed before the reply was complete');
+        },
+      };
+      const send = (free: Connection): void => {
+        if (isOver) return void connections.keep(free);
+        connection = free;
+        connection.listener = listener;
+        if (typeof body !== 'object' || body instanceof Uint8Array) {
+          free.socket.write(body ? Buffer.concat([head, typeof body === 'string' ? Buffer.from(body) : body]) : head);
+          isSent = true;
+          return;
         }
-      }
-
-      outgoing.on('error', broken);
-      outgoing.once('response', (incoming) => {
-        const { statusCode: status = 0, statusMessage: reason = '', headers } = incoming;
-        resolve({ status, reason, headers, body: receive(incoming) });
-      });
-      outgoing.once('socket', () => {
-        delivered = true;
-        if (typeof body !== 'object' || body instanceof Uint8Array) return void outgoing.end(body);
-        const source = Readable.from(
-          measured(body, () => timer.refresh()),
-          { objectMode: false },
+        free.socket.write(head);
+        upload(free.socket, body, () => timer.refresh()).then(
+          () => {
+            isSent = true;
+          },
+          (cause) => fail(`The upload to ${address} failed: ${describe(cause)}.`, 'body', cause),
         );
-        source.on('error', (cause) => fail(`The upload to ${address} failed: ${describe(cause)}.`, 'body', cause));
-        outgoing.once('close', () => source.destroy());
-        source.pipe(outgoing);
-      });
+      };
+      const idle = connections.takeIdle();
+      if (idle) send(idle);
+      else connections.open().then(send, finish);
     });
   }
+
+  close(): void {
+    this.#connections.close();
+  }
+}
+
+function framingOf({ method, body }: HttpsRequest): Record<string, string> {
+  if (body === undefined) return ['GET', 'HEAD', 'DELETE'].includes(method) ? {} : { 'content-length': '0' };
+  const length = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+  return length === undefined ? { 'transfer-encoding': 'chunked' } : { 'content-length': `${length}` };
+}
+
+/** A server may say how long it keeps a connection. */
+function idleMsAfter({ headers }: HttpsReply): number | undefined {
+  const seconds = /timeout=(\d+)/.exec(headers.get('keep-alive')?.[0] ?? '')?.[1];
+  return seconds ? (Number(seconds) - 1) * 1000 : undefined;
+}
+
+/** Rejects if the source fails. A connection that breaks only ends it, since its listener hears of that. */
+async function upload(socket: Writable, body: StreamedBody, onProgress: () => void): Promise<void> {
+  const chunks = measured(body, onProgress);
+  for await (const chunk of body.length === undefined ? inChunkedCoding(chunks) : chunks) {
+    if (socket.writable && !socket.write(chunk)) await drained(socket);
+    if (!socket.writable) return;
+  }
+}
+
+function drained(socket: Writable): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      socket.off('drain', done).off('close', done);
+      resolve();
+    };
+    socket.on('drain', done).on('close', done);
+  });
 }
 
 async function* measured(body: StreamedBody, onProgress: () => void): AsyncGenerator<Uint8Array> {
@@ -210,10 +160,4 @@ async function* measured(body: StreamedBody, onProgress: () => void): AsyncGener
     yield chunk;
   }
   if (sent !== (body.length ?? sent)) throw new Error(`its source is not the ${body.length} bytes that were announced`);
-}
-
-function describe(cause: unknown): string {
-  // A name with several addresses fails with one error for each, and no message of its own.
-  if (cause instanceof AggregateError) return cause.errors.map(describe).join('; ');
-  return (cause instanceof Error ? cause.message : String(cause)).trim().replace(/\.$/, '');
 }

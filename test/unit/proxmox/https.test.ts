@@ -5,7 +5,7 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer } from 'node:https';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, beforeEach, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, expect, test, vi } from 'vitest';
 import { HttpsClient } from '../../../src/platforms/shared/https.ts';
 
 const dir = mkdtempSync(join(tmpdir(), 'steady-https-'));
@@ -24,6 +24,10 @@ const server = createServer({ key: readFileSync(keyFile), cert }, (req, res) => 
   if (req.url === '/drop') req.socket.destroy();
   else if (req.url === '/half') res.writeHead(200, { 'content-length': 9 }).write('half', () => req.socket.destroy());
   else if (req.url === '/stall-body') res.write('start');
+  else if (req.url === '/close') res.setHeader('connection', 'close').end();
+  else if (req.url === '/brief') res.setHeader('keep-alive', 'timeout=1').end();
+  else if (req.url === '/twice') req.socket.write('HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\nx'.repeat(2));
+  else if (req.url === '/early') res.writeHead(413).end();
   else if (req.url === '/echo') req.pipe(res);
   else if (req.url !== '/stall') res.end('x'.repeat(1000));
 }).on('connection', () => connections++);
@@ -106,15 +110,43 @@ test('aborts', async () => {
   await expect(client().request(get('/stall', { signal: abort.signal }))).rejects.toMatchObject({ failure: 'aborted' });
 });
 
-test('streams both ways, and refuses a source of the wrong length', async () => {
+test('streams a body, with its length or without, and refuses a source of the wrong length', async () => {
   async function* chunks() {
     for (let i = 0; i < 64; i++) yield Buffer.alloc(65536, i);
   }
   const upload = (length) => ({ method: 'POST', path: '/echo', body: { chunks: chunks(), length } });
-  let received = 0;
-  for await (const chunk of (await client().stream(upload(64 * 65536))).body) received += chunk.length;
-  expect(received).toBe(64 * 65536);
+  const sent = Buffer.concat(Array.from({ length: 64 }, (_, i) => Buffer.alloc(65536, i)));
+  for (const length of [sent.length, undefined])
+    expect((await client().request(upload(length))).body.equals(sent)).toBe(true);
   for (const length of [65536, 65 * 65536]) {
     await expect(client().request(upload(length))).rejects.toMatchObject({ failure: 'body' });
   }
+});
+
+test.each(['/close', '/brief', '/twice'])('the connection that answered %s serves no other request', async (path) => {
+  const https = client();
+  await https.request(get(path));
+  expect((await https.request(get('/'))).body).toHaveLength(1000);
+  expect(connections).toBe(2);
+});
+
+test('a reply that comes before the end of an upload counts, and stops the upload', async () => {
+  let isReleased = false;
+  async function* chunks() {
+    try {
+      for (;;) yield Buffer.alloc(65536);
+    } finally {
+      isReleased = true;
+    }
+  }
+  const https = client();
+  expect((await https.request({ method: 'POST', path: '/early', body: { chunks: chunks() } })).status).toBe(413);
+  expect((await https.request(get('/'))).body).toHaveLength(1000);
+  await vi.waitFor(() => expect(isReleased).toBe(true));
+});
+
+test('a line break in a header or a path is refused before anything is sent, and is not quoted', async () => {
+  for (const request of [get('/', { headers: { cookie: 'secret\r\nx: y' } }), get('/secret HTTP/1.1\r\n')])
+    await expect(client().request(request)).rejects.toThrow(/^(?!.*secret).*character/s);
+  expect(connections).toBe(0);
 });

@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
-import { type HttpsClient, HttpsError } from '../../../src/platforms/shared/https.ts';
+import type { HttpsClient } from '../../../src/platforms/shared/https.ts';
+import { HttpsError } from '../../../src/platforms/shared/https-error.ts';
 import { parseXml, serializeXml } from '../../../src/platforms/shared/xml.ts';
 import { runOnVm } from '../../../src/platforms/vsphere/vm/edit.ts';
 import {
@@ -39,14 +40,14 @@ function scripted(...answers: Answer[]) {
     if (answer === undefined || answer instanceof Error) throw answer ?? new Error(`Unexpected ${method}`);
     const reply = (status: number, inner: string) => ({
       status,
-      headers: {},
+      headers: new Map(),
       body: Buffer.from(`<s:Envelope><s:Body>${inner}</s:Body></s:Envelope>`),
     });
     if (typeof answer === 'string') {
       const value = answer.startsWith('<returnval') ? answer : `<returnval>${answer}</returnval>`;
       return reply(200, `<${method}Response>${value}</${method}Response>`);
     }
-    if ('status' in answer) return { ...answer, headers: {}, body: Buffer.from('<html>Bad gateway<br></html>') };
+    if ('status' in answer) return { ...answer, headers: new Map(), body: Buffer.from('<html>Bad gateway<br></html>') };
     const detail = `<${answer.fault}Fault xsi:type="${answer.fault}">${answer.detail ?? ''}</${answer.fault}Fault>`;
     return reply(500, `<s:Fault><faultstring>No.</faultstring><detail>${detail}</detail></s:Fault>`);
   };

@@ -123,7 +123,7 @@ export class Api {
       signal,
       timeoutMs,
     });
-    this.clockOffsetMs = Date.parse(reply.headers.date ?? '') - Date.now() || this.clockOffsetMs;
+    this.clockOffsetMs = Date.parse(reply.headers.get('date')?.[0] ?? '') - Date.now() || this.clockOffsetMs;
     // Parameters can hold secrets, so neither the log nor an error shows them.
     const subject = `${method} ${decodeURIComponent(request.path)}`;
     if (method !== 'GET' || reply.status !== 200) this.log(`${subject}: ${reply.status}`);

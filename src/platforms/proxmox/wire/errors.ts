@@ -1,6 +1,6 @@
 // Proxmox answers nearly every failure with status 500 or a failed task, so only the text tells them apart.
 
-import { HttpsError } from '../../shared/https.ts';
+import { HttpsError } from '../../shared/https-error.ts';
 
 /** A refusal by the API, or with status 0 a task that failed. */
 export class ApiError extends Error {

@@ -1,6 +1,7 @@
 // A vim25 SOAP session: calls, faults, and logging in again when the server has forgotten us.
 
-import { type HttpsClient, HttpsError, type HttpsReply, type HttpsRequest } from '../../shared/https.ts';
+import type { HttpsClient, HttpsReply, HttpsRequest } from '../../shared/https.ts';
+import { HttpsError } from '../../shared/https-error.ts';
 import { retry, unlessAborted } from '../../shared/waiting.ts';
 import { children, element, localName, parseXml, serializeXml, type XmlElement, XmlError } from '../../shared/xml.ts';
 import { type Data, dataAt, decode, encode, listAt, Ref, refAt, textAt, type Value } from './data.ts';
@@ -143,7 +144,7 @@ export class Session {
         credentials,
         options,
       );
-      const cookie = (reply.headers['set-cookie'] ?? []).map((each) => each.split(';')[0]).join('; ');
+      const cookie = (reply.headers.get('set-cookie') ?? []).map((each) => each.split(';')[0]).join('; ');
       return { content, version, cookie };
     } catch (error) {
       if (isFault(error, 'InvalidLogin')) this.#rejected = error;

@@ -21,7 +21,7 @@ import { ensureRigPackages, isInRig, rigObstacle, WITH_LIBVIRTD } from './lib/li
 import { chosen } from './lib/options.ts';
 import { mustRun, runScript } from './lib/programs.ts';
 import { ensureGo } from './lib/tools.ts';
-import { HOST } from './release/executable.ts';
+import { HOST } from './release/compile.ts';
 
 const MEASURES = [...PLAN_MEASURES, 'single', 'remote', 'life', 'clones', 'launch'];
 /** Enough for a slope, at little cost. */

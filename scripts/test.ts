@@ -12,7 +12,7 @@ import { ROOT } from './lib/paths.ts';
 import { exitCodeOf, mustRun, runScript } from './lib/programs.ts';
 import { ensureGo } from './lib/tools.ts';
 import { ensureRuntime } from './release/bun.ts';
-import { HOST } from './release/executable.ts';
+import { HOST } from './release/compile.ts';
 
 const TIERS = ['unit', 'cli', 'libvirt', 'cloud', 'proxmox', 'vsphere', 'vcsim'];
 /** Independent programs that make the tests' inputs and read their outputs. */

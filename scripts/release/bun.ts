@@ -1,4 +1,4 @@
-// Bun's runtimes, from npm. At 100 MB each they stay out of `npm ci`, and are fetched when first needed.
+// Bun's runtimes, from npm. At 150 MB each they stay out of `npm ci`, and are fetched when first needed.
 import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, mkdtemp, readdir, readFile, rename, rm } from 'node:fs/promises';
@@ -7,29 +7,29 @@ import { ROOT } from '../lib/paths.ts';
 import { mustRun } from '../lib/programs.ts';
 
 /** Before 1.4.4, Bun's TLS server does not take the CLIs' certificates. */
-export const BUN_VERSION = '1.4.5';
+export const BUN_VERSION = '1.5.0';
 
-/** By the CLIs' name for the system. The baseline builds need no AVX2, which the default CPU of many VMs lacks. */
+/** By the CLIs' name for the system. Those for amd64 need SSE4.2, and no AVX2, which the default CPU of many VMs lacks. */
 export const RUNTIMES = {
   linux_amd64: {
-    name: 'bun-linux-x64-baseline',
-    sha512: 's8yMwYcFnnrA178gji0gZbkE2WVDej/Ti1x770oPfihxyRxSMNhGhiAQNXV53aDeraZxksdvKV/RAdQBCd0qPA==',
+    name: 'bun-linux-x64',
+    sha512: 'D42dKQKqEJGGJ7ECSHkF8BV2M/nTP6ZJPr1p1ph3LHo79R4WPicLRDewd9O7yLRnExExNmr033YebWE8INHAPg==',
   },
   linux_arm64: {
     name: 'bun-linux-aarch64',
-    sha512: '4BXmsSKnjOrlGWqZV4x/oWa7AVoR+B6lCXddMzOAXBIm3t50eslg9wb66gmtW1AamEQ1l1CDvmmruysEhqOWMg==',
+    sha512: '2wuCl4uzDRyEcce91YcO/znzgCJPHNQ4tWp8tA24hreFW0jVlOwochNZ4ikPQ7rLFuh13ZpnWj766m3JcrVYhQ==',
   },
   darwin_amd64: {
-    name: 'bun-darwin-x64-baseline',
-    sha512: 'zqfLA5A4B+hYMh5WYzYSot3uZ06FzhdP0OEwQisEzdirYtXGj5cQFlfy31BGfNsAsk1Gd/w/OxJ/jqqJ3cMclw==',
+    name: 'bun-darwin-x64',
+    sha512: '89GflEv5byPV6J6z+Zxu0l6HOxoNp69bY1gDezNp9Cxjb1Oy+ZHf8+9XrOfEdPxgAItKGsQBzaJTGtHdFYEJRg==',
   },
   darwin_arm64: {
     name: 'bun-darwin-aarch64',
-    sha512: '4MIFXHmctH2EhAxLXm2/qxNtv17dFtLJylvaOCsrgq6KSqHTs6eW5YSrJjRbJxYUJaR901fsN8JfZOa+CsWpWQ==',
+    sha512: '4TxAYZCfVYcbjWLSCJQHnSHy6MO+XcVeyntguKYiUZfuYsQAVb3M0urLb4e6GkUosL6r3hfbZUwvjKTiG3uNNQ==',
   },
   windows_amd64: {
-    name: 'bun-windows-x64-baseline',
-    sha512: '/U3Dc74uGqE6EUqef7mPtg9KwJs7iJH4JHRMfIZIn18MrJh6Xz4gVvWDXRvzCL2j8wPlTnJVyrO4n7Qq4uM7TQ==',
+    name: 'bun-windows-x64',
+    sha512: '9iCXtcNoh0fpbjttB6ee1m2nAJ2RNQSWbL4gW9DYW5NQfn61Twx/y3E3Ht5vlyD5eN3DKd5DaNJjkhy/IZ3+Fg==',
   },
 } as const;
 

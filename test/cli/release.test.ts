@@ -6,7 +6,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { ROOT } from '../../scripts/lib/paths.ts';
-import { HOST } from '../../scripts/release/executable.ts';
+import { HOST } from '../../scripts/release/compile.ts';
 import { VERSION } from '../../src/cli/package.ts';
 import { createServerIdentity } from '../../src/plugin/certificate.ts';
 import { run, scratchFolder } from '../support/process.ts';

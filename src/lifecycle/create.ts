@@ -53,6 +53,9 @@ export async function forecast(
   return { ...rest, configuration: placed, plan: planGuest(guest, placed, true) };
 }
 
+/** A driver shares one reading of a source among its clones. */
+const plainClones = new WeakMap<Observed, KnownGuest>();
+
 /** What the guest starts as. */
 async function originOf(
   context: GuestContext,
@@ -69,7 +72,8 @@ async function originOf(
 
   const { layout } = rules.kind;
   const located = await findForeignSeed(context, source, task);
-  const plain = cloneToBe(rules, source);
+  const plain = plainClones.get(source) ?? cloneToBe(rules, source);
+  plainClones.set(source, plain);
   const isDeclaredCd = located && layout.drivesIn(configuration.declared)[located.slot]?.kind === 'cdrom';
   // One that cannot be read is taken over only if the clone needs a seed.
   if (!located || isDeclaredCd || (located.found.withheld && !planGuest(plain, configuration, true).seed))

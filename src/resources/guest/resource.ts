@@ -5,7 +5,6 @@ import type { Resource } from '../../plugin/api.ts';
 import type { Children } from '../../schema/field.ts';
 import { partyOf } from '../plan-notes.ts';
 import { inputAttributes, lazyBlock, outputAttributes } from '../schema.ts';
-import { applyGuest } from './apply.ts';
 import { moveGuest } from './move.ts';
 import { checkOtherNames, withOtherNames } from './other-names.ts';
 import { planGuestResource } from './plan.ts';
@@ -30,7 +29,10 @@ export function guestResource(resource: GuestResource, description: string, poli
     identity: guestIdentity(resource),
     listing: guestListing(resource),
     plan: (request, call) => planGuestResource(resource, request, call),
+    // A plan loads none of this, and the first apply has its own code added to the cached bytecode.
     apply: (request, call) =>
-      resource.session.ordering.apply(partyOf(request), call, (watched) => applyGuest(resource, request, watched)),
+      resource.session.ordering.apply(partyOf(request), call, async (watched) =>
+        (await import('./apply.ts')).applyGuest(resource, request, watched),
+      ),
   };
 }

@@ -18,7 +18,7 @@ import { DISK_KEY, isSeedIso, kindOf, storageOf, volumeAt } from '../volumes/nam
 import { path } from '../wire/client.ts';
 import { hasStatus } from '../wire/errors.ts';
 import type { Write } from '../wire/perform.ts';
-import { observationOfNew, type ProxmoxVm } from './observe.ts';
+import { observationWhileOff, type ProxmoxVm } from './observe.ts';
 import { nodeForNewVm } from './placement.ts';
 import { insertMedium, mayEditDisks } from './update/disks.ts';
 import { stampInherited } from './update/draft.ts';
@@ -61,7 +61,7 @@ export async function create(cluster: Cluster, creation: VmCreation, task: Task)
   const hasConsole = needsSerialConsole(creation.desired);
   const config = await createBare(cluster, { node, id, name, pool, hasConsole }, task).catch(blamingPool);
   creation.created(refOf(config));
-  return observationOfNew(config, pool);
+  return observationWhileOff(config, pool);
 }
 
 /** Proxmox clones straight to another node only within shared storage. Otherwise the update that follows migrates. */
@@ -93,7 +93,13 @@ export async function clone(cluster: Cluster, source: VmConfig, creation: VmCrea
   const { signal } = task;
   const { desired, policy } = creation;
   if (!desired.vm['proxmox.vm_id']) cluster.ids.prefetch();
-  await checkNamesakes(cluster, desired.vm.name, await awaitEarlierClones(cluster, source, task), task);
+  const notBefore = await awaitEarlierClones(cluster, source, task);
+  // The check would ask for this list only once it has the index, and reports any failure.
+  cluster
+    .on(source.node)
+    .vms.since(notBefore, signal)
+    .catch(() => {});
+  await checkNamesakes(cluster, desired.vm.name, notBefore, task);
   const destination = await destinationOf(cluster, source, creation, signal);
   // A clone's UUID is not ours to choose, so only the mark tells that it is ours.
   const mark = newMark(cluster, randomUUID());
@@ -128,7 +134,7 @@ export async function clone(cluster: Cluster, source: VmConfig, creation: VmCrea
       await editor.edit((draft) => draft.put('boot', config.stored.get('boot')));
     }
   });
-  return observationOfNew(editor.vm, desired.vm['proxmox.pool']);
+  return observationWhileOff(editor.vm, desired.vm['proxmox.pool']);
 }
 
 /** The write that follows can stamp the disks in passing, unless the core would first take one for another's. */

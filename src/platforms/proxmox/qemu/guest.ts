@@ -3,7 +3,7 @@
 import type { GuestAddresses } from '../../../guests/observation.ts';
 import type { Params } from '../../remote.ts';
 import { CLOUD_INIT_RESULT, isCloudInitDone } from '../../shared/cloud-init.ts';
-import { HttpsError } from '../../shared/https.ts';
+import { HttpsError } from '../../shared/https-error.ts';
 import { type Row, rowOf, textOf } from '../../shared/rows.ts';
 import { unlessAborted } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';

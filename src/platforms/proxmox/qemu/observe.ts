@@ -53,8 +53,8 @@ export async function observe(
   return atVm(cluster, vm.id, signal, read, isRefresh ? 'sinceLastWrite' : 'once');
 }
 
-/** Of a VM that this process has made and not started yet. */
-export function observationOfNew(vm: VmConfig, pool: string): ProxmoxVm {
+/** Of a VM that is known to be off, such as one that this process has made and not started yet. */
+export function observationWhileOff(vm: VmConfig, pool: string): ProxmoxVm {
   return { ...observationOf(vm, pool), power: 'off', boot: '', native: vm };
 }
 
@@ -67,11 +67,17 @@ export function observeSource(cluster: Cluster, reference: string, task: Task): 
     const signal = api.lifetime;
     // The checks of a copy need these listings next, one after the other.
     for (const listing of [cluster.nodes, cluster.permissions]) listing.prefetch();
+    const writesBefore = api.writes;
     const found = await findVm(cluster, reference, signal);
     if (found)
       for (const listing of [cluster.on(found.node).storages, cluster.on(found.node).networks]) listing.prefetch();
     const writes = api.writesTo(found?.id ?? '');
-    const vm = found && (await observe(cluster, refOf(found), { ...task, signal }));
+    const listed = found?.stored.flag('template') && (await cluster.index.once(signal)).get(found.id);
+    // A template never runs, so the reading that found it is all there is to know.
+    const vm =
+      found && listed && api.writes === writesBefore
+        ? observationWhileOff(found, listed.pool)
+        : found && (await observe(cluster, refOf(found), { ...task, signal }));
     if (vm) sources.set(reference, vm.id, vm, writes);
     return vm;
   };

@@ -14,7 +14,7 @@ import { throwIfRefused } from '../../guest/update.ts';
 import { isSeedIso, volumeAt } from '../../volumes/names.ts';
 import { automaticOrder, bootOrderOf, drivesIn, setBootOrder } from '../fields/boot-order.ts';
 import { copiesOwnDisk } from '../fields/disks.ts';
-import { observationOfNew, type ProxmoxVm } from '../observe.ts';
+import { observationWhileOff, type ProxmoxVm } from '../observe.ts';
 import { locateContent } from '../placement.ts';
 import { addDisk, changeCd, detachedFrom, insertMedium, mayEditDisks, reshapeDisk } from './disks.ts';
 import { draftSettings, stampInherited } from './draft.ts';
@@ -66,7 +66,7 @@ export async function write(
   throwIfRefused(work, work.unplugged);
   // HA may start or move a guest.
   const isAtRest = work.isNew && !changes.some(({ path }) => path[0] === 'ha');
-  return isAtRest ? observationOfNew(editor.vm, desired.vm['proxmox.pool']) : undefined;
+  return isAtRest ? observationWhileOff(editor.vm, desired.vm['proxmox.pool']) : undefined;
 }
 
 /** A VM is not left unprotected, unbootable or without its seed because a later step failed. */

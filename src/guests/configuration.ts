@@ -64,9 +64,8 @@ export function isUncertain(configuration: Configuration, path: Path): boolean {
 
 function writtenIn({ layout, policyFields }: GuestKind, values: Inputs): Inputs {
   const isInput = (name: string): boolean => name in layout.fields || name in policyFields || name.endsWith('_wo');
-  return withoutNulls(
-    Object.fromEntries(Object.entries(values).filter(([name, value]) => value != null && isInput(name))),
-  );
+  const written = Object.keys(values).filter((name) => values[name] != null && isInput(name));
+  return withoutNulls(Object.fromEntries(written.map((name) => [name, values[name]])));
 }
 
 function interpret(kind: GuestKind, written: Inputs): Configuration {

@@ -3,9 +3,9 @@ import type { Block, Diagnostic, ObjectValue, Path, Value } from './api.ts';
 import { isObjectValue } from './encode.ts';
 import { childShape, formatPath, type Shape, shapeOfBlock } from './shape.ts';
 
-function childrenOf(value: Value | undefined): Iterable<[string | number, Value | undefined]> {
-  if (Array.isArray(value)) return value.entries();
-  return isObjectValue(value) ? Object.entries(value) : [];
+function stepsOf(value: Value | undefined): readonly (string | number)[] {
+  if (Array.isArray(value)) return [...value.keys()];
+  return isObjectValue(value) ? Object.keys(value) : [];
 }
 
 function nullElement(path: Path): Diagnostic {
@@ -29,8 +29,9 @@ function writeOnlyUnsupported(path: Path): Diagnostic {
 export function findConfigTraps(config: ObjectValue, block: Block, acceptsWriteOnly: boolean): Diagnostic[] {
   const found: Diagnostic[] = [];
   const visit = (value: Value | undefined, shape: Shape, path: Path): void => {
-    for (const [step, child] of childrenOf(value)) {
-      const inner = childShape(shape, step);
+    for (const step of stepsOf(value)) {
+      const child = (value as ObjectValue)[step];
+      const inner = child === null ? undefined : childShape(shape, step);
       if (child === null) {
         if ('nested' in shape) found.push(nullElement([...path, step]));
       } else if (inner?.writeOnly && !acceptsWriteOnly) {

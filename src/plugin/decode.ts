@@ -51,10 +51,10 @@ function convertKnown(raw: unknown, shape: Shape, path: Path): Value | undefined
       );
     case 'object': {
       if (!isRecord(raw)) return undefined;
-      const object: Record<string, Value> = { ...shape.blank };
-      for (const [name, field] of shape.fields) {
+      const object: Record<string, Value> = shape.blank();
+      shape.fields.forEach((field, name) => {
         if (raw[name] != null) object[name] = convert(raw[name], field, [...path, name]);
-      }
+      });
       return object;
     }
   }

@@ -64,10 +64,10 @@ function packKnown(value: Value, shape: Shape, path: Path, options: EncodeOption
       );
     case 'object': {
       if (!isObjectValue(value)) return undefined;
-      const object: Record<string, unknown> = { ...shape.blank };
-      for (const [name, field] of shape.fields) {
+      const object: Record<string, unknown> = shape.blank();
+      shape.fields.forEach((field, name) => {
         if (value[name] != null) object[name] = pack(value[name], field, [...path, name], options);
-      }
+      });
       return object;
     }
   }

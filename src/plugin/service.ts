@@ -11,6 +11,7 @@ import { wireBody, wirePath } from './schema.ts';
 import {
   type DeepPartial,
   type MessageFns,
+  type Packed,
   ProviderDefinition as Service,
   type StoredState,
   type Versioned,
@@ -59,6 +60,10 @@ function unpackForeignPrivate(bytes: Uint8Array): unknown {
   } catch {
     return undefined;
   }
+}
+
+function isSame(a: Packed | undefined, b: Packed | undefined): boolean {
+  return a !== undefined && b !== undefined && Buffer.compare(a.msgpack, b.msgpack) === 0;
 }
 
 type PackedInstance = ReturnType<Exchange['packInstance']> & { identity: ReturnType<typeof packIdentity> };
@@ -157,17 +162,18 @@ function handlersFor(provider: Provider, stop: AbortController): Handlers {
 
     planResourceChange: (request) =>
       on('resources', request, 'plan', async (resource, exchange) => {
+        const prior = exchange.unpack(request.prior);
         const plan = await resource.plan(
           {
-            prior: exchange.unpack(request.prior),
-            proposed: exchange.unpack(request.next),
+            prior,
+            proposed: isSame(request.prior, request.next) ? prior : exchange.unpack(request.next),
             config: exchange.unpack(request.config),
             privateState: unpackPrivate(request.privateState),
           },
           exchange,
         );
         return {
-          planned: exchange.pack(plan.planned),
+          planned: prior && plan.planned === prior ? request.prior : exchange.pack(plan.planned),
           requiresReplace: plan.requiresReplace?.map((path) => wirePath(path, resource.schema)),
           privateState: packPrivate(plan.privateState),
           identity: packIdentity(resource, plan.planned),

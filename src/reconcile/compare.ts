@@ -119,7 +119,8 @@ function desiredOfKept(
   return mapFields(layout.declarationOf(place.part), (field, key) => {
     const rule = held.get(key);
     if (rule?.onlyIfDeclared) return declaredNow?.[key] ?? rule.initial ?? field.initial;
-    const [given, last] = [declaredNow?.[key], declaredBefore?.[key]];
+    const given = declaredNow?.[key];
+    const last = declaredBefore?.[key];
     // A disk that was grown by hand satisfies its size. Only asking for less than before asks to shrink it.
     if (place.part === layout.drives && key === 'size' && Number(given) >= Number(last)) {
       return Math.max(Number(given), Number(found?.size));

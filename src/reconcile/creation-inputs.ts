@@ -48,15 +48,15 @@ export function creationEdits(guest: KnownGuest, configuration: Configuration): 
   }
   const [was = {}, is = {}] = [valuesAt(previous.declared, SELF), valuesAt(configuration.declared, SELF)];
   for (const input of seedInputs) note(input, [input], compare([input], was, is, keysUnder(input, layout.fields)));
-  for (const [key, field] of layout.fieldsAt(SELF.part)) {
-    if (field.role !== 'creation' || !guest.rules.vm[key]) continue;
+  layout.fieldsAt(SELF.part).forEach((field, key) => {
+    if (field.role !== 'creation' || !guest.rules.vm[key]) return;
     const path = field.secret && configuration.secrets[key] ? layout.twinPath(key) : layout.pathOf(SELF, key);
     note(
       key,
       path,
       key === 'image' && imageSlot ? likenessOf(guest, configuration, imageSlot) : compare(path, was, is, [key]),
     );
-  }
+  });
   for (const [slot, disk] of Object.entries(layout.drivesIn(configuration.declared))) {
     if (!guest.volumes[slot]) continue;
     const keysOf = (input: string): string[] => keysUnder(input, layout.declarationOf(layout.drives));

@@ -95,7 +95,7 @@ export async function planGuestResource(
     FOR_SUCCESSOR.map((name) => [name, instance.state[name] ?? null]),
   ) as ObjectValue;
   return {
-    planned: { ...proposed, ...outputs } as ObjectValue,
+    planned: outputs ? ({ ...proposed, ...outputs } as ObjectValue) : proposed,
     requiresReplace,
     privateState: withPlanNotes(instance.privateState, { predecessor, party: party.key }),
   };
@@ -267,8 +267,11 @@ async function planReplacement(
 /** Whether some known input is not what state has. */
 function differsFromState(now: unknown, before: unknown): boolean {
   if (!isObject(now) || !isObject(before)) return !hasUnknown(now) && !isDeepStrictEqual(now ?? null, before ?? null);
-  const names = Object.keys({ ...now, ...before }).filter((name) => !name.endsWith('_wo'));
-  return names.some((name) => differsFromState(now[name], before[name]));
+  const differs = (name: string): boolean =>
+    now[name] !== before[name] && !name.endsWith('_wo') && differsFromState(now[name], before[name]);
+  return (
+    Object.keys(now).some(differs) || Object.keys(before).some((name) => !Object.hasOwn(now, name) && differs(name))
+  );
 }
 
 /** The update vanishes if the unknown inputs turn out as they were, and `last_change` then stays as it is. */

@@ -74,7 +74,7 @@ function pack(layout: Layout, spec: Spec): PartialSpec {
 
 function unpack(layout: Layout, packed: PartialSpec): Spec {
   return layout.buildSpec(layout.placesIn(packed), (place) => {
-    const [saved, values] = [valuesAt(packed, place), { ...blankOf(layout.declarationOf(place.part)) }];
+    const [saved, values] = [valuesAt(packed, place), blankOf(layout.declarationOf(place.part))];
     for (const key in saved) if (key in values) values[key] = saved[key] ?? values[key];
     return values;
   });

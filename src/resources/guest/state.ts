@@ -42,7 +42,13 @@ export function subjectOf({ kind: { noun } }: GuestResource, { name }: Inputs): 
 export function outputsIn(state: ObjectValue): Outputs {
   const outputs = state as unknown as Outputs;
   return {
-    ...outputs,
+    id: outputs.id,
+    uuid: outputs.uuid,
+    current_host: outputs.current_host,
+    power_state: outputs.power_state,
+    ipv4_address: outputs.ipv4_address,
+    ipv6_address: outputs.ipv6_address,
+    last_change: outputs.last_change,
     bios_uuid: outputs.bios_uuid ?? null,
     volumes: outputs.volumes ?? {},
     disk_uuids: outputs.disk_uuids ?? null,

@@ -12,6 +12,7 @@ export const RELEASES: Record<string, string> = {
   '0.3.0': '7c4180658ff5957f7f08d0ff7102cddad0b9d43fbb1cf3a319be60093f395c5e',
   '0.4.0': 'ea82a7f9f92ee819d3e603ae3e82246fe3f82e5767b92ff3d6fae4eeac881ace',
   '0.5.0': '450f5c41198f568db3422a1784269610ba47497e8fa69aa423043593203d3384',
+  '0.6.0': '077ee7b4373c55890e49040a74cf032c48579d8c4dbd1bfdd0fd57aeb5245a57',
 };
 
 export const VERSION: string = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8')).version;

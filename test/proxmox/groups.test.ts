@@ -61,6 +61,8 @@ lab('HA does not cut the power of a guest that ignores its shutdown', async (l) 
 if (clis.includes('terraform')) {
   lab('the restart action heeds restart = "deny" and a member that is down', async (l) => {
     const tf = await Workspace.create('terraform');
+    // The first command also runs `init`, where the provider is launched.
+    await tf.write(providerBlock(l.connection));
     // Actions came with 1.14.
     if (Number(JSON.parse((await tf.run('version', '-json')).stdout).terraform_version.split('.')[1]) < 14) return;
     const write = (more: string) =>

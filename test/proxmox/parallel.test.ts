@@ -148,6 +148,21 @@ lab('a lost reply never makes a rival on the same id ours, even one of the same 
   expect([vm.state.id, l.sandbox.vm(100)]).toEqual(['101', rival]);
 });
 
+for (const [power, other, path] of [
+  ['on', 'off', /status\/start$/],
+  ['off', 'on', /status\/shutdown$/],
+] as const) {
+  lab(`a lost request for power = "${power}" is not taken for the one that an earlier run has just made`, async (l) => {
+    const vm = l.resource();
+    const apply = (power: string) => vm.settle({ name: 'vm', clone: GUEST.clone, power });
+    for (const each of [other, power, other]) await apply(each);
+    // Tasks have whole seconds, so on an idle machine the earlier one is no older than this request.
+    l.sandbox.inject({ path, status: 'reset' });
+    await apply(power);
+    expect(l.vm().running).toBe(power === 'on');
+  });
+}
+
 lab('locks are waited out, and named if the time runs out', async (l) => {
   const vm = l.resource();
   const release = await l.sandbox.holdLock({ storage: 'local-lvm' });

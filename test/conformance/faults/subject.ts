@@ -1,6 +1,6 @@
 // A VM that faults happen to, and what must hold afterwards. The platform itself is the judge.
 import { randomBytes } from 'node:crypto';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import type { Json } from '../../support/cli-output.ts';
 import { DirectResource } from '../../support/direct.ts';
 import { platform, type VmView } from '../platform.ts';
@@ -113,7 +113,8 @@ export class Subject {
       this.#said += refusal;
       await platform.outside.delete(this.name);
     } else if (this.operation.kind === 'destroy') {
-      await resource.refresh();
+      // Another lane may be making a VM on the freed id, which cannot be identified until it is made.
+      await vi.waitFor(() => resource.refresh(), { timeout: 20_000, interval: 200 });
       expect(resource.instance !== null, 'state has the VM if the platform does').toBe(vm !== undefined);
     } else if (vm) {
       // Only a provider that was cut off has an excuse for stale state.

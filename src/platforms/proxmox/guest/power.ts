@@ -74,7 +74,9 @@ async function request(
     types: [toolOf(vm).task + action, action === 'start' ? 'hastart' : 'hastop'],
   };
   const path = vmPath(vm, `/status/${action}`);
-  const write = { method: 'POST', path, params, task: kind, cancellable: action === 'shutdown' } as const;
+  const isInEffect = async (signal: AbortSignal): Promise<boolean> =>
+    ((await readStatus(api, vm, signal)).power === 'off') !== (action === 'start');
+  const write = { method: 'POST', path, params, task: kind, isInEffect, cancellable: action === 'shutdown' } as const;
   const upid = await perform(api, write, task).catch((error) => {
     if (action === 'start' || !says(error, /CT \d+ not running/)) throw error;
   });

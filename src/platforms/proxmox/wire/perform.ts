@@ -9,7 +9,7 @@ import { pause, retry, withGrace } from '../../shared/waiting.ts';
 import type { Task } from '../../task.ts';
 import type { Api, Request } from './client.ts';
 import { isLocked, lostItsWorker, mayHaveRun, says } from './errors.ts';
-import { awaitTask, findTask, isTaskId, type TaskKind } from './tasks.ts';
+import { awaitTask, findTask, isRunning, isTaskId, type TaskKind } from './tasks.ts';
 
 const MOST_LOST_REPLIES = 4;
 const TIME_TO_SHOW_MS = 1000;
@@ -17,6 +17,11 @@ const TIME_TO_SHOW_MS = 1000;
 export interface Write extends Request {
   /** How to find the task that the request starts. */
   readonly task?: TaskKind;
+  /**
+   * Whether things are as the write leaves them. Tasks are dated in whole seconds, so one that has ended may be an
+   * earlier run's. Only for a write that does no harm if it is repeated.
+   */
+  isInEffect?(signal: AbortSignal): Promise<boolean>;
   /** The reply does not name the task. */
   readonly hidesTask?: boolean;
   /** For a write whose task cannot be told from others: whether it has left its mark. */
@@ -29,6 +34,12 @@ export interface Write extends Request {
   readonly startsAlone?: boolean;
   /** The request itself takes the guest's id, so it cannot be sent again for want of a worker. */
   readonly takesIdFirst?: boolean;
+}
+
+async function taskOfLost(api: Api, write: Write, since: number, signal: AbortSignal): Promise<string | undefined> {
+  const upid = write.task && (await findTask(api, write.task, since, signal));
+  if (!upid || !write.isInEffect) return upid;
+  return (await isRunning(api, upid, signal)) || (await write.isInEffect(signal)) ? upid : undefined;
 }
 
 /** Returns the reply, which for a task is its id. Undefined where the write went through but its reply was lost. */
@@ -46,7 +57,7 @@ export function perform(api: Api, write: Write, { signal, warn }: Task): Promise
       } catch (error) {
         if (!mayHaveRun(error)) throw error;
         await pause(TIME_TO_SHOW_MS * ++lostReplies, late);
-        const upid = write.task && (await findTask(api, write.task, since, late));
+        const upid = await taskOfLost(api, write, since, late);
         if (upid || (await write.tookEffect?.(late))) return upid;
         traceless = error;
         throw error;

@@ -149,7 +149,7 @@ class Life {
   }
 
   /** The VM without what history may rightly change: identities, power, and which disks are left and how big. */
-  async outcome(devicesDiffer: boolean) {
+  async outcome(devicesDiffer: boolean, hasUnmodelled: boolean) {
     const { cpus, memoryMiB, tags, description, firmware, nics } = await view(this.name);
     const { stored } = (await this.runner.state()).privateState;
     const identities =
@@ -159,9 +159,11 @@ class Life {
     const bootOrder = devicesDiffer && !inputAt(this.inputs, ['boot_order', '0']) ? undefined : stored.vm.boot_order;
     // A VM that grew to its ceiling keeps hot add on, since turning it off takes a restart.
     const ceiling = this.inputs.max_cpus === cpus ? undefined : stored.vm.max_cpus;
+    // This shows what Steady does not model too, which each step has checked to be still there.
+    const xml = hasUnmodelled ? undefined : stored.vm['libvirt.xml'];
     const settings = JSON.stringify(
       {
-        vm: { ...stored.vm, boot_order: bootOrder, max_cpus: ceiling },
+        vm: { ...stored.vm, boot_order: bootOrder, max_cpus: ceiling, 'libvirt.xml': xml },
         nics: stored.nics,
         serials: stored.serials,
         disks: declared,
@@ -197,7 +199,9 @@ export async function live(history: History, template: string, tally: Tally, run
     twin.inputs = { ...last, name: twin.name };
     if (compares && (await twin.converge(twin.inputs, [], undefined))) {
       const devicesDiffer = Boolean(life.foreign) || (history.isClone && life.lostDevice);
-      const [lived, fresh] = await Promise.all([life, twin].map((each) => each.outcome(devicesDiffer)));
+      const [lived, fresh] = await Promise.all(
+        [life, twin].map((each) => each.outcome(devicesDiffer, Boolean(life.unmodelled))),
+      );
       expect(lived, `history against ${JSON.stringify(last)} alone`).toEqual(fresh);
     }
     await life.end();

@@ -110,7 +110,8 @@ async function planNew<C extends Fields, Found>(
   const { session, type } = operations;
   const { ledger } = session;
   const { settings, unknown } = operations.read(config);
-  const { former, mayReplace } = await predecessorOf(session, operations.labelOf(config), privateState, call.signal);
+  const label = operations.labelOf(config);
+  const { former, mayReplace, tainted = [] } = await predecessorOf(session, label, privateState, call.signal);
   const party = ledger.party(operations.subjectOf(config), planNotesIn(privateState).party);
   expectNew(operations, party, config, former?.state);
   if (former) ledger.withdraw(party);
@@ -143,10 +144,13 @@ async function planNew<C extends Fields, Found>(
   // The source of a plain create is not checked: the same apply may be about to make its file.
   const lookUp = async (task: Task): Promise<Problem[]> => {
     const problems = await check(mayReplace ? 'probe' : 'place', task);
-    return ledger.hasVanished(operations.labelOf(config).label) ? asDrift(problems) : problems;
+    return ledger.hasVanished(label.label) ? asDrift(problems) : problems;
   };
   if (type.preflight) await reportLookUps(session, call, party.subject, lookUp, limit);
-  if (!former) return withPlanNotes(undefined, { party: party.key });
+  if (!former) {
+    for (const each of type.isData ? tainted : []) await warnOfTainted(operations, each, call);
+    return withPlanNotes(undefined, { party: party.key });
+  }
 
   const farewell = await planDeletion(operations, party, former, settings, call);
   if (farewell?.isKept) reportProblems(call, clashes, party.subject);
@@ -182,18 +186,44 @@ async function planDeletion<C extends Fields, Found>(
     warn(call, `The data of ${subject} will be deleted`, `This deletes ${String(state.id)}, with all that it holds.`);
   let farewell: Farewell | undefined;
   await reportLookUps(session, call, subject, async (task) => {
-    const context = { session, task, memory: memoryIn(privateState) };
-    if (!type.foresee) return [];
-    const found = await operations.find(state, context);
-    // Whatever has the name of one that is gone is a stranger.
-    farewell =
-      found === undefined
-        ? { problems: [], isKept: true }
-        : await type.foresee(found, context, successor !== undefined);
-    return farewell.problems;
+    farewell = await foreseeDeletion(operations, { state, privateState }, successor !== undefined, task);
+    return farewell?.problems ?? [];
   });
   if (!farewell?.isKept) session.ledger.mayBeKept.delete(String(state.id));
   return farewell;
+}
+
+/** Nothing ties a tainted one to a successor with another label, so what its deletion would meet is only a warning. */
+async function warnOfTainted<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  tainted: Instance,
+  call: Call,
+): Promise<void> {
+  const [{ session }, id, subject] = [operations, String(tainted.state.id), operations.subjectOf(tainted.state)];
+  if (session.ledger.isVacating(id)) return;
+  warn(
+    call,
+    `The data of ${subject} may be deleted`,
+    `If the plan replaces it as tainted, ${id} goes with all that it holds.`,
+  );
+  await reportLookUps(session, call, subject, async (task) => {
+    const farewell = await foreseeDeletion(operations, tainted, true, task);
+    return (farewell?.problems ?? []).map((problem) => ({ ...problem, warning: true }));
+  });
+}
+
+async function foreseeDeletion<C extends Fields, Found>(
+  operations: ObjectOperations<C, Found>,
+  { state, privateState }: Instance,
+  isReplaced: boolean,
+  task: Task,
+): Promise<Farewell | undefined> {
+  const { session, type } = operations;
+  if (!type.foresee) return undefined;
+  const context = { session, task, memory: memoryIn(privateState) };
+  const found = await operations.find(state, context);
+  // Whatever has the name of one that is gone is a stranger.
+  return found === undefined ? { problems: [], isKept: true } : type.foresee(found, context, isReplaced);
 }
 
 function editOf<C extends Fields, Found>(

@@ -180,3 +180,19 @@ dataScenario('no copy or snapshot is replaced once its source has lost a disk', 
   await s.expectKept(...kept);
   s.expect(await data.snapshots(s.name('source'))).toEqual(['one']);
 });
+
+dataScenario('a tainted disk with no name and a new size is announced, with the guest that holds it', async (s) => {
+  const config = (size: string) =>
+    `resource "steady_disk" "data" { size = "${size}" }\n${s.vm('vm', 'scsi1 = { attach = steady_disk.data.id }')}`;
+  await s.given(config('8M'));
+  const disk = await s.markObject('steady_disk.data');
+  await s.tf.run('taint', 'steady_disk.data');
+  await s.write(config('16M'));
+  const warnings = JSON.stringify((await s.tf.plan()).warnings);
+  s.expect(warnings).toContain(`${disk.volume} goes with all that it holds`);
+  s.expect(warnings).toContain(`still attached to ${s.name('vm')}`);
+
+  await s.tf.run('untaint', 'steady_disk.data');
+  await s.tf.apply();
+  await s.expectInSlot('vm', 'scsi1', disk);
+});

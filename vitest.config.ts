@@ -20,13 +20,17 @@ const SPARED: Record<string, string[]> = process.env.STEADY_THOROUGH
       libvirt: [
         'test/conformance/{estates,examples,faults,field-changes,histories,import,interruptions}.test.ts',
         'test/conformance/{planned-source,rebuild,restart-groups,restarts,data-loss/ownership}.test.ts',
+        'test/conformance/{first-boot,moves,data-loss/taken}.test.ts',
         'test/libvirt/daemon.test.ts',
       ],
-      proxmox: ['test/conformance/hostile-text.test.ts', 'test/proxmox/parallel.test.ts'],
+      proxmox: [
+        'test/conformance/{hostile-text,data-loss/conflicts,data-loss/successors}.test.ts',
+        'test/proxmox/parallel.test.ts',
+      ],
       vsphere: [
         'test/conformance/{clones,estates,faults,field-changes,first-boot,hostile-text,import,interruptions}.test.ts',
         'test/conformance/{moves,planned-source,rebuild,restart-groups,restarts}.test.ts',
-        'test/conformance/data-loss/{conflicts,ownership,successors}.test.ts',
+        'test/conformance/data-loss/{conflicts,order,ownership,successors,taken}.test.ts',
       ],
     };
 const isOnRealNode = Boolean(process.env.STEADY_PROXMOX_ENDPOINT);

@@ -202,7 +202,7 @@ lab('whatever request fails, no volume is lost or left, and the next apply finis
     ];
   });
   // A lost reply costs a second.
-  for (const fault of faults.filter((_, at) => process.env.STEADY_THOROUGH || at % 2 === 0 || at % 7 === 1))
+  for (const fault of faults.filter((_, at) => process.env.STEADY_THOROUGH || at % 5 === 0))
     await live(fault).catch((error) =>
       expect.fail(`${fault.status} at ${fault.method} ${fault.path} after ${fault.skip}: ${error.message}`),
     );

@@ -161,10 +161,14 @@ class Life {
     const ceiling = this.inputs.max_cpus === cpus ? undefined : stored.vm.max_cpus;
     // This shows what Steady does not model too, which each step has checked to be still there.
     const xml = hasUnmodelled ? undefined : stored.vm['libvirt.xml'];
+    // DHCP is the lowest NIC's default. Proxmox's own seed has it written out, where it stays when the seed goes.
+    const [lowest] = Object.keys(stored.nics ?? {}).sort();
+    const adapters = structuredClone(stored.nics);
+    if (adapters?.[lowest]?.['ipv4.address'] === 'dhcp') delete adapters[lowest]['ipv4.address'];
     const settings = JSON.stringify(
       {
         vm: { ...stored.vm, boot_order: bootOrder, max_cpus: ceiling, 'libvirt.xml': xml },
-        nics: stored.nics,
+        nics: adapters,
         serials: stored.serials,
         disks: declared,
       },

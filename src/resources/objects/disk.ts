@@ -231,11 +231,16 @@ export const disk: ObjectType<typeof diskFields, StandaloneVolume> = {
 
   async update(found, { size }, context) {
     const { session, task, memory } = context;
-    for (const use of memory.owners ? await possibleOwners(found, context) : [])
-      await session.driver.volumes.disown(use, task);
-    if (size <= found.size) return found;
-    const held = { ...found, holders: await usesOf(found, context) };
-    return withScrapDiscarded(context, (making) => session.driver.objects.disks.grow(held, size, task, making));
+    if (size <= found.size && !memory.owners) return found;
+    // Both steps write to the guests that have it, which the same run may be updating.
+    const guests = (await usesOf(found, context)).map(({ user }) => user.id);
+    return session.ordering.holding(guests, task.signal, async () => {
+      for (const use of memory.owners ? await possibleOwners(found, context) : [])
+        await session.driver.volumes.disown(use, task);
+      if (size <= found.size) return found;
+      const held = { ...found, holders: await usesOf(found, context) };
+      return withScrapDiscarded(context, (making) => session.driver.objects.disks.grow(held, size, task, making));
+    });
   },
   async delete(found, context) {
     await deleteVolume(found, NEVER, context);

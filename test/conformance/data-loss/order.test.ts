@@ -136,3 +136,13 @@ dataScenario('a disk grows while a VM that names it literally takes it', async (
   s.expect((await view(s.name('vm'))).disks.scsi1).toMatchObject({ volume: disk.volume, sizeMiB: 16 });
   await s.expectSettled();
 });
+
+dataScenario('disks grow while their VM lets go of one', async (s) => {
+  const disks = (size: string) => s.disk('kept', '', size) + s.disk('freed', '', size);
+  const kept = 'scsi1 = { attach = steady_disk.kept.id }';
+  await s.given(disks('8MiB') + s.vm('vm', `${kept}, scsi2 = { attach = steady_disk.freed.id }`));
+  const { volume } = await s.markObject('steady_disk.kept');
+  await s.given(disks('16MiB') + s.vm('vm', `scsi1 = { attach = "${volume}" }`, 'description = "Edited"'));
+  s.expect((await view(s.name('vm'))).disks).toEqual({ scsi1: s.expect.objectContaining({ volume, sizeMiB: 16 }) });
+  await s.expectSettled();
+});

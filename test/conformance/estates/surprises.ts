@@ -32,8 +32,10 @@ export async function surprisesIn(
       NAME_TAKEN.test(text) && plan.warnings.some((it) => it.address === address && it.text.startsWith('Check name')),
     'drift must not fail a plan, since a destroy begins with one': ({ address }) =>
       plan.warnings.some((it) => it.address === address && it.text.includes('Apply refuses until it is put right')),
-    'the CLI shows no warning of a resource that -replace names': ({ address, text }) =>
-      orders.replace?.includes(address) && /^Could not delete (disk|image) .* cannot be deleted, since/.test(text),
+    // The CLI gives a failed deletion no address.
+    'the CLI shows no warning of a resource that -replace names': ({ text }) =>
+      /^Could not delete (disk|image) .* cannot be deleted, since/.test(text) &&
+      changes.some((it) => orders.replace?.includes(it.address) && text.includes(it.before?.id)),
     'nor which resource a tainted guest was, once its name changes too': ({ address, text }) =>
       /^Could not destroy .* is protected/.test(text) &&
       changes.some((it) => it.address === address && it.action === 'replace' && it.before.name !== it.after.name),
@@ -70,8 +72,11 @@ export async function surprisesIn(
     ...failed,
     ...(known.length > 0 ? changes.filter(isSkipped) : []).flatMap(({ before }) => (before.uuid ? before.name : [])),
   ];
+  // A volume that stays keeps its name too.
+  const kept = known.flatMap(({ text }) => refusalIn(text)?.replace('cannot be deleted', 'exists already') ?? []);
   const follows = ({ text }: Notice) =>
-    (NAME_TAKEN.test(text) || /is still attached to|cannot be deleted|did not finish/.test(text)) &&
-    holders.some((name) => text.slice(text.indexOf(': ')).includes(name));
+    kept.some((refusal) => text.includes(refusal)) ||
+    ((NAME_TAKEN.test(text) || /is still attached to|cannot be deleted|did not finish/.test(text)) &&
+      holders.some((name) => text.slice(text.indexOf(': ')).includes(name)));
   return errors.filter((error) => !known.includes(error) && !follows(error));
 }

@@ -253,7 +253,7 @@ export class Admin {
 
   /** Without `inHome` the volume is made apart from the VM; with it, as "Add new disk" would. */
   async attachDisk(name: string, slot: string, inHome = false) {
-    const [controller] = await this.devices(name, BUSES.scsi);
+    const controller = (await this.devices(name, BUSES.scsi)).find(({ busNumber }) => Number(busNumber) === 0);
     const path = inHome ? `[${this.server.storages[0]}]` : await this.newFile(name);
     if (!inHome) await this.client.datastores.createDisk(path, GIB, signal);
     const disk = diskSpec(controller?.key ?? -1, Number(slot.replace('scsi', '')), path);

@@ -8,7 +8,7 @@ import { ROOT } from './lib/paths.ts';
 const [platform, wanted = ''] = process.argv.slice(2);
 /** Each on the platform where it is quickest. A run ends at its first failure. */
 const RUNS = {
-  histories: { title: 'generated histories', tier: platform ?? 'proxmox', env: {} },
+  histories: { title: 'generated histories', tier: platform ?? 'proxmox', env: { STEADY_STEPS: '1000' } },
   estates: { title: 'in process', tier: platform ?? 'libvirt', env: { STEADY_STEPS: '3000', NO_BOOT: '1' } },
 };
 
